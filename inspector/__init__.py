@@ -1,0 +1,1 @@
+"""The command line and the terminal UI. It imports `translator`, never the reverse."""

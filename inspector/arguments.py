@@ -1,0 +1,102 @@
+"""The command line's grammar."""
+
+import argparse
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from translator import __version__
+from translator.errors import InputError
+from translator.options import DESCRIPTIONS, Options, from_environment
+
+STAGES = ("ir", "opt-ir", "asm", "obj", "hsaco")
+SMALLEST_SCREEN, LARGEST_SCREEN = (40, 12), (1000, 500)
+_COMMANDS = {
+    "report": "print verdicts, reasons, gaps and resources",
+    "emit": "write one stage of the translation",
+    "screenshot": "save the inspector's screen, with no terminal",
+}
+_EXIT_STATUS = "exit status: 0 done, 2 bad usage or input, 3 the translation has gaps or LLVM failed"
+
+
+def parse_arguments(words: Sequence[str], environment: Mapping[str, str]) -> argparse.Namespace:
+    """Adds `command`, `options`, and `from_environment`: the names of the options that d4r's variables decided."""
+    command = words[0] if words and words[0] in _COMMANDS else "inspect"
+    arguments = _parser(command).parse_args(words[command != "inspect" :])
+    given = {name: getattr(arguments, name) for name in DESCRIPTIONS if hasattr(arguments, name)}
+    inherited = {name: value for name, value in from_environment(environment).items() if name not in given}
+    arguments.command, arguments.options = command, Options(**inherited, **given)
+    arguments.from_environment = tuple(inherited)
+    return arguments
+
+
+def _parser(command: str) -> argparse.ArgumentParser:
+    # No abbreviations: one that works today would break when a flag is added.
+    parser = argparse.ArgumentParser(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter)
+    if command == "inspect":
+        commands = "\n".join(f"  {name:12}{purpose}" for name, purpose in _COMMANDS.items())
+        parser.prog, parser.usage = "ptx-inspect", "%(prog)s [COMMAND] [FILE] [options]"
+        parser.description = (
+            f"Shows PTX beside the LLVM IR and gfx11 assembly that it becomes.\n\ncommands:\n{commands}"
+        )
+        parser.add_argument("file", nargs="?", metavar="FILE", help="PTX; without it, the samples are offered")
+        parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    else:
+        parser.prog, parser.usage = f"ptx-inspect {command}", "%(prog)s FILE [options]"
+        parser.description = _COMMANDS[command]
+        parser.add_argument("file", metavar="FILE", help="PTX, or - for standard input")
+    parser.epilog = _EXIT_STATUS
+    if command == "report":
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    if command == "emit":
+        parser.add_argument("--as", dest="stage", choices=STAGES, required=True, help="the stage to write")
+        parser.add_argument(
+            "-o", dest="output", type=Path, metavar="OUT", help="by default text goes to standard output"
+        )
+        parser.add_argument("--allow-gaps", action="store_true", help="write it even though gaps make it wrong")
+    if command == "screenshot":
+        parser.add_argument("-o", dest="output", type=Path, metavar="OUT", required=True, help=".svg, .png or .txt")
+        parser.add_argument("--site", type=int, metavar="N", help="the site to put the cursor on")
+        parser.add_argument("--size", type=_size, default=(200, 50), metavar="WxH", help="in cells (default: 200x50)")
+    if command in ("inspect", "screenshot"):
+        parser.add_argument("--theme", default="dark", metavar="NAME", help="dark (the default) or light")
+    _add_options(parser)
+    return parser
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("translation")
+    group.add_argument("--kernel", metavar="NAME", help="one kernel, by its mangled or plain name")
+    for name, option in DESCRIPTIONS.items():
+        notes = [f"default: {option.spell(getattr(Options(), name))}"]
+        notes += [f"or from {option.variable}"] * bool(option.variable) + ["changes results"] * option.changes_results
+        common: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
+        help = f"{option.help} ({', '.join(notes)})"
+        if option.off_flag:
+            group.add_argument(option.flag, action="store_true", help=help, **common)
+            group.add_argument(option.off_flag, action="store_false", help=f"the opposite of {option.flag}", **common)
+        elif option.is_switch:
+            group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=help, **common)
+        else:
+            metavar = "|".join(map(str, option.choices)) or f"N|{option.none}"
+            group.add_argument(option.flag, type=_checked(option.parse), metavar=metavar, help=help, **common)
+
+
+def _checked(parse: Callable[[str], object]) -> Callable[[str], object]:
+    def convert(text: str) -> object:
+        try:
+            return parse(text)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(error.message.partition(" ")[2]) from None
+
+    return convert
+
+
+def _size(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})x(\d{1,6})", text)
+    size = (int(found[1]), int(found[2])) if found else (0, 0)
+    if not all(low <= x <= high for low, x, high in zip(SMALLEST_SCREEN, size, LARGEST_SCREEN, strict=True)):
+        limits = " to ".join(f"{width}x{height}" for width, height in (SMALLEST_SCREEN, LARGEST_SCREEN))
+        raise argparse.ArgumentTypeError(f"must be from {limits}, not {text!r}")
+    return size

@@ -1,0 +1,50 @@
+"""`ptx-inspect`: reads the input, runs a command, and turns errors into messages and an exit status."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from inspector.arguments import parse_arguments
+from inspector.commands import Status
+from inspector.files import OutputError
+from inspector.text import describe_error, printable
+from translator.backend.compiler import CompileError
+from translator.errors import InputError
+from translator.ptx.module import Module
+from translator.source import read_file, read_stream
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = parse_arguments(sys.argv[1:] if words is None else words, os.environ)
+    try:
+        status = _run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status
+
+
+def _run(arguments: Namespace) -> Status:
+    name = "<stdin>" if arguments.file == "-" else arguments.file or "ptx-inspect"
+    source = None
+    try:
+        if arguments.file:
+            source = read_stream(sys.stdin.buffer, name) if arguments.file == "-" else read_file(Path(name))
+        # Imported by name, so that `report` and `emit` do not wait for Textual to load.
+        command = import_module(f"inspector.commands.{arguments.command}")
+        return Status(command.run(source and Module(source), arguments))
+    except InputError as error:
+        print(describe_error("ptx-inspect" if isinstance(error, OutputError) else name, error, source), file=sys.stderr)
+        return Status.BAD_INPUT
+    except CompileError as error:
+        print(*map(printable, f"{name}: {error}".split("\n")), sep="\n", file=sys.stderr)
+        return Status.NOT_TRANSLATED

@@ -1,0 +1,22 @@
+"""One module for each command, with a `run(module, arguments)` that returns the exit status."""
+
+import sys
+from collections.abc import Iterable
+from enum import IntEnum
+
+from inspector.text import diagnostic
+from translator.errors import Position
+from translator.lower.function import Gap
+from translator.source import Source
+
+
+class Status(IntEnum):
+    DONE = 0
+    BAD_INPUT = 2
+    NOT_TRANSLATED = 3
+
+
+def print_gaps(gaps: Iterable[Gap], source: Source) -> None:
+    for gap in gaps:
+        column = max(0, source.lines[gap.line - 1].find(gap.opcode.partition(".")[0])) + 1
+        print(diagnostic(source.name, f"gap: {gap.message}", Position(gap.line, column), source), file=sys.stderr)

@@ -1,0 +1,35 @@
+"""The files that we ship, and those that we write."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from translator.errors import InputError
+
+
+class OutputError(InputError):
+    """A result could not be written."""
+
+
+def bundled(folder: str) -> Path:
+    """`themes` or `sample_ptx`: inside the package when it is installed, and beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Writes all of `data`, or leaves what was at `path` as it was."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # a pipe or a device is not ours to replace
+            return
+        target = Path(os.path.realpath(path))
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ptx-inspect-") as directory:
+            draft = Path(directory, "draft")
+            draft.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,69 @@
+"""Highlighting. pygments' own PTX and AMDGPU lexers fail on much of what compilers write, so these are ours.
+
+A pane lexes only the lines that it draws, each by itself. The matrix instructions are `Keyword.Reserved`.
+"""
+
+from typing import Any, ClassVar
+
+from pygments.lexer import RegexLexer, bygroups, inherit
+from pygments.lexers.asm import LlvmLexer
+from pygments.token import Comment, Keyword, Name, Number, Punctuation, String, Text
+
+_TYPE = r"\.(?:[busf]\d+|bf16|tf32|e\dm\d|pred)(?:x\d)?\b"
+
+
+class PtxLexer(RegexLexer):
+    name = "PTX"
+    tokens: ClassVar[dict[str, list[Any]]] = {
+        "root": [
+            (r"\s+", Text),
+            (r"//.*|/\*.*?(\*/|$)", Comment),
+            (r"[\w$%]+\s*:(?!:)", Name.Label),
+            (r"(@!?)([\w$%]+)", bygroups(Keyword.Declaration, Name.Variable)),
+            (r"[{}]", Punctuation),
+            (r"(?:w|wg)?mma\b", Keyword.Reserved, "operands"),
+            (r"[a-z]\w*(?=[.;\s]|$)", Keyword, "operands"),
+            (r"\.\w+", Keyword.Declaration, "operands"),
+            (r"(?=.)", Text, "operands"),
+        ],
+        "operands": [
+            (r"\s+", Text),
+            (r"//.*|/\*.*?(\*/|$)", Comment),
+            (r";", Punctuation, "#pop"),
+            (_TYPE, Keyword.Type),
+            (r"\.[\w:]+", Keyword.Pseudo),
+            (r'"[^"]*"', String),
+            (r"%(?:n?tid|n?ctaid)\.[xyz]|%(?:laneid|warpid|lanemask_\w+|clock\w*)\b", Name.Builtin),
+            (r"\$[\w$]+", Name.Label),
+            (r"\d[\w.]*", Number),
+            (r"[\w$%]+", Name.Variable),
+            (r".", Punctuation),
+        ],
+    }
+
+
+class IrLexer(LlvmLexer):
+    tokens: ClassVar[dict[str, list[Any]]] = {
+        "root": [(r";.*", Comment), (r"@llvm\.amdgcn\.wmma[\w.]*", Keyword.Reserved), inherit],
+    }
+
+
+class AssemblyLexer(RegexLexer):
+    name = "AMDGPU assembly"
+    tokens: ClassVar[dict[str, list[Any]]] = {
+        "root": [
+            (r"\s+", Text),
+            (r";.*", Comment),
+            (r"^[\w.$]+:|\.L\w+", Name.Label),
+            (r"v_wmma\w+", Keyword.Reserved),
+            (r"s_(?:waitcnt|delay_alu|nop|clause)\w*.*", Comment),
+            (r"(?:[sv]|ds|global|flat|scratch|buffer|image)_\w+", Keyword),
+            (r"v(?:\d+(?:\.[lh])?|\[\d+:\d+\])", Name.Variable),
+            (r"s(?:\d+\b|\[\d+:\d+\])|(?:vcc|exec)(?:_lo|_hi)?\b|m0\b|null\b|off\b", Keyword.Type),
+            (r"-?\d[\w.]*", Number),
+            (r'"[^"]*"', String),
+            (r"\.\w+", Keyword.Declaration),
+            (r"[\w$@]+", Keyword.Pseudo),
+            (r".", Punctuation),
+        ],
+    }

@@ -1,0 +1,73 @@
+"""All the options. A change takes effect at once, behind the dialog."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import OptionList
+
+from inspector.screens.prompt import Prompt
+from inspector.widgets.rows import palette_of
+from translator.options import DESCRIPTIONS, Options
+
+_BLOCK_SIZES = (32, 64, 128, 256, 512, 1024, None)
+
+
+class OptionsScreen(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("escape,o,q", "dismiss", "close"),
+        ("right,l,space", "step(1)", "next value"),
+        ("left,h", "step(-1)", "previous value"),
+    ]
+
+    def __init__(self, options: Options, count_decisions: Callable[[], int], apply: Callable[[Options], None]) -> None:
+        super().__init__()
+        self._options, self._count_decisions, self._apply = options, count_decisions, apply
+        self._list = OptionList()
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title, dialog.border_subtitle = "Options", "← → change · enter types a number · esc closes"
+            yield self._list
+
+    def on_mount(self) -> None:
+        self._list.set_options(map(self._row, DESCRIPTIONS))
+        self._list.highlighted = 0
+
+    def on_option_list_option_selected(self) -> None:
+        name = self._current
+        option = DESCRIPTIONS[name]
+        if option.numbers is None:
+            self.action_step(1)
+        else:
+            self.app.push_screen(Prompt(f"{option.flag}: {option.allowed}", lambda x: self._set(option.parse(x))))
+
+    def action_step(self, direction: int) -> None:
+        name = self._current
+        value, values = getattr(self._options, name), self._values(name)
+        self._set(values[(values.index(value) + direction) % len(values)] if value in values else values[-1])
+
+    @property
+    def _current(self) -> str:
+        return list(DESCRIPTIONS)[self._list.highlighted or 0]
+
+    def _values(self, name: str) -> tuple[Any, ...]:
+        if name == "stop_after":
+            return *range(self._count_decisions()), None
+        return _BLOCK_SIZES if name == "max_block" else DESCRIPTIONS[name].choices or (False, True)
+
+    def _set(self, value: Any) -> None:
+        self._options = replace(self._options, **{self._current: value})
+        self._list.replace_option_prompt_at_index(self._list.highlighted or 0, self._row(self._current))
+        self._apply(self._options)
+
+    def _row(self, name: str) -> Text:
+        option, value, palette = DESCRIPTIONS[name], getattr(self._options, name), palette_of(self)
+        spelled = f"{option.spell(value):18}", palette["strong" if value == getattr(Options(), name) else "shadowed"]
+        warning = "changes results: " * option.changes_results, palette["converted"]
+        return Text.assemble(f"{option.flag:21}", spelled, warning, option.help)

@@ -1,0 +1,157 @@
+import io
+import json
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from inspector.samples import sample_files
+from tests.kernels import SAMPLES, kernel
+
+HAZARD = SAMPLES / "hazard.ptx"
+WITH_A_GAP = kernel("frobnicate %r1;")
+TOO_MUCH_LDS = kernel(".shared .b8 tile[70000]; st.volatile.shared.u32 [tile], 1;")
+
+
+def test_the_json_report(cli):
+    status, out, _ = cli("report", HAZARD, "--json", "--rules", "d4r")
+    report = json.loads(out)
+    (found,) = report["kernels"]
+    assert (status, report["schema"], report["options"]["rules"]) == (0, 1, "d4r")
+    assert found["sites"][0] == {
+        "index": 0,
+        "line": 47,
+        "opcode": "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16",
+        "lowering": "paired",
+        "partner": 1,
+        "c": "shadowed",
+        "d": "shadowed",
+    }
+    assert set(found["decisions"][0]) == {"index", "kind", "taken", "reason", "sites", "lines", "message"}
+    assert set(found["conversions"][0]) == {"line", "direction", "in_loop"}
+    assert set(found["resources"]) == {"vgprs", "sgprs", "spills", "scratch_bytes", "lds_bytes", "occupancy"}
+    assert [hazard["line"] for hazard in found["hazards"]] == [50]
+    assert min(found["seconds"].values()) > 0
+
+
+def test_the_samples_show_every_verdict_between_them(cli):
+    headings = " ".join(cli("report", path).out.splitlines()[2] for path in sample_files())
+    assert all(verdict in headings for verdict in ("paired", "shadowed", "converted", "emulated"))
+
+
+def test_report_reads_standard_input(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(HAZARD.read_bytes())))
+    assert "2 sites, 2 paired" in cli("report", "-").out
+
+
+def test_a_flag_overrides_the_environment(cli, monkeypatch):
+    monkeypatch.setenv("D4R_ZLUDA_WMMA", "0")
+    out = cli("report", HAZARD).out
+    assert "no-wmma (from D4R_ZLUDA_WMMA)" in out
+    assert "2 emulated" in out
+    assert "2 paired" in cli("report", HAZARD, "--wmma").out
+
+
+@pytest.mark.parametrize(("stage", "mark"), [("ir", "@ptx.operand.a"), ("opt-ir", "ds.bpermute"), ("asm", "v_wmma")])
+def test_emit_writes_text_to_standard_output(cli, stage, mark):
+    status, out, _ = cli("emit", HAZARD, "--as", stage)
+    assert status == 0
+    assert mark in out
+
+
+def test_emit_puts_all_kernels_in_one_module(cli, saved, tmp_path):
+    path = saved(kernel("call f;", ".func f() { ret; }") + ".entry other() { call f; }")
+    assert cli("emit", path, "--as", "asm").out.count(".amdhsa_kernel ") == 2
+    assert cli("emit", path, "--as", "obj", "--kernel", "other", "-o", tmp_path / "k.o").status == 0
+    assert (tmp_path / "k.o").read_bytes().startswith(b"\x7fELF")
+
+
+def test_hsaco_says_that_it_needs_a_linker(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    status, _, err = cli("emit", HAZARD, "--as", "hsaco", "-o", tmp_path / "k.hsaco")
+    assert (status, "ld.lld" in err) == (2, True)
+
+
+def test_with_a_gap_report_prints_and_emit_does_not(cli, saved):
+    path = saved(WITH_A_GAP)
+    report, emit = cli("report", path, "--json"), cli("emit", path, "--as", "asm")
+    assert (report.status, json.loads(report.out)["kernels"][0]["gaps"][0]["line"]) == (3, 8)
+    assert (emit.status, emit.out) == (3, "")
+    assert f"{path}:8:1: gap: frobnicate" in emit.err
+    assert "s_endpgm" in cli("emit", path, "--as", "asm", "--allow-gaps").out
+
+
+def test_when_llvm_fails_the_report_says_so(cli, saved):
+    status, out, err = cli("report", saved(TOO_MUCH_LDS), "--json")
+    assert (status, json.loads(out)["kernels"][0]["resources"]) == (3, None)
+    assert "local memory" in err
+
+
+@pytest.mark.parametrize("command", [["report"], ["emit", "--as", "ir"], ["screenshot", "-o", "unwritten.txt"], []])
+def test_an_error_is_quoted_with_its_place(cli, saved, command):
+    path = saved(kernel("\tadd.u32 %r1, %r77, 1;"))
+    status, out, err = cli(*command[:1], path, *command[1:])
+    assert (status, out) == (2, "")
+    assert err == f"{path}:8:15: register %r77 is not declared\n   add.u32 %r1, %r77, 1;\n{' ' * 16}^\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["report", "missing.ptx"], "missing.ptx: cannot read the file"),
+        (["report", SAMPLES], "Is a directory"),
+        (["report", SAMPLES / "gemm.cu"], "not PTX"),
+        (["report", HAZARD, "--kernel", "nope"], "there are: divergent_read"),
+        (["report", HAZARD, "--arch", "gfx900"], "one of gfx1100"),
+        (["report", HAZARD, "--max-block", "0"], "from 1 to 1024, or off"),
+        (["report", HAZARD, "--stop-after", "-1"], "--stop-after"),
+        (["screenshot", HAZARD, "-o", "x.gif"], "one of .svg, .png, .txt"),
+        (["screenshot", HAZARD, "-o", "x.txt", "--site", "2"], "there is no site 2"),
+        (["screenshot", HAZARD, "-o", "x.txt", "--theme", "nope"], "dark, light"),
+        (["screenshot", HAZARD, "-o", "x.txt", "--size", "5x5"], "from 40x12"),
+        (["emit", HAZARD, "--as", "ir", "-o", "no/such/folder"], "cannot write"),
+        ([HAZARD], "needs a terminal"),
+    ],
+)
+def test_bad_usage(cli, words, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, _, err = cli(*words)
+    assert status == 2
+    assert message in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failed_export_leaves_the_file_as_it_was(cli, saved, monkeypatch):
+    def fill_the_disk(path, data):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    target = saved("precious", "screen.txt")
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    status, _, err = cli("screenshot", HAZARD, "-o", target)
+    assert (status, "No space left" in err) == (2, True)
+    assert [path.read_text() for path in target.parent.iterdir()] == ["precious"]
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+def test_the_first_screen_shows_the_site_its_wmma_and_the_counts(cli, tmp_path, size):
+    cli("screenshot", SAMPLES / "gemm.ptx", "-o", tmp_path / "s.txt", "--size", "{}x{}".format(*size), "--site", 2)
+    text = (tmp_path / "s.txt").read_text()
+    assert (max(map(len, text.splitlines())), len(text.splitlines())) == size
+    assert all(part in text for part in ("▶188 ╭PS", "▶  v_wmma_f32", "16 paired", "VGPRs", "q quit"))
+
+
+def test_png(cli, tmp_path):
+    assert cli("screenshot", HAZARD, "-o", tmp_path / "s.png", "--size", "80x24", "--theme", "light").status == 0
+    assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_users_text_stays_text(cli, saved, tmp_path):
+    nasty = "[red]<b>&\x1b[2J"
+    path = saved(kernel(f"frobnicate %r1; // {nasty}"), f"{nasty}.ptx")
+    outcome = cli("screenshot", path, "-o", tmp_path / "s.svg")
+    shown = "".join(ElementTree.parse(tmp_path / "s.svg").getroot().itertext())
+    assert shown.count("[red]<b>&\N{REPLACEMENT CHARACTER}[2J") == 2
+    assert outcome.status == 3
+    assert "\x1b" not in outcome.err

@@ -1,0 +1,95 @@
+"""Small kernels for tests, written as the few lines that matter."""
+
+import re
+from pathlib import Path
+
+from translator.options import Options
+from translator.pipeline import translate
+from translator.ptx.module import Module
+from translator.source import Source
+
+SAMPLES = Path(__file__).parents[1] / "sample_ptx"
+HEADER = ".version 8.7\n.target sm_89\n.address_size 64\n"
+F16_MMA = "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16"
+F32_MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+WORDS = [f"%{name}{index}" for name in "abc" for index in range(8)]
+
+
+def kernel(body, before="", parameters=".param .u64 out", directives=""):
+    declarations = ".reg .pred %p<9>; .reg .b16 %h<9>; .reg .b32 %r<9>; .reg .f32 %f<9>; .reg .b64 %d<9>;"
+    return f"{HEADER}{before}\n.entry k({parameters}) {directives}\n{{\n{declarations}\n{body}\n}}\n"
+
+
+def mma(d, a, b, c=None, opcode=F16_MMA):
+    """`mma("c0 c1", "a0", "b0")`: a lone name stands for a run of registers, and C is D unless it is given."""
+
+    def fragment(names, count):
+        stem, first = re.fullmatch(r"(\D+)(\d+)", names.split()[0]).groups()
+        names = names.split() if " " in names else [f"{stem}{int(first) + index}" for index in range(count)]
+        return "{" + ", ".join(f"%{name}" for name in names) + "}"
+
+    size = 2 if opcode.endswith("f16") else 4
+    return f"{opcode} {fragment(d, size)}, {fragment(a, 4)}, {fragment(b, 2)}, {fragment(c or d, size)};"
+
+
+def mma_kernel(*lines, word="b32"):
+    """Loads %a0-7, %b0-7 and %c0-7 from `data`, runs `lines`, and stores them all back. `%odd` differs by lane."""
+    return "\n".join(
+        [
+            f"{HEADER}.entry k(.param .u64 data, .param .u32 rounds)\n{{",
+            f".reg .{word} %a<8>, %b<8>, %c<8>; .reg .b16 %h<8>; .reg .b32 %lane, %t, %n<4>, %rounds;",
+            ".reg .b64 %at, %step; .reg .pred %odd, %always, %more;",
+            "ld.param.u64 %at, [data]; ld.param.u32 %rounds, [rounds]; mov.u32 %lane, %tid.x;",
+            "mul.wide.u32 %step, %lane, 4; add.u64 %at, %at, %step;",
+            "and.b32 %t, %lane, 1; setp.ne.u32 %odd, %t, 0; setp.ne.u32 %always, %rounds, 0;",
+            " ".join(f"ld.global.b32 {name}, [%at+{128 * index}];" for index, name in enumerate(WORDS)),
+            *lines,
+            " ".join(f"st.global.b32 [%at+{128 * index}], {name};" for index, name in enumerate(WORDS)),
+            "}\n",
+        ]
+    )
+
+
+def loop(*lines, depth=0, count="%rounds"):
+    head, counter = f"$loop{depth}", f"%n{depth}"
+    latch = f"sub.u32 {counter}, {counter}, 1; setp.ne.u32 %more, {counter}, 0; @%more bra {head}; }}"
+    return "\n".join([f"{{ mov.u32 {counter}, {count}; {head}:", *lines, latch])
+
+
+def unless(predicate, *lines):
+    return "\n".join([f"{{ @{predicate} bra $skip;", *lines, "$skip: }"])
+
+
+def line_of(text, part):
+    return text[: text.index(part)].count("\n") + 1
+
+
+def module_of(text):
+    return Module(Source("test.ptx", text))
+
+
+def translated(text, **options):
+    module = module_of(text)
+    return translate(module, module.kernels[:1], Options(**options))
+
+
+def plan_of(text, **options):
+    return translated(text, **options).plans[0]
+
+
+def assembly_of(text, **options):
+    return translated(text, **options).compilation().run().assembly
+
+
+def verdicts(plan):
+    """One word a site: its lowering's initial and partner, then those of C and D. `P1:SC`, `S:FS`, `E`."""
+    return " ".join(
+        "E"
+        if site.lowering == "emulated"
+        else f"{site.lowering[0]}{'' if site.partner is None else site.partner}:{site.c[0]}{site.d[0]}".upper()
+        for site in plan.sites
+    )
+
+
+def refusals(plan, kind):
+    return [(x.reason, x.sites, x.lines) for x in plan.decisions if x.kind == kind and not x.taken]

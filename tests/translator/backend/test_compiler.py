@@ -1,0 +1,133 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from tests.kernels import SAMPLES, assembly_of, kernel, mma, mma_kernel, translated
+from translator.backend import compiler
+from translator.backend.compiler import CancelledError, Compilation, CompileError
+from translator.backend.listing import is_instruction, list_assembly, list_ir
+from translator.backend.resources import read_resources
+from translator.lower.origins import Role
+from translator.options import ARCHITECTURES, Options
+
+STORE = kernel("ld.param.u64 %d1, [out]; st.global.u32 [%d1], 7;")
+PAIR = mma_kernel(mma("c0", "a0", "b0"), mma("c2", "a0", "b2"))
+
+
+@pytest.fixture
+def stuck_worker(tmp_path, monkeypatch):
+    """The real worker, with an LLVM that never finishes. Gives a function that waits for its process number."""
+    script, number = tmp_path / "stuck.py", tmp_path / "pid"
+    script.write_text(
+        "import os, pathlib, time\nfrom translator.backend import worker\n"
+        f"def stick(**_):\n pathlib.Path({str(number)!r}).write_text(str(os.getpid()))\n time.sleep(600)\n"
+        "worker.compile_module = stick\nworker.main()\n"
+    )
+    monkeypatch.setattr(compiler, "_WORKER", script)
+
+    def started():
+        while not (number.exists() and number.read_text()):
+            time.sleep(0.01)
+        return int(number.read_text())
+
+    started.script = script
+    return started
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_target_gets_wmmas(arch):
+    assembly = assembly_of(PAIR, arch=arch)
+    assert f"amdhsa--{arch}" in assembly
+    assert "v_wmma_f32_16x16x16_f16" in assembly
+
+
+@pytest.mark.parametrize(
+    ("options", "directives", "expected"),
+    [
+        ({}, "", ".max_flat_workgroup_size: 256"),
+        ({"max_block": None}, "", ".max_flat_workgroup_size: 1024"),
+        ({"max_block": 64}, ".maxntid 16, 32", ".max_flat_workgroup_size: 512"),
+        ({}, ".reqntid 96", ".reqd_workgroup_size:\n      - 96\n      - 1"),
+        ({}, "", ".workgroup_processor_mode: 0"),
+        ({"cu_mode": False}, "", ".workgroup_processor_mode: 1"),
+    ],
+)
+def test_options_reach_the_kernel_descriptor(options, directives, expected):
+    assert expected in assembly_of(kernel("ret;", directives=directives), **options)
+
+
+@pytest.mark.parametrize("options", [{"sched": "max-ilp"}, {"opt_level": 1}])
+def test_options_change_the_code(options):
+    text = (SAMPLES / "attention.ptx").read_text()
+    assert assembly_of(text, **options) != assembly_of(text)
+
+
+def test_resources():
+    body = ".shared .b32 tile[100]; ld.param.u64 %d1, [out]; ld.volatile.shared.u32 %r1, [tile]; st.u32 [%d1], %r1;"
+    resources = read_resources(assembly_of(kernel(body)))
+    assert (resources.lds_bytes, resources.spills, resources.occupancy) == (400, 0, 16)
+
+
+def test_llvms_refusal_is_an_error_with_its_message():
+    with pytest.raises(CompileError, match="local memory"):
+        assembly_of(kernel(".shared .b8 tile[70000]; st.volatile.shared.u32 [tile], 1;"))
+
+
+def test_a_crash_of_llvm_is_an_error():
+    unselectable = translated(STORE).lowered.text.replace(
+        "  ret void", "  call void @llvm.amdgcn.s.dcache.wb()\n  ret void"
+    )
+    with pytest.raises(CompileError, match="LLVM crashed"):
+        Compilation(unselectable, Options()).run()
+
+
+def test_a_second_compile_comes_from_the_cache(monkeypatch):
+    first = translated(STORE).compilation().run()
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert translated(STORE).compilation().run() == first
+    with pytest.raises(TypeError):
+        translated(STORE, opt_level=2).compilation().run()
+
+
+def test_a_damaged_cache_is_only_slower(tmp_path, monkeypatch):
+    monkeypatch.setenv("PTX_INSPECT_CACHE", str(tmp_path))
+    (tmp_path / "cache.db").write_text("not a database" * 100)
+    assert "global_store" in assembly_of(STORE)
+
+
+def test_cancelling_kills_the_worker(stuck_worker):
+    compilation = translated(STORE).compilation()
+    threading.Thread(target=lambda: (stuck_worker(), compilation.cancel())).start()
+    with pytest.raises(CancelledError):
+        compilation.run()
+    with pytest.raises(ProcessLookupError):
+        os.kill(stuck_worker(), 0)
+
+
+def test_the_worker_ends_when_its_parents_pipe_closes(stuck_worker):
+    worker = subprocess.Popen([sys.executable, stuck_worker.script], stdin=subprocess.PIPE, bufsize=0)
+    worker.stdin.write(b"{}\n")
+    stuck_worker()
+    worker.stdin.close()
+    assert worker.wait(60) == 1
+
+
+def test_the_source_map_reaches_the_assembly():
+    translation = translated(PAIR)
+    compiled, source_map = translation.compilation().run(), translation.lowered.source_map
+    line = translation.plans[0].sites[0].line
+    for lines in (
+        list_ir(translation.lowered.text, source_map),
+        list_ir(compiled.optimised_ir, source_map),
+        list_assembly(compiled.assembly, source_map),
+    ):
+        (multiply,) = (x for x in lines if x.brief and ("amdgcn.wmma" in x.brief or "v_wmma" in x.brief))
+        assert multiply.origin == (line, (0, 1), Role.MULTIPLY)
+        assert {x.origin.role for x in lines if x.origin} == {None, *Role}
+        assert not any("!dbg" in x.brief or ".loc" in x.brief for x in lines if x.brief)
+    code = [x for x in lines if x.brief and is_instruction(x.text)]
+    assert all(x.origin.role for x in code if "bpermute" in x.text)

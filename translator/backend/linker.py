@@ -1,0 +1,22 @@
+"""Links an object into a `.hsaco`, which a runtime can load. llvmlite has no linker."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from translator.backend.compiler import CompileError
+from translator.errors import InputError
+
+
+def link(object_code: bytes) -> bytes:
+    linker = shutil.which("ld.lld")
+    if linker is None:
+        raise InputError("--as hsaco needs ld.lld, version 19 or later, on PATH; --as obj needs nothing")
+    with tempfile.TemporaryDirectory() as directory:
+        source, target = Path(directory, "kernel.o"), Path(directory, "kernel.hsaco")
+        source.write_bytes(object_code)
+        done = subprocess.run([linker, "-shared", source, "-o", target], capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise CompileError(f"ld.lld failed (version 19 or later is needed): {done.stderr.strip()}")
+        return target.read_bytes()

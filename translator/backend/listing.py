@@ -1,0 +1,59 @@
+"""IR and assembly as lines that know where they come from."""
+
+import re
+from typing import NamedTuple
+
+from translator.lower.origins import Origin, SourceMap
+
+_LOCATION = re.compile(r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.MULTILINE)
+_ATTACHED = re.compile(r",? !dbg (!\d+)")
+_IR_DETAIL = ("!", "attributes ", "declare ", "; Function Attrs", "; ModuleID", "source_filename", "target ")
+_BLOCK_LABEL = re.compile(r"\.LBB\w+:|; %bb\.|[\w$\"]\S*:")
+_LANE_MOVE = re.compile(r"\s*(ds_b?permute|ds_swizzle|v_permlane|v_\w+_dpp)")
+
+
+class Line(NamedTuple):
+    text: str
+    origin: Origin | None = None
+    #: The line without its debug metadata, or None if it is nothing but metadata or a directive.
+    brief: str | None = None
+
+
+def list_ir(text: str, source_map: SourceMap) -> list[Line]:
+    origins = {node: source_map.origin(int(line), int(column or 0)) for node, line, column in _LOCATION.findall(text)}
+    lines: list[Line] = []
+    following = None
+    for line in reversed(text.splitlines()):
+        attached = _ATTACHED.search(line)
+        # A comment introduces the instruction after it.
+        origin = origins.get(attached[1]) if attached else following if line.startswith("  ;") else None
+        is_detail = line.startswith(_IR_DETAIL) or (not line and (not lines or not lines[-1].brief))
+        lines.append(Line(line, origin, None if is_detail else _ATTACHED.sub("", line)))
+        following = origin
+    return lines[::-1]
+
+
+def list_assembly(text: str, source_map: SourceMap) -> list[Line]:
+    lines, origin, in_function = [], None, False
+    for line in text.splitlines():
+        words = line.split()
+        if words[:1] == [".loc"]:
+            origin = source_map.origin(int(words[2]), int(words[3]))
+        elif "; -- Begin function" in line or line.startswith(".Lfunc_end"):
+            origin, in_function = None, not line.startswith(".Lfunc_end")
+        shown = line.expandtabs(2)
+        if in_function and is_instruction(line):
+            lines.append(Line(shown, origin, shown))
+        else:
+            lines.append(
+                Line(shown, None, re.sub(r"\s+", " ", line) if in_function and _BLOCK_LABEL.match(line) else None)
+            )
+    return lines
+
+
+def is_instruction(line: str) -> bool:
+    return line[:1].isspace() and line.lstrip()[:1].isalpha()
+
+
+def moves_lanes(line: str) -> bool:
+    return _LANE_MOVE.match(line) is not None

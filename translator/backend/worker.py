@@ -1,0 +1,54 @@
+"""The program that runs LLVM. LLVM aborts or exits on some inputs, so it never runs in the caller's process.
+
+It reads one request, a line of JSON, and writes one reply. It imports nothing of ours, so that it starts quickly.
+"""
+
+import base64
+import json
+import os
+import sys
+import threading
+import time
+from typing import Any
+
+from llvmlite import binding as llvm
+
+
+def compile_module(ir: str, arch: str, opt_level: int, as_object: bool) -> dict[str, Any]:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    # That pass moves a WMMA down to the block that uses its result, away from its operands, and they spill.
+    llvm.set_option("ptx-inspect", "-disable-machine-sink")
+    start = time.process_time()
+    target = llvm.Target.from_triple("amdgcn-amd-amdhsa")
+    machine = target.create_target_machine(cpu=arch, opt=opt_level, reloc="pic", codemodel="small")
+    machine.set_asm_verbosity(True)
+    module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}" {ir}')
+    module.verify()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=opt_level))
+    passes.getModulePassManager().run(module, passes)
+    reply = {"optimised_ir": str(module), "assembly": "", "object": ""}
+    if as_object:
+        reply["object"] = base64.b64encode(machine.emit_object(module)).decode()
+    else:
+        reply["assembly"] = machine.emit_assembly(module)
+    return reply | {"seconds": time.process_time() - start}
+
+
+def _exit_with_parent() -> None:
+    """The parent holds our standard input open for as long as it lives, however it ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        json.dump(compile_module(**request), sys.stdout)
+    except RuntimeError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,186 @@
+"""Which values are the same in every lane, and where the whole warp is together.
+
+Two things show that the lanes go the same way at a branch: its condition is uniform, or one way leads straight to an
+instruction that PTX allows only to a whole warp. Every other branch is taken to split the warp until its ways meet.
+A kernel's warps are taken to start with all 32 lanes; a function may be called by any of them.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from translator.flow.dominance import immediate_dominators, reachable, reverse_postorder
+from translator.flow.graph import Block, Graph
+from translator.ptx.matrices import needs_whole_warp
+from translator.ptx.program import (
+    Address,
+    Half,
+    Immediate,
+    Instruction,
+    Not,
+    Operand,
+    Register,
+    Special,
+    Symbol,
+)
+
+_UNIFORM_SPECIALS = ("ntid.", "ctaid.", "nctaid.", "warpid", "nwarpid", "dynamic_smem_size")
+_DIFFERENT_IN_EACH_LANE = ("atom", "call", "parameters", "shfl", "vote", "match", "redux")
+_ALL_LANES = Immediate(0xFFFFFFFF)
+
+
+class Convergence:
+    """The analysis of one function in SSA form."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._anchors = {block for block in graph.blocks if any(needs_whole_warp(x.opcode) for x in block.code)}
+        self._doomed = _blocks_that_must_trap(graph)
+        self._post_dominators = self._find_post_dominators()
+        self._varying: set[Register] = set()
+        self._splits: dict[Block, bool] = {}
+        #: Where lanes that took different ways meet, with the line of a branch that parted them.
+        self.joins: dict[Block, int] = {}
+        #: Loops that lanes leave at different times.
+        self.out_of_step: set[Block] = set()
+        #: Where some lanes may be missing, with the line to blame.
+        self.apart: dict[Block, int] = {}
+
+        entry = graph.blocks[0]
+        if not graph.function.is_kernel and self._anchors.isdisjoint(self._inevitable(entry, None)):
+            self._mark_apart([entry], None, graph.function.position.line)
+        while self._spread():
+            pass
+
+    def is_uniform(self, operand: Operand) -> bool:
+        """Whether all the lanes that read `operand` together get the same."""
+        match operand:
+            case Register():
+                return operand not in self._varying
+            case tuple():
+                return all(map(self.is_uniform, operand))
+            case Address(base=inner) | Not(predicate=inner) | Half(word=inner):
+                return self.is_uniform(inner)
+            case Special(name):
+                return name.startswith(_UNIFORM_SPECIALS)
+        return True
+
+    def _spread(self) -> bool:
+        """One pass over the blocks. Everything starts as uniform, and only ever stops being so."""
+        before = len(self._varying), len(self._splits)
+        for block in self._graph.blocks:
+            for phi in block.phis:
+                if block in self.joins or not self.is_uniform(tuple(phi.incoming.values())):
+                    self._varying.add(phi.result)
+            for instruction in block.code:
+                if block in self.out_of_step or not self._gives_uniform(instruction):
+                    self._varying.update(instruction.writes())
+            if (
+                len(block.successors) > 1
+                and block not in self._splits
+                and not self.is_uniform(block.terminator.sources)
+            ):
+                self._splits[block] = "uni" not in block.terminator.opcode and not self._is_shown_uniform(block)
+                if self._splits[block]:
+                    self._split_at(block)
+        return before != (len(self._varying), len(self._splits))
+
+    def _gives_uniform(self, instruction: Instruction) -> bool:
+        opcode, sources = instruction.opcode, instruction.sources
+        if (
+            instruction.gap
+            or needs_whole_warp(opcode)
+            or not self.is_uniform((instruction.guard, instruction.otherwise))
+        ):
+            return False
+        if opcode.name == "shfl" and "idx" in opcode and sources[2:] == (Immediate(31), _ALL_LANES):
+            return self.is_uniform(sources[1])
+        if opcode.name in ("vote", "redux") and sources[-1] == _ALL_LANES:
+            return True
+        if opcode.name in ("ld", "ldu") and not self._is_shared_by_lanes(opcode.space, sources[0]):
+            return False
+        return opcode.name not in _DIFFERENT_IN_EACH_LANE and self.is_uniform(sources)
+
+    def _is_shared_by_lanes(self, space: str, address: Operand) -> bool:
+        function = self._graph.function
+        match space, address:
+            case "param", Address(base=Symbol(variable)):
+                return function.is_kernel and variable in function.parameters
+            case "param", _:
+                return function.is_kernel
+        return space in ("global", "shared", "const")
+
+    def _is_shown_uniform(self, block: Block) -> bool:
+        ways = self._ways_on(block)
+        if len(ways) != 2:
+            return len(ways) < 2
+        end = self._post_dominators.get(block)
+        for way, other in (ways, ways[::-1]):
+            anchor = next((x for x in self._inevitable(way, end) if x in self._anchors), None)
+            if anchor and anchor not in self._region([other], end):
+                return True
+        return False
+
+    def _split_at(self, block: Block) -> None:
+        end, line, ways = self._post_dominators.get(block), block.terminator.line, self._ways_on(block)
+        region = self._region(ways, end)
+        self._mark_apart(block.successors, end, line)
+        joins = None if block in region else _where_ways_meet(ways, region)
+        if joins is None:
+            self.out_of_step |= region
+        for join in [*(region if joins is None else joins), *([end] if end else [])]:
+            self.joins.setdefault(join, line)
+
+    def _mark_apart(self, starts: Iterable[Block], end: Block | None, line: int) -> None:
+        def passable(blocks: Iterable[Block]) -> list[Block]:
+            return [block for block in blocks if block is not end and block not in self._anchors]
+
+        for block in reachable(passable(starts), lambda block: passable(block.successors)):
+            self.apart.setdefault(block, line)
+
+    def _region(self, starts: Iterable[Block], end: Block | None) -> set[Block]:
+        return reachable(starts, lambda block: () if block is end else block.successors) - {end}
+
+    def _inevitable(self, start: Block, end: Block | None) -> Iterator[Block]:
+        block: Block | None = start
+        while block and block is not end:
+            yield block
+            block = self._post_dominators.get(block)
+
+    def _ways_on(self, block: Block) -> list[Block]:
+        """A trap ends the whole launch, so a way that leads only to one parts no lanes that matter."""
+        return [successor for successor in block.successors if successor not in self._doomed]
+
+    def _find_post_dominators(self) -> dict[Block, Block | None]:
+        """None stands for the end of the function."""
+        blocks = [block for block in self._graph.blocks if block not in self._doomed]
+        exits = [block for block in blocks if not block.successors]
+        ending = reachable(exits, lambda block: block.predecessors)
+        last = dict.fromkeys([*exits, *(block for block in blocks if block not in ending)])
+
+        def before(block: Block | None) -> Iterable[Block | None]:
+            return block.predecessors if block else last
+
+        def after(block: Block | None) -> Iterable[Block | None]:
+            return [*self._ways_on(block), *([None] if block in last else [])] if block else []
+
+        found = immediate_dominators(reverse_postorder(None, before), after)
+        return {block: later for block, later in found.items() if block}
+
+
+def _blocks_that_must_trap(graph: Graph) -> set[Block]:
+    doomed: set[Block] = set()
+    for block in reversed(graph.blocks):
+        if doomed.issuperset(block.successors) and (block.successors or block.terminator.opcode.name == "trap"):
+            doomed.add(block)
+    return doomed
+
+
+def _where_ways_meet(ways: list[Block], region: set[Block]) -> list[Block] | None:
+    """The blocks of `region` where lanes from different `ways` come together; None if some meet round a loop."""
+    origin, joins = {way: way for way in ways}, []
+    for block in sorted(region - set(ways), key=lambda block: block.index):
+        arriving = {origin[source] for source in block.predecessors if source in origin}
+        origin[block] = arriving.pop() if len(arriving) == 1 else block
+        if origin[block] is block:
+            joins.append(block)
+    backward = [(x, block) for block in region for x in block.predecessors if x in region and x.index >= block.index]
+    return joins if all(origin[source] is origin[block] for source, block in backward) else None

@@ -1,0 +1,70 @@
+"""Which instructions of a block must stay after which."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from translator.ptx.program import Instruction, Register
+
+_MEMORIES = frozenset(("global", "shared", "local", "param"))
+_NOTHING: frozenset[str] = frozenset()
+_ORDER_EVERYTHING = ("bar", "barrier", "membar", "fence", "call", "atom", "red", "cp", "nanosleep")
+
+
+def find_dependences(code: Sequence[Instruction]) -> list[set[int]]:
+    """For each instruction, the earlier ones that it waits for directly: for a value, or for their use of memory."""
+    writer: dict[Register, int] = {}
+    last_store: dict[str, int] = {}
+    loads_since: dict[str, list[int]] = defaultdict(list)
+    found = []
+    for index, instruction in enumerate(code):
+        earlier = {writer[value] for value in instruction.reads() if value in writer}
+        loaded, stored = _memory_effects(instruction)
+        earlier.update(last_store[space] for space in loaded | stored if space in last_store)
+        for space in loaded:
+            loads_since[space].append(index)
+        for space in stored:
+            earlier.update(loads_since.pop(space, ()))
+            last_store[space] = index
+        writer.update(dict.fromkeys(instruction.writes(), index))
+        found.append(earlier)
+    return found
+
+
+def schedule(dependences: Sequence[set[int]], pairs: Iterable[tuple[int, int]]) -> list[int]:
+    """An order in which each pair stands together, and all else as early as it stood or as it now can."""
+    seconds = dict(pairs)
+    leader = {second: first for first, second in seconds.items()}
+    waiting = {index: 0 for index in range(len(dependences)) if index not in leader}
+    followers = defaultdict(list)
+    for index, earlier in enumerate(dependences):
+        for other in earlier:
+            followers[leader.get(other, other)].append(leader.get(index, index))
+            waiting[leader.get(index, index)] += 1
+    ready, order = [index for index, count in waiting.items() if not count], []
+    while ready:
+        index = heapq.heappop(ready)
+        order += [index, seconds[index]] if index in seconds else [index]
+        for follower in followers[index]:
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                heapq.heappush(ready, follower)
+    assert len(order) == len(dependences), "the pairs wait for each other"
+    return order
+
+
+def _memory_effects(instruction: Instruction) -> tuple[frozenset[str], frozenset[str]]:
+    """The state spaces that it may load from, and store to."""
+    opcode = instruction.opcode
+    if (
+        instruction.gap
+        or opcode.name in _ORDER_EVERYTHING
+        or opcode.one_of(("volatile", "relaxed", "acquire", "release"))
+    ):
+        return _NOTHING, _MEMORIES
+    spaces = _MEMORIES if opcode.space == "generic" else _MEMORIES & {opcode.space}
+    if opcode.name in ("st", "stmatrix") or "store" in opcode:
+        return _NOTHING, spaces
+    if (opcode.name in ("ld", "ldu", "ldmatrix") or "load" in opcode) and "nc" not in opcode:
+        return spaces, _NOTHING
+    return _NOTHING, _NOTHING

@@ -1,0 +1,211 @@
+"""Writes the instructions of one LLVM function. `llvmlite.ir` would take fifteen times as long."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partialmethod
+from typing import TypeAlias
+
+from translator.lower.values import (
+    Value,
+    bits_in,
+    constant,
+    element_bits,
+    i32,
+    integer_like,
+    shape_of,
+    vector_type,
+    with_element,
+)
+from translator.options import Options
+
+#: A plain number takes the type of the operand beside it.
+Operand: TypeAlias = Value | float
+NOTHING = Value("void", "")
+# C++ parameters are named after their kernel, in thousands of characters; LLVM cuts local names at 1024.
+_LONGEST_STEM = 40
+
+
+class Builder:
+    def __init__(
+        self, options: Options, definitions: dict[str, str], in_kernel: bool = False, block_size: int | None = None
+    ) -> None:
+        self.options = options
+        self.in_kernel = in_kernel
+        #: The threads in a block, if the kernel requires one size.
+        self.block_size = block_size
+        self.lines: list[str] = []
+        #: What new values are named after, and the metadata that ends their lines.
+        self.stem = "t"
+        self.location = ""
+        #: Values in which no subnormal is left to flush.
+        self.flushed: set[Value] = set()
+        self._definitions = definitions
+        self._names = Counter[str]()
+        self.block = ""
+
+    # Names, blocks and helpers
+
+    def fresh(self, stem: str) -> str:
+        """A local name. No PTX name has a dot and a number at its end, so these cannot clash."""
+        stem = re.sub(r"[^\w$.]", "", stem[-_LONGEST_STEM:], flags=re.ASCII)
+        stem = stem if stem[:1].isalpha() or stem[:1] in ("_", "$") else f"_{stem}"
+        self._names[stem] += 1
+        return f"%{stem}.{self._names[stem]}"
+
+    def start(self, label: str) -> None:
+        self.lines.append(f"{label[1:]}:")
+        self.block = label
+
+    def comment(self, text: str) -> None:
+        self.lines.append(f"  ; {text}")
+
+    def do(self, text: str) -> None:
+        self.lines.append(f"  {text}{self.location}")
+
+    def emit(self, type: str, text: str) -> Value:
+        name = self.fresh(self.stem)
+        self.do(f"{name} = {text}")
+        return Value(type, name)
+
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[str]:
+        """Runs the body in the lanes where `condition` holds. Gives the block that the others come from."""
+        before, inside, after = self.block, self.fresh("then"), self.fresh("endif")
+        self.do(f"br {condition}, label {inside}, label {after}")
+        self.start(inside)
+        yield before
+        self.do(f"br label {after}")
+        self.start(after)
+
+    def phi(self, *incoming: tuple[Value, str]) -> Value:
+        type = incoming[0][0].type
+        return self.emit(type, f"phi {type} {', '.join(f'[{value.text}, {label}]' for value, label in incoming)}")
+
+    def define(self, name: str, text: str) -> None:
+        """Adds a line or a function to the module, once."""
+        self._definitions.setdefault(name, text)
+
+    def outlined(self, name: str, body: Callable[..., Value | None], *arguments: Value) -> Value:
+        """Calls a helper, which `body(builder, *parameters)` writes once: `name` must say all that it depends on.
+
+        LLVM inlines it, at the call's source location. Until then the IR reads one line to a step.
+        """
+        name = f"@ptx.{name}"
+        if name not in self._definitions:
+            inner = Builder(self.options, self._definitions)
+            parameters = [Value(argument.type, inner.fresh("in")) for argument in arguments]
+            inner.start("%entry")
+            result = body(inner, *parameters) or NOTHING
+            inner.do(f"ret {result}".strip())
+            header = f"define internal {result.type} {name}({', '.join(map(str, parameters))}) alwaysinline #0 {{"
+            self._definitions[name] = "\n".join([header, *inner.lines, "}"])
+        return self.call(name, self._definitions[name].removeprefix("define internal ").partition(" @")[0], *arguments)
+
+    # Instructions
+
+    def call(self, callee: str, type: str, *arguments: Value) -> Value:
+        text = f"call {type} {callee}({', '.join(map(str, arguments))})"
+        if type != "void":
+            return self.emit(type, text)
+        self.do(text)
+        return NOTHING
+
+    def intrinsic(self, name: str, first: Value, *others: Operand) -> Value:
+        """One whose result has the type of its first argument. LLVM declares it, and rejects a misspelt one."""
+        return self.call(f"@llvm.{name}", first.type, first, *(_like(first, other) for other in others))
+
+    def amdgcn(self, name: str, type: str, *arguments: Value) -> Value:
+        return self.call(f"@llvm.amdgcn.{name}", type, *arguments)
+
+    def binary(self, operation: str, a: Operand, b: Operand) -> Value:
+        a, b = _both(a, b)
+        return self.emit(a.type, f"{operation} {a}, {b.text}")
+
+    add = partialmethod(binary, "add")
+    sub = partialmethod(binary, "sub")
+    mul = partialmethod(binary, "mul")
+    and_ = partialmethod(binary, "and")
+    or_ = partialmethod(binary, "or")
+    xor = partialmethod(binary, "xor")
+    shl = partialmethod(binary, "shl")
+    lshr = partialmethod(binary, "lshr")
+    ashr = partialmethod(binary, "ashr")
+    fadd = partialmethod(binary, "fadd")
+    fsub = partialmethod(binary, "fsub")
+    fmul = partialmethod(binary, "fmul")
+
+    def not_(self, a: Value) -> Value:
+        return self.xor(a, -1)
+
+    def icmp(self, test: str, a: Value, b: Operand) -> Value:
+        return self.emit(with_element(a.type, "i1"), f"icmp {test} {a}, {_like(a, b).text}")
+
+    def fcmp(self, test: str, a: Value, b: Operand) -> Value:
+        return self.emit(with_element(a.type, "i1"), f"fcmp {test} {a}, {_like(a, b).text}")
+
+    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+        chosen, otherwise = _both(chosen, otherwise)
+        return chosen if chosen == otherwise else self.emit(chosen.type, f"select {condition}, {chosen}, {otherwise}")
+
+    def cast(self, operation: str, value: Value, type: str) -> Value:
+        return value if value.type == type else self.emit(type, f"{operation} {value} to {type}")
+
+    bitcast = partialmethod(cast, "bitcast")
+
+    def as_integers(self, value: Value) -> Value:
+        return self.bitcast(value, integer_like(value.type))
+
+    def resize(self, value: Value, bits: int, is_signed: bool = False) -> Value:
+        """Truncates or extends each integer of `value`."""
+        operation = "trunc" if bits < element_bits(value.type) else "sext" if is_signed else "zext"
+        return self.cast(operation, value, with_element(value.type, f"i{bits}"))
+
+    def reinterpret(self, value: Value, type: str, is_signed: bool = False) -> Value:
+        """The bits of `value` as `type`, cut or extended if the sizes differ."""
+        if value.bits != bits_in(type):
+            value = self.resize(self.bitcast(value, f"i{value.bits}"), bits_in(type), is_signed)
+        return self.bitcast(value, type)
+
+    def vector(self, elements: Sequence[Value]) -> Value:
+        result = Value(vector_type(elements[0].type, len(elements)), "poison")
+        for index, element in enumerate(elements):
+            result = self.emit(result.type, f"insertelement {result}, {element}, i32 {index}")
+        return result
+
+    def elements(self, vector: Value) -> list[Value]:
+        count, type = shape_of(vector.type)
+        return [self.emit(type, f"extractelement {vector}, i32 {index}") for index in range(count)] or [vector]
+
+    def each_element(self, function: Callable[..., Value], *values: Value) -> Value:
+        results = [function(*elements) for elements in zip(*map(self.elements, values), strict=True)]
+        return self.vector(results) if shape_of(values[0].type)[0] else results[0]
+
+    def shuffle(self, first: Value, second: Value, indices: Sequence[int]) -> Value:
+        count, element = shape_of(first.type)
+        if list(indices) == list(range(count)):
+            return first
+        mask = f"{vector_type('i32', len(indices))} <{', '.join(str(i32(index)) for index in indices)}>"
+        return self.emit(vector_type(element, len(indices)), f"shufflevector {first}, {second}, {mask}")
+
+    def offset(self, pointer: Value, size: Value | int) -> Value:
+        if size == 0:
+            return pointer
+        index = size if isinstance(size, Value) else constant("i64", size)
+        return self.emit(pointer.type, f"getelementptr i8, {pointer}, {index}")
+
+    def load(self, type: str, pointer: Value, alignment: int, metadata: str = "") -> Value:
+        return self.emit(type, f"load {type}, {pointer}, align {alignment}{metadata}")
+
+    def store(self, value: Value, pointer: Value, alignment: int) -> None:
+        self.do(f"store {value}, {pointer}, align {alignment}")
+
+
+def _like(model: Value, operand: Operand) -> Value:
+    return operand if isinstance(operand, Value) else constant(model.type, operand)
+
+
+def _both(a: Operand, b: Operand) -> tuple[Value, Value]:
+    model = a if isinstance(a, Value) else b if isinstance(b, Value) else i32(0)
+    return _like(model, a), _like(model, b)

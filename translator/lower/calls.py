@@ -1,0 +1,87 @@
+"""How functions are declared, called and left. Everything goes by value, and several results in one struct."""
+
+from collections.abc import Mapping, Sequence
+
+from translator.errors import UntranslatableError
+from translator.lower.builder import NOTHING, Builder
+from translator.lower.frame import Frame
+from translator.lower.values import Value, global_name, llvm_type
+from translator.ptx.program import (
+    Callee,
+    Function,
+    Instruction,
+    Operand,
+    Parameter,
+    Register,
+    Symbol,
+    Variable,
+    items_of,
+)
+
+
+def _scalars(parameters: Sequence[Parameter]) -> list[Variable | Register]:
+    return [x for parameter in parameters for x in (parameter if isinstance(parameter, tuple) else [parameter])]
+
+
+def _type(parameter: Variable | Register) -> str:
+    if isinstance(parameter, Register):
+        return llvm_type(parameter.type)
+    return f"i{8 * parameter.size}" if parameter.size in (1, 2, 4, 8) else f"[{-(-parameter.size // 4)} x i32]"
+
+
+def return_type(function: Function) -> str:
+    return f"{{{', '.join(map(_type, _scalars(function.returns)))}}}" if function.returns else "void"
+
+
+def receive(ir: Builder, frame: Frame, function: Function) -> tuple[list[str], list[Value]]:
+    """The LLVM parameters, and the values of those that PTX has in registers."""
+    declared, in_registers = [], []
+    for parameter in _scalars(function.parameters):
+        if function.is_kernel:
+            assert isinstance(parameter, Variable)
+            pointer, type = frame.pointer(parameter), f"[{parameter.size} x i8]"
+            declared.append(f"{pointer.type} byref({type}) align {parameter.alignment} {pointer.text}")
+            continue
+        value = Value(_type(parameter), ir.fresh(parameter.name))
+        declared.append(str(value))
+        if isinstance(parameter, Variable):
+            ir.store(value, frame.pointer(parameter), 4)
+        else:
+            in_registers.append(value)
+    return declared, in_registers
+
+
+def leave(ir: Builder, frame: Frame, function: Function, in_registers: Sequence[Operand]) -> None:
+    result, registers = Value(return_type(function), "poison"), iter(in_registers)
+    for index, formal in enumerate(_scalars(function.returns)):
+        value = _passed(ir, frame, Symbol(formal) if isinstance(formal, Variable) else next(registers), formal)
+        result = ir.emit(result.type, f"insertvalue {result}, {value}, {index}")
+    ir.do(f"ret {result if function.returns else NOTHING.type}")
+
+
+def call(ir: Builder, frame: Frame, instruction: Instruction, functions: Mapping[str, Function]) -> None:
+    callee, *arguments = instruction.sources
+    assert isinstance(callee, Callee)
+    function = functions.get(callee.name)
+    if function is None and callee.name == "__assertfail":
+        ir.comment("a failed assertion stops the kernel, with no message")
+        ir.call("@llvm.trap", "void")
+        return
+    if function is None:
+        raise UntranslatableError(f"{callee.name} is not defined in this module")
+    given = [x for argument in arguments for x in items_of(argument)]
+    values = [_passed(ir, frame, x, formal) for x, formal in zip(given, _scalars(function.parameters), strict=True)]
+    results = ir.call(global_name(function.name), return_type(function), *values)
+    targets = [x for result in instruction.results for x in items_of(result)]
+    for index, (target, formal) in enumerate(zip(targets, _scalars(function.returns), strict=True)):
+        value = ir.emit(_type(formal), f"extractvalue {results}, {index}")
+        if isinstance(target, Symbol):
+            ir.store(value, frame.pointer(target.variable), 4)
+        elif isinstance(target, Register):
+            frame.values[target] = value
+
+
+def _passed(ir: Builder, frame: Frame, operand: Operand, formal: Variable | Register) -> Value:
+    if isinstance(operand, Symbol) and operand.variable.space == "param":
+        return ir.load(_type(formal), frame.pointer(operand.variable), 4)
+    return frame.read(operand, _type(formal))

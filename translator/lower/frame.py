@@ -1,0 +1,110 @@
+"""A function's operands as LLVM values: its registers, its parameters and its local memory."""
+
+from translator.errors import UntranslatableError
+from translator.lower.builder import Builder
+from translator.lower.memory import kernel_arguments
+from translator.lower.special import read_special
+from translator.lower.values import Value, address_type, constant, from_bits, llvm_type, pointer_type, vector_type
+from translator.lower.variables import Globals
+from translator.ptx.program import (
+    Address,
+    Callee,
+    Function,
+    Half,
+    Immediate,
+    Not,
+    Operand,
+    Register,
+    Slot,
+    Special,
+    Symbol,
+    Variable,
+)
+
+
+class Frame:
+    def __init__(self, ir: Builder, function: Function, globals: Globals) -> None:
+        self._ir, self._globals = ir, globals
+        #: A value keeps the LLVM type that it was made with, and is cast where it is read.
+        self.values: dict[Register, Value] = {}
+        self.allocas: list[str] = []
+        self._pointers: dict[Variable, Value] = {}
+        self._kernel_offsets: dict[Variable, int] = {}
+        offset = 0
+        for parameter in function.parameters if function.is_kernel else ():
+            assert isinstance(parameter, Variable)
+            offset += -offset % parameter.alignment
+            self._kernel_offsets[parameter] = offset
+            self._pointers[parameter] = Value(pointer_type("const"), ir.fresh(parameter.name))
+            offset += parameter.size
+
+    def pointer(self, variable: Variable) -> Value:
+        """The parameters of functions and calls are in local memory, until LLVM makes registers of them."""
+        if variable.space not in ("local", "param"):
+            return self._globals.pointer(variable)
+        if variable not in self._pointers:
+            name = self._ir.fresh(variable.name)
+            size, alignment = variable.size + -variable.size % 4, max(4, variable.alignment)
+            self.allocas.append(f"  {name} = alloca [{size} x i8], align {alignment}, addrspace(5)")
+            self._pointers[variable] = Value(pointer_type("local"), name)
+        return self._pointers[variable]
+
+    def source(self, operand: Operand, slot: Slot) -> Value | list[Value] | None:
+        if operand is None:
+            return None
+        if isinstance(operand, tuple):
+            return [self.read(item, llvm_type(slot.type)) for item in operand]
+        if slot.space:
+            assert isinstance(operand, Address)
+            return self._ir.offset(self._base(operand.base, slot.space), operand.offset)
+        return self.read(operand, llvm_type(slot.type))
+
+    def read(self, operand: Operand, type: str) -> Value:
+        ir = self._ir
+        match operand:
+            case Register():
+                return ir.reinterpret(self.values[operand], type)
+            case Immediate(bits):
+                return from_bits(type, bits)
+            case Special(name):
+                return ir.reinterpret(read_special(ir, name), type)
+            case Not(predicate):
+                return ir.not_(self.read(predicate, type))
+            case Half(word, index):
+                return ir.reinterpret(
+                    ir.emit("i16", f"extractelement {self.read(word, '<2 x i16>')}, i32 {index}"), type
+                )
+            case Address(base, offset):
+                return ir.add(self.read(base, type), offset)
+            case Symbol(variable, offset) if variable in self._kernel_offsets:
+                return constant(type, self._kernel_offsets[variable] + offset)
+            case Symbol(variable, offset):
+                return ir.cast("ptrtoint", ir.offset(self.pointer(variable), offset), type)
+        assert isinstance(operand, Callee)
+        raise UntranslatableError(f"the address of {operand.name} is taken, and indirect calls are not translated")
+
+    def bind(self, operand: Operand, result: object, slot: Slot) -> None:
+        """A register that is wider than the result is extended as the result's type says."""
+        if isinstance(operand, tuple):
+            if isinstance(result, Value):
+                result = self._ir.elements(self._ir.bitcast(result, vector_type(llvm_type(slot.type), len(operand))))
+            assert isinstance(result, list)
+            for item, value in zip(operand, result, strict=True):
+                self.bind(item, value, slot)
+        elif isinstance(operand, Register):
+            value = result() if callable(result) else result
+            assert isinstance(value, Value)
+            if value.bits < operand.type.bits:
+                value = self._ir.reinterpret(value, f"i{operand.type.bits}", slot.type.is_signed)
+            self.values[operand] = value
+
+    def _base(self, base: Operand, space: str) -> Value:
+        ir = self._ir
+        if isinstance(base, Symbol):
+            pointer = self.pointer(base.variable)
+            return ir.cast("addrspacecast", pointer, "ptr") if space == "generic" else pointer
+        if space == "param":
+            if ir.in_kernel:
+                return ir.offset(kernel_arguments(ir), self.read(base, "i64"))
+            space = "local"
+        return ir.cast("inttoptr", self.read(base, address_type(space)), pointer_type(space))

@@ -1,0 +1,169 @@
+"""Lowers one function: its blocks, phis, guards and gaps. The instructions themselves go to their families."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from translator.errors import UntranslatableError
+from translator.flow.graph import Block, Graph, Phi
+from translator.lower import calls, wmma
+from translator.lower.builder import Builder
+from translator.lower.debug import DebugInfo
+from translator.lower.emulation import emulate
+from translator.lower.frame import Frame
+from translator.lower.origins import Origin, Role
+from translator.lower.registry import handler_for
+from translator.lower.values import Value, global_name, llvm_type
+from translator.lower.variables import Globals
+from translator.mma.plan import Plan
+from translator.mma.steps import Convert, Multiply
+from translator.ptx.matrices import is_mma
+from translator.ptx.program import Instruction
+
+
+@dataclass(frozen=True)
+class Gap:
+    line: int
+    opcode: str
+    message: str
+
+
+class FunctionLowering:
+    def __init__(self, ir: Builder, graph: Graph, plan: Plan, globals: Globals, debug: DebugInfo) -> None:
+        self._ir, self._graph, self._function, self._plan, self._debug = ir, graph, graph.function, plan, debug
+        self._frame = Frame(ir, graph.function, globals)
+        self._scope = debug.add_function(graph.function.name, graph.function.position.line)
+        self._functions = {other.function.name: other.function for other in plan.graphs}
+        self._site_at = {site.position: site.index for site in plan.sites}
+        self._labels = {block: ir.fresh(block.name) for block in graph.blocks}
+        self._phi_lines: dict[Phi, tuple[int, str]] = {}
+        self._phi_inputs: dict[Phi, list[str]] = {phi: [] for block in graph.blocks for phi in block.phis}
+        self._in_registers: list[Value] = []
+        self.gaps: list[Gap] = []
+
+    def lower(self, attributes: str) -> str:
+        ir, function = self._ir, self._function
+        ir.start(self._labels[self._graph.blocks[0]])
+        self._locate(Origin(function.position.line))
+        parameters, self._in_registers = calls.receive(ir, self._frame, function)
+        for block in self._graph.blocks:
+            self._block(block)
+        for phi, (index, location) in self._phi_lines.items():
+            ir.lines[index] += ", ".join(self._phi_inputs[phi]) + location
+        kind = "protected amdgpu_kernel" if function.is_kernel else "internal"
+        signature = f"{calls.return_type(function)} {global_name(function.name)}({', '.join(parameters)})"
+        header = f"define {kind} {signature} {attributes} !dbg {self._scope} {{"
+        return "\n".join([header, ir.lines[0], *self._frame.allocas, *ir.lines[1:], "}"])
+
+    def _locate(self, origin: Origin) -> None:
+        self._ir.location = f", !dbg {self._debug.location(self._scope, origin)}"
+
+    def _set_role(self, line: int, sites: tuple[int, ...], role: Role) -> None:
+        self._locate(Origin(line, sites, role))
+        self._ir.comment(f"site{'s' * (len(sites) > 1)} {'+'.join(map(str, sites))}: {role}")
+
+    def _block(self, block: Block) -> None:
+        ir = self._ir
+        if block.index:
+            ir.start(self._labels[block])
+        self._locate(Origin(block.line))
+        for phi in block.phis:
+            value = self._frame.values[phi.result] = Value(llvm_type(phi.result.type), ir.fresh(phi.result.name))
+            self._phi_lines[phi] = len(ir.lines), ir.location
+            ir.lines.append(f"  {value.text} = phi {value.type} ")
+        for instruction in block.code:
+            self._locate(Origin(instruction.line))
+            ir.stem = next((value.name for value in instruction.writes()), "t")
+            with self._guard(instruction):
+                self._instruction_or_gap(instruction)
+        self._locate(Origin(block.terminator.line))
+        for phi in (phi for successor in block.successors for phi in successor.phis):
+            ir.stem = phi.result.name
+            value = self._frame.read(phi.incoming[block], llvm_type(phi.result.type))
+            self._phi_inputs[phi].append(f"[{value.text}, {ir.block}]")
+        ir.stem = "t"
+        self._terminator(block.terminator, [self._labels[successor] for successor in block.successors])
+
+    def _terminator(self, instruction: Instruction, targets: list[str]) -> None:
+        ir, name = self._ir, instruction.opcode.name
+        if name == "trap":
+            # Not `unreachable` after it: LLVM would take the lanes that trap for lanes that cannot exist.
+            ir.call("@llvm.trap", "void")
+        if name == "exit" and not self._function.is_kernel:
+            self._gap(instruction, "exit is translated only in a kernel: gfx11 can end a whole wave, not a lane")
+        if name == "ret":
+            calls.leave(ir, self._frame, self._function, instruction.sources)
+        elif not targets:
+            type = calls.return_type(self._function)
+            ir.do("ret void" if type == "void" else f"ret {type} poison")
+        elif len(targets) == 1:
+            ir.do(f"br label {targets[0]}")
+        elif name == "brx":
+            cases = " ".join(f"i32 {index}, label {target}" for index, target in enumerate(targets[:-1]))
+            ir.do(f"switch {self._frame.read(instruction.sources[0], 'i32')}, label {targets[-1]} [{cases}]")
+        else:
+            ir.do(f"br {self._frame.read(instruction.sources[0], 'i1')}, label {targets[0]}, label {targets[1]}")
+
+    @contextmanager
+    def _guard(self, instruction: Instruction) -> Iterator[None]:
+        """Always a branch; LLVM makes a select of it where that is safe."""
+        if not instruction.guard:
+            yield
+            return
+        ir, frame, written = self._ir, self._frame, list(instruction.writes())
+        types = [llvm_type(value.type) for value in written]
+        before = list(map(frame.read, instruction.otherwise, types))
+        with ir.only_if(frame.read(instruction.guard, "i1")) as skipped:
+            yield
+            after, taken = list(map(frame.read, written, types)), ir.block
+        for register, new, old in zip(written, after, before, strict=True):
+            ir.stem = register.name
+            frame.values[register] = ir.phi((new, taken), (old, skipped))
+
+    def _instruction_or_gap(self, instruction: Instruction) -> None:
+        try:
+            if instruction.gap:
+                raise UntranslatableError(instruction.gap)
+            self._instruction(instruction)
+        except UntranslatableError as error:
+            self._gap(instruction, str(error))
+
+    def _instruction(self, instruction: Instruction) -> None:
+        ir, frame, opcode, signature = self._ir, self._frame, instruction.opcode, instruction.signature
+        if opcode.name == "call":
+            calls.call(ir, frame, instruction, self._functions)
+            return
+        if isinstance(instruction, Convert):
+            role = Role.CONVERSION_IN if instruction.direction == "in" else Role.CONVERSION_OUT
+            self._set_role(instruction.line, instruction.sites, role)
+        sources: list[Any] = list(map(frame.source, instruction.sources, signature.sources))
+        results: tuple[object, ...]
+        if opcode.name == "parameters":
+            results = tuple(self._in_registers)
+        elif isinstance(instruction, Convert):
+            results = (wmma.convert(ir, self._plan.scheme, instruction, *sources),)
+        elif isinstance(instruction, Multiply):
+            set_role = partial(self._set_role, instruction.line, instruction.sites)
+            results = wmma.multiply(ir, self._plan.scheme, instruction, set_role, *sources)
+        elif is_mma(opcode):
+            set_role = partial(self._set_role, instruction.line, (self._site_at[instruction.position],))
+            results = (emulate(ir, opcode, set_role, *sources),)
+        else:
+            found = handler_for(opcode)(ir, opcode, *sources)
+            results = found if len(instruction.results) > 1 else (found,)
+        for operand, result, slot in zip(instruction.results, results, signature.results, strict=False):
+            frame.bind(operand, result, slot)
+
+    def _gap(self, instruction: Instruction, message: str) -> None:
+        """Empty inline assembly keeps what the gap reads alive, and makes what it writes unknown."""
+        ir, frame = self._ir, self._frame
+        self.gaps.append(Gap(instruction.line, instruction.opcode.text, message))
+        ir.comment(f"gap: {message}")
+        for value in dict.fromkeys(instruction.reads()):
+            ir.call('asm sideeffect "", "v"', "void", frame.read(value, f"i{max(32, value.type.bits)}"))
+        for value in instruction.writes():
+            unknown = ir.call('asm sideeffect "", "=v"', f"i{max(32, value.type.bits)}")
+            frame.values[value] = ir.reinterpret(unknown, llvm_type(value.type))
+        ir.call('asm sideeffect "", "~{memory}"', "void")

@@ -1,0 +1,100 @@
+"""Lowers planned kernels into one LLVM module."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from translator.errors import InputError
+from translator.lower import (  # noqa: F401  (importing a family registers its handlers)
+    bits,
+    compare,
+    convert,
+    floating,
+    functions,
+    integer,
+    matrix_memory,
+    memory,
+    synchronise,
+    warp,
+)
+from translator.lower.builder import Builder
+from translator.lower.debug import DebugInfo
+from translator.lower.function import FunctionLowering, Gap
+from translator.lower.origins import SourceMap
+from translator.lower.variables import Globals
+from translator.mma.plan import Plan
+from translator.options import Options
+from translator.ptx.program import Function
+
+MAX_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Lowered:
+    text: str
+    source_map: SourceMap
+    gaps: list[Gap]
+
+
+def lower_module(plans: Sequence[Plan], options: Options) -> Lowered:
+    globals, debug = Globals(), DebugInfo()
+    helpers: dict[str, str] = {}
+    definitions: dict[str, str] = {}
+    gaps: list[Gap] = []
+    for plan in plans:
+        for graph in sorted(plan.graphs, key=lambda graph: not graph.function.is_kernel):
+            function = graph.function
+            if function.name not in definitions:
+                ir = Builder(options, helpers, function.is_kernel, _stated_size(function, "reqntid"))
+                lowering = FunctionLowering(ir, graph, plan, globals, debug)
+                definitions[function.name] = lowering.lower(_attributes(function, options))
+                gaps += lowering.gaps
+    parts = [
+        'target triple = "amdgcn-amd-amdhsa"',
+        "\n".join(globals.lines),
+        *definitions.values(),
+        *helpers.values(),
+        f"attributes #0 = {{ {_common_attributes(options)} }}",
+        "\n".join(debug.lines),
+    ]
+    text = "\n\n".join(filter(None, parts)) + "\n"
+    return Lowered(text, debug.source_map, sorted(gaps, key=lambda gap: gap.line))
+
+
+def largest_block(kernel: Function, options: Options) -> int:
+    return _stated_size(kernel, "reqntid") or _stated_size(kernel, "maxntid") or options.max_block or MAX_BLOCK
+
+
+def _stated_size(function: Function, directive: str) -> int | None:
+    sizes = function.tuning.get(directive)
+    if sizes is None:
+        return None
+    if not 1 <= len(sizes) <= 3 or not all(sizes) or (directive == "reqntid" and math.prod(sizes) > MAX_BLOCK):
+        raise InputError(
+            f".{directive} takes one to three sizes, of 1 to {MAX_BLOCK} threads in all", function.position
+        )
+    return min(math.prod(sizes), MAX_BLOCK)
+
+
+def _common_attributes(options: Options) -> str:
+    attributes = {
+        "target-cpu": options.arch,
+        "target-features": f"+wavefrontsize32,{'+' if options.cu_mode else '-'}cumode",
+        # IEEE mode only quiets signalling NaNs before min and max, at an instruction each.
+        "amdgpu-ieee": "false",
+        "uniform-work-group-size": "true",
+    }
+    if options.sched != "default":
+        attributes["amdgpu-sched-strategy"] = options.sched
+    return " ".join(["convergent nounwind", *(f'"{name}"="{value}"' for name, value in attributes.items())])
+
+
+def _attributes(function: Function, options: Options) -> str:
+    if not function.is_kernel:
+        return "#0"
+    required = _stated_size(function, "reqntid")
+    text = f'#0 "amdgpu-flat-work-group-size"="{required or 1},{largest_block(function, options)}"'
+    if required:
+        sizes = (*function.tuning["reqntid"], 1, 1)[:3]
+        text += f" !reqd_work_group_size !{{{', '.join(f'i32 {size}' for size in sizes)}}}"
+    return text

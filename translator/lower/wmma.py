@@ -1,0 +1,144 @@
+"""Carries out a plan's steps: gathers operands, multiplies with WMMAs, and converts accumulators."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from translator.lower.builder import Builder
+from translator.lower.lanes import gather_elements, lane_has_bit, move
+from translator.lower.origins import Role
+from translator.lower.values import Value, i1, i32, llvm_type, shape_of, vector_type, with_element
+from translator.mma.layouts import TILE, Layout, Scheme, bits_of, index_of, nvidia_layout
+from translator.mma.steps import Convert, Multiply
+from translator.ptx.matrices import Fragment, MmaForm, mma_form
+
+#: Says what the instructions that follow are for.
+SetRole: TypeAlias = Callable[[Role], None]
+_RESULT_WORDS = 8
+
+
+def describe(fragment: Fragment) -> str:
+    """A fragment's part of a helper's name."""
+    sizes = "".join(f"{axis}{getattr(fragment.shape, axis)}" for axis in fragment.axes)
+    return f"{sizes}.{fragment.type.name}.r{fragment.registers}{'' if fragment.row_major else '.col'}"
+
+
+def convert(ir: Builder, scheme: Scheme, step: Convert, source: Value | list[Value]) -> Value | list[Value]:
+    fragment, mover = step.fragment, gather_elements if scheme.imitates_d4r else move
+    theirs, ours = nvidia_layout(fragment), scheme.packed_shadow(fragment)
+    # With --wide-accumulators the shadow is of f32, and still crosses the lanes as f16.
+    narrow = llvm_type(fragment.type.times(scheme.shadow(fragment.shape).words))
+    if isinstance(source, list):
+        if step.is_free:
+            theirs = Layout((None,) * 5, theirs.element, theirs.register)
+
+        def to_shadow(ir: Builder, *words: Value) -> Value:
+            return ir.bitcast(ir.vector(mover(ir, words, theirs, ours)), narrow)
+
+        name = f"{'spread' if step.is_free else 'convert.in'}.{describe(fragment)}"
+        return ir.cast("fpext", ir.outlined(name, to_shadow, *source), llvm_type(step.signature.results[0].type))
+
+    def to_words(ir: Builder, shadow: Value) -> Value:
+        return ir.vector(mover(ir, ir.elements(ir.bitcast(shadow, vector_type("i32", ours.words))), ours, theirs))
+
+    return ir.elements(ir.outlined(f"convert.out.{describe(fragment)}", to_words, ir.cast("fptrunc", source, narrow)))
+
+
+def multiply(
+    ir: Builder, scheme: Scheme, step: Multiply, role: SetRole, a: list[Value], b: list[Value], c: list[Value]
+) -> tuple[Value, ...]:
+    form, stem = mma_form(step.opcode), ir.stem
+    role(Role.OPERAND_A)
+    ir.stem = "a"
+    a_tiles = _operand(ir, scheme, form.a, a)
+    role(Role.OPERAND_B)
+    ir.stem = "b"
+    if scheme.imitates_d4r and not step.shared:
+        b = b + [i32(0)] * len(b)
+    b_tiles = _operand(ir, scheme, form.b, b)
+
+    ir.stem = stem
+    frames, results, is_narrow = _Frames(scheme, form, step.shared), [], shape_of(c[0].type)[1] == "half"
+    role(Role.ROUNDING if is_narrow else Role.MULTIPLY)
+    starts = frames.join(ir, c)
+    if is_narrow:
+        starts = [ir.cast("fpext", start, with_element(start.type, "float")) for start in starts]
+        role(Role.MULTIPLY)
+    for index, start in enumerate(starts):
+        factors = zip(a_tiles[index % len(a_tiles)], b_tiles[index % len(b_tiles)], strict=True)
+        # The products of bytes cannot overflow by themselves, so clamping the last addition clamps the exact sum.
+        total = Value(start.type, "zeroinitializer") if "satfinite" in step.opcode else start
+        for a_tile, b_tile in factors:
+            total = _wmma(ir, form, a_tile, b_tile, total)
+        results.append(ir.intrinsic("sadd.sat", total, start) if "satfinite" in step.opcode else total)
+    shadows, type = frames.split(ir, results), llvm_type(step.signature.results[0].type)
+    if shadows[0].type != type:
+        role(Role.ROUNDING)
+    return tuple(ir.cast("fptrunc", shadow, type) for shadow in shadows)
+
+
+def _wmma(ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
+    """Always into f32 or i32: the WMMAs with 16-bit results are far less accurate."""
+    if form.a.type.is_integer:
+        signs = i1(form.b.type.is_signed), i1(form.a.type.is_signed)
+        return ir.amdgcn("wmma.i32.16x16x16.iu8", c.type, signs[0], b, signs[1], a, c, i1(False))
+    return ir.amdgcn(f"wmma.f32.16x16x16.{form.a.type.name}", c.type, b, a, c)
+
+
+def _operand(ir: Builder, scheme: Scheme, fragment: Fragment, words: Sequence[Value]) -> list[list[Value]]:
+    """A's or B's tiles: for each 16 rows or columns, one for each 16 of k."""
+    is_pair = len(words) > fragment.registers
+    element = "i32" if fragment.type.is_integer else llvm_type(fragment.type)
+    per_tile = 4 if fragment.type.is_integer else TILE
+    if scheme.imitates_d4r or fragment.matrix == "a":
+        # Left alone, the scheduler hoists gathers until they spill.
+        ir.amdgcn("sched.barrier", "void", i32(0))
+    name = f"operand.{fragment.matrix}.{describe(fragment)}{'.pair' * is_pair}"
+    whole = ir.outlined(name, partial(_gather, scheme, fragment, is_pair, element), *words)
+    starts = range(0, shape_of(whole.type)[0], per_tile)
+    tiles = [ir.shuffle(whole, whole, range(start, start + per_tile)) for start in starts]
+    steps = max(1, fragment.shape.k // TILE)
+    return [tiles[first : first + steps] for first in range(0, len(tiles), steps)]
+
+
+def _gather(scheme: Scheme, fragment: Fragment, is_pair: bool, element: str, ir: Builder, *words: Value) -> Value:
+    source = nvidia_layout(fragment)
+    if is_pair:
+        source = source.stacked("m3" if fragment.matrix == "a" else "n3")
+    moved = move(ir, words, source, scheme.operand(fragment))
+    if fragment.shape.k < TILE:
+        moved += [i32(0)] * len(moved)
+    return ir.bitcast(ir.vector(moved), vector_type(element, len(moved) * (1 if element == "i32" else 2)))
+
+
+class _Frames:
+    """Puts the shadows of a site or a pair together as the WMMAs' accumulators, and takes the results apart."""
+
+    def __init__(self, scheme: Scheme, form: MmaForm, shared: str | None) -> None:
+        self._whole, self._own, self._shared = scheme.result(form.shape), scheme.shadow(form.shape), shared
+        self._name = f"split.{describe(form.d)}"
+        # A site with eight columns leaves half of the registers to its partner, or to nobody.
+        self._registers = self._own.register if "n3" in self._own.register else (*self._own.register, "n3")
+
+    def join(self, ir: Builder, shadows: list[Value]) -> list[Value]:
+        if self._shared == "b":
+            shadows = [ir.select(lane_has_bit(ir, self._whole.lane.index("m3")), shadows[1], shadows[0])]
+        first, second, *_ = *shadows, Value(shadows[0].type, "undef")
+        order = [index_of(bits_of(index, self._whole.register), self._registers) for index in range(self._whole.words)]
+        return [ir.shuffle(first, second, order[i : i + _RESULT_WORDS]) for i in range(0, len(order), _RESULT_WORDS)]
+
+    def split(self, ir: Builder, results: list[Value]) -> list[Value]:
+        order = [index_of(bits_of(index, self._registers), self._whole.register) for index in range(self._whole.words)]
+        size = self._own.words
+        parts = [order[:size], order[size:]] if self._shared == "a" else [order[:size]]
+        shadows = [ir.shuffle(results[0], results[-1], part) for part in parts]
+        if self._shared == "b":
+            both = ir.outlined(self._name, self._separate_rows, shadows[0])
+            return [ir.shuffle(both, both, range(start, start + size)) for start in (0, size)]
+        return shadows
+
+    def _separate_rows(self, ir: Builder, joint: Value) -> Value:
+        """Two sites with eight rows each lie in alternate lanes; each shadow repeats its own in the other's."""
+        source = Layout(self._whole.lane, (), self._own.register)
+        words = move(ir, ir.elements(ir.as_integers(joint)), source, self._own.stacked("m3"))
+        return ir.bitcast(ir.vector(words), vector_type(shape_of(joint.type)[1], len(words)))

@@ -1,0 +1,140 @@
+"""`--rules d4r`: what d4r's ZLUDA patch decides, by names and file order. docs/rewrite.md has the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from translator.errors import Position
+from translator.flow.graph import Graph
+from translator.mma.d4r_rewrite import Pair, rewrite
+from translator.mma.decisions import emulate, unless_switched_off, use_wmma
+from translator.mma.plan import Decision, Hazard, Site, name_sites
+from translator.options import Options
+from translator.ptx.program import Function, Instruction, Label, Operand, Register, items_of, registers_in
+
+_FORM = sorted(["sync", "aligned", "m16n8k16", "row", "col", "f16", "f16", "f16", "f16"])
+_WORD_TYPES = ("b32", "u32", "s32")
+_BLOCK_ENDS = ("bra", "brx", "ret", "exit", "call", "trap")
+
+
+class D4rRules:
+    def __init__(self, function: Function, sites: Mapping[Position, Site], options: Options) -> None:
+        self._function, self._sites, self._options = function, sites, options
+        self._mmas = {i: x for i, x in enumerate(function.body) if isinstance(x, Instruction) and x.position in sites}
+        wmma = {index: self._decide_wmma(mma) for index, mma in self._mmas.items()}
+        self._chosen = [index for index, decision in wmma.items() if decision.taken]
+        self._shadows: dict[Decision, Pair] = {}
+        made = [*wmma.items(), *self._decide_shadows()]
+        self._shadowed = {pair for decision, pair in self._shadows.items() if decision.taken}
+        self._in_shadow = {register for pair in self._shadowed for register in pair}
+        made += self._decide_pairs()
+        self.decisions = [decision for _, decision in sorted(made, key=lambda entry: entry[0])]
+
+    def carry_out(self, kept: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
+        by_index = {site.index: site for site in self._sites.values()}
+        taken = [decision for decision in kept if decision.taken]
+        pairs = [self._shadows[decision] for decision in taken if decision.kind == "shadow"]
+        mmas = {self._sites[mma.position].index: mma for mma in self._mmas.values()}
+        for (index,) in (decision.sites for decision in taken if decision.kind == "wmma"):
+            site = by_index[index]
+            site.lowering = "single"
+            site.c = "shadowed" if mmas[index].sources[2] in pairs else "converted"
+            site.d = "shadowed" if mmas[index].results[0] in pairs else "converted"
+        for first, second in (decision.sites for decision in taken if decision.kind == "pair"):
+            for site, partner in ((by_index[first], second), (by_index[second], first)):
+                site.lowering, site.partner = "paired", partner
+        return rewrite(self._function, self._sites, pairs, self._options.wide_accumulators)
+
+    def _site(self, index: int) -> Site:
+        return self._sites[self._mmas[index].position]
+
+    def _decide_wmma(self, mma: Instruction) -> Decision:
+        """Rule 1."""
+        site = self._sites[mma.position]
+        if mma.opcode.name != "mma" or sorted(mma.opcode.modifiers) != _FORM:
+            return emulate(site, "not-d4r-form", "d4r takes only m16n8k16 with f16 inputs and an f16 accumulator")
+        return unless_switched_off(use_wmma(site), self._options)
+
+    def _decide_shadows(self) -> Iterator[tuple[int, Decision]]:
+        """Rule 2: one decision for each candidate, at its first site, and one for each C that is none."""
+        candidates: dict[Pair, list[int]] = defaultdict(list)
+        for index in self._chosen:
+            site, c = self._site(index), self._mmas[index].sources[2]
+            match c:
+                case (Register() as x, Register() as y) if x is not y and not _wrongly_declared(c):
+                    candidates[x, y].append(index)
+                    continue
+            reason, why = _wrongly_declared(c) or ("not-two-registers", "it is not two different registers")
+            message = f"The C of site {site.index} gets no shadow: {why}."
+            yield index, Decision("shadow", False, reason, (site.index,), (site.line,), message)
+        containing = defaultdict(list)
+        for pair in candidates:
+            for register in pair:
+                containing[register].append(pair)
+        for pair, indices in candidates.items():
+            sites = tuple(self._site(index).index for index in indices)
+            if rivals := [other for register in pair for other in containing[register] if other != pair]:
+                line = self._site(candidates[rivals[0]][0]).line
+                message = f"{_spell(pair)} gets no shadow: it overlaps {_spell(rivals[0])}, the C at line {line}."
+                yield indices[0], Decision("shadow", False, "overlapping-candidates", sites, (line,), message)
+            else:
+                message = f"{_spell(pair)}, the C of {name_sites(sites)}, has a shadow in the whole function."
+                decision = unless_switched_off(Decision("shadow", True, "candidate", sites, (), message), self._options)
+                self._shadows[decision] = pair
+                yield indices[0], decision
+
+    def _decide_pairs(self) -> Iterator[tuple[int, Decision]]:
+        """Rule 4. A decision stands at its second site."""
+        paired = None
+        for first, second in zip(self._chosen, [*self._chosen[1:], None], strict=False):
+            one = self._site(first)
+            if first == paired:
+                continue
+            if second is None:
+                message = f"Site {one.index} is not paired: no site follows it."
+                yield first, Decision("pair", False, "last-site", (one.index,), (one.line,), message)
+                continue
+            sites = one.index, self._site(second).index
+            if refusal := self._why_not_paired(first, second):
+                reason, line, why = refusal
+                message = f"Site {sites[0]} is not paired with site {sites[1]}: {why}."
+                yield second, Decision("pair", False, reason, sites, (line,), message)
+            else:
+                paired = second
+                message = f"Sites {sites[0]} and {sites[1]} are paired: they are neighbours, and name the same A."
+                yield second, unless_switched_off(Decision("pair", True, "shares-a", sites, (), message), self._options)
+
+    def _why_not_paired(self, first: int, second: int) -> tuple[str, int, str] | None:
+        """The first condition of rule 4 that fails."""
+        span, later = self._function.body[first : second + 1], self._mmas[second]
+        for item in span:
+            if isinstance(item, Label) or item.guard or item.opcode.name in _BLOCK_ENDS:
+                what = "label" if isinstance(item, Label) else f"{'guarded ' * bool(item.guard)}{item.opcode.name}"
+                return "different-blocks", item.position.line, f"the {what} at line {item.position.line} ends a block"
+        a, b, c = later.sources
+        if self._mmas[first].sources[0] != a:
+            return "different-a", later.line, "they do not name the same A registers"
+        if wrong := _wrongly_declared(a) or _wrongly_declared(b):
+            return wrong[0], later.line, wrong[1]
+        if c not in self._shadowed:
+            return "c-has-no-shadow", later.line, "the second's C has no shadow"
+        if held := [register for register in registers_in(b) if register in self._in_shadow]:
+            return "b-is-in-a-shadow", later.line, f"the second's B register {held[0].name} belongs to a shadow"
+        roles = {x: name for name, words in zip("CBA", (c, b, a), strict=True) for x in registers_in(words)}
+        for item in span[:-1]:
+            if isinstance(item, Instruction) and (written := next((x for x in item.writes() if x in roles), None)):
+                why = f"the second's {roles[written]} register {written.name} is written at line {item.line}"
+                return "operand-written-between", item.line, why
+        return None
+
+
+def _wrongly_declared(words: Operand) -> tuple[str, str] | None:
+    for word in items_of(words):
+        if not isinstance(word, Register):
+            return "not-a-register", "an operand is a constant, not a register"
+        if word.type.name not in _WORD_TYPES:
+            return "register-type", f"{word.name} is declared .{word.type.name}, not .b32, .u32 or .s32"
+    return None
+
+
+def _spell(pair: Pair) -> str:
+    return f"{{{pair[0].name}, {pair[1].name}}}"

@@ -1,0 +1,154 @@
+"""Fragment layouts, as maps from the bits of (lane, element, register) to the bits of (row, column).
+
+NVIDIA's A fragment of m16n8k16 is `Layout(lane="k1 k2 m0 m1 m2", element="k0", register="m3 k3")`. Lane 6 is 00110,
+so it has k2 = m0 = 1. Register 2 has k3 = 1, and its upper half has k0 = 1. That half is therefore the element in row
+m = 1 and column k = 1 + 4 + 8.
+
+A bit of None selects nothing: the lanes, or registers, that differ only there hold the same elements.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from translator.ptx.matrices import Fragment, MmaForm, Shape
+from translator.ptx.types import F16, F32, Type
+
+Bits: TypeAlias = tuple[str | None, ...]
+
+#: The edge of a WMMA's tile.
+TILE = 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each field names the bits of one index, from the lowest. `element` indexes the parts of a 32-bit word."""
+
+    lane: Bits
+    element: Bits = ()
+    register: Bits = ()
+
+    @property
+    def words(self) -> int:
+        return 1 << len(self.register)
+
+    def stacked(self, bit: str) -> "Layout":
+        """Two fragments, one after the other; `bit` says which."""
+        return Layout(self.lane, self.element, (*self.register, bit))
+
+
+def named(text: str) -> Bits:
+    return tuple(None if name == "-" else name for name in text.split())
+
+
+def axis_bits(axis: str, size: int) -> Bits:
+    return tuple(f"{axis}{bit}" for bit in range(size.bit_length() - 1))
+
+
+def bits_of(index: int, names: Bits) -> dict[str, int]:
+    return {name: index >> position & 1 for position, name in enumerate(names) if name}
+
+
+def index_of(values: dict[str, int], names: Bits) -> int:
+    return sum(values.get(name, 0) << position for position, name in enumerate(names) if name)
+
+
+def _element_bits(type: Type) -> int:
+    return max(0, (32 // type.bits).bit_length() - 1)
+
+
+def nvidia_layout(fragment: Fragment) -> Layout:
+    """The manual's chapter 9.7.14.5. That of `wmma` is unspecified, and we give it the same pattern."""
+    m, n, k = (axis_bits(axis, size) for axis, size in zip("mnk", fragment.shape, strict=True))
+    if fragment.shape == (8, 8, 4) and fragment.type.bits < 64:
+        return _four_products_layout(fragment)
+    packed = _element_bits(fragment.type)
+    if fragment.matrix == "c":
+        return Layout(n[1:3] + m[:3], n[:packed], n[packed:1] + m[3:] + n[3:])
+    outer = m if fragment.matrix == "a" else n
+    register = outer[3:] + k[packed + 2 :] if fragment.matrix == "a" else k[packed + 2 :] + outer[3:]
+    repeats = (None,) * (fragment.registers.bit_length() - 1 - len(register))
+    return Layout(k[packed : packed + 2] + outer[:3], k[:packed], register + repeats)
+
+
+def _four_products_layout(fragment: Fragment) -> Layout:
+    """q0 and q1 say which of the four products an element belongs to."""
+    key = fragment.matrix, fragment.type.name if fragment.matrix == "c" else "row" if fragment.row_major else "col"
+    return Layout(*map(named, _FOUR_PRODUCTS[key]))
+
+
+_FOUR_PRODUCTS = {
+    ("a", "row"): ("m0 m1 q0 q1 m2", "k0", "k1"),
+    ("a", "col"): ("k0 k1 q0 q1 m2", "m0", "m1"),
+    ("b", "row"): ("k0 k1 q0 q1 n2", "n0", "n1"),
+    ("b", "col"): ("n0 n1 q0 q1 n2", "k0", "k1"),
+    ("c", "f16"): ("m0 m1 q0 q1 m2", "n0", "n1 n2"),
+    ("c", "f32"): ("m0 n1 q0 q1 m2", "", "n0 m1 n2"),
+}
+
+
+def whole_rows_layout(fragment: Fragment, result: Layout) -> Layout:
+    """A or B as the emulation wants it: each lane has every k of the rows or columns that its results need."""
+    other = "n" if fragment.matrix == "a" else "m"
+    k, packed = axis_bits("k", fragment.shape.k), _element_bits(fragment.type)
+    lane = tuple(None if bit is None or bit[0] == other else bit for bit in result.lane)
+    needed = tuple(bit for bit in result.element + result.register if bit and bit[0] != other)
+    return Layout(lane, k[:packed], k[packed:] + needed)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How a problem is laid on gfx11's WMMA, which here computes the transpose: B is the first operand, A the second.
+
+    In wave32, lane l holds all 16 k of row l % 16 of the first operand and of column l % 16 of the second, and VGPR v
+    of the result holds row 2v + l / 16 of column l % 16. Which n is which row, and which m which column, is free.
+    """
+
+    rows: Bits
+    columns: Bits
+    #: d4r's habits: accumulators move one element at a time, an unpaired B is padded with zeros, and a scheduling
+    #: barrier stands before each gather, not just the first.
+    imitates_d4r: bool = False
+
+    def operand(self, fragment: Fragment) -> Layout:
+        """A or B, with the words of one WMMA together. Two stacked fragments bring the fourth bit of their axis."""
+        axis, lanes = ("m", self.columns) if fragment.matrix == "a" else ("n", self.rows)
+        size = fragment.shape.m if fragment.matrix == "a" else fragment.shape.n
+        k, packed = axis_bits("k", fragment.shape.k), _element_bits(fragment.type)
+        return Layout((*lanes, None), k[:packed], k[packed:] + axis_bits(axis, size)[4:])
+
+    def result(self, shape: Shape) -> Layout:
+        """All the WMMAs' results, one element to a register."""
+        beyond = axis_bits("m", shape.m)[4:] + axis_bits("n", shape.n)[4:]
+        return Layout((*self.columns, self.rows[0]), (), self.rows[1:] + beyond)
+
+    def shadow(self, shape: Shape) -> Layout:
+        """One site's accumulator: the part of `result` that it fills."""
+        whole, own = self.result(shape), axis_bits("m", shape.m) + axis_bits("n", shape.n)
+        return Layout(
+            tuple(bit if bit in own else None for bit in whole.lane), (), tuple(b for b in whole.register if b in own)
+        )
+
+    def packed_shadow(self, fragment: Fragment) -> Layout:
+        """`shadow`, in words as wide as NVIDIA's."""
+        layout, packed = self.shadow(fragment.shape), _element_bits(fragment.type)
+        return Layout(layout.lane, layout.register[:packed], layout.register[packed:])
+
+
+D4R_SCHEME = Scheme(named("n0 n1 n2 n3"), named("m0 m1 m2 m3"), imitates_d4r=True)
+# n0 stays within a lane and m0 and m1 keep their lane bits, so an accumulator converts with one DPP step and one
+# permute a word, f16 pairs unopened. n3 picks registers, so each site of a pair has a shadow of its own.
+FULL_SCHEME = Scheme(named("n2 n0 n1 n3"), named("m3 m2 m0 m1"))
+
+
+def shadow_type(fragment: Fragment, wide: bool) -> Type:
+    element = F32 if wide and fragment.type == F16 else fragment.type
+    return element.times(FULL_SCHEME.shadow(fragment.shape).words)
+
+
+def has_wmma(form: MmaForm) -> bool:
+    return form.a.type.name in ("f16", "bf16", "s8", "u8") and not form.is_four_products
+
+
+def sharable_operands(shape: Shape) -> str:
+    """Which of "a" and "b" two sites could share: the other operand must fill only half of a WMMA."""
+    return "a" * (shape.n < TILE) + "b" * (shape.m < TILE)

@@ -1,0 +1,239 @@
+"""The full rules' shadowing: which accumulators stay in WMMA layout, followed by value through copies and phis."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from translator.errors import Position
+from translator.flow.convergence import Convergence
+from translator.flow.dominance import reachable
+from translator.flow.graph import Block, Phi
+from translator.flow.values import Place, Values
+from translator.mma.placement import block_to_convert_in, block_to_convert_out
+from translator.mma.plan import Decision, Site, name_sites
+from translator.ptx.matrices import Fragment, is_mma, mma_form
+from translator.ptx.program import Instruction, Operand, Register, items_of, registers_in
+
+
+class Tile(NamedTuple):
+    """The values of one accumulator, in the order of its fragment."""
+
+    words: tuple[Operand, ...]
+    fragment: Fragment
+
+    def __str__(self) -> str:
+        names = [word.name if isinstance(word, Register) else "constant" for word in self.words]
+        return f"{{{', '.join(names if len(names) <= 4 else [names[0], '...', names[-1]])}}}"
+
+
+def _tile(words: Operand, fragment: Fragment) -> Tile:
+    # k says nothing about an accumulator, and MMAs that differ in it can share one.
+    shape = fragment.shape._replace(k=0)
+    return Tile(items_of(words), Fragment("c", shape, fragment.type, fragment.registers, True))
+
+
+def c_tile(mma: Instruction) -> Tile:
+    return _tile(mma.sources[2], mma_form(mma.opcode).c)
+
+
+def d_tile(mma: Instruction) -> Tile:
+    return _tile(mma.results[0], mma_form(mma.opcode).d)
+
+
+class Merge(NamedTuple):
+    """A tile whose words are phis of one block."""
+
+    block: Block
+    phis: tuple[Phi, ...]
+    incoming: dict[Block, Tile]
+
+
+@dataclass
+class Web:
+    """What one decision keeps in WMMA layout: results of sites and the merges between them, or one converted C."""
+
+    results: list[Tile] = field(default_factory=list)
+    merges: dict[Tile, Merge] = field(default_factory=dict)
+    converted: Tile | None = None
+
+
+class Shadowing:
+    def __init__(
+        self, mmas: list[Place], sites: Mapping[Position, Site], values: Values, convergence: Convergence
+    ) -> None:
+        self._values, self._convergence, self._sites = values, convergence, sites
+        self._producers: dict[Tile, Place] = {}
+        self._consumers: dict[Tile, list[Place]] = defaultdict(list)
+        for place in mmas:
+            self._producers[d_tile(_instruction(place))] = place
+            self._consumers[c_tile(_instruction(place))].append(place)
+        self._merges: dict[Tile, Merge] = {}
+        self._divergent: dict[Tile, int] = {}
+        self._find_merges()
+        while self._drop_merges():
+            pass
+        self.webs: dict[Decision, Web] = {}
+        self.decisions = [*self._decide_results(), *self._decide_inputs()]
+
+    def _find_merges(self) -> None:
+        """Walks back from each C through phis. A phi serves one tile, so that it can be replaced."""
+        pending, claimed = list(reversed(self._consumers)), set[Phi]()
+        while pending:
+            tile = pending.pop()
+            places = [self._values.definitions[word] for word in tile.words if isinstance(word, Register)]
+            phis = tuple(
+                dict.fromkeys(x.owner for x in places if isinstance(x.owner, Phi) and x.block is places[0].block)
+            )
+            if len(phis) == len(tile.words) and claimed.isdisjoint(phis):
+                block = places[0].block
+                incoming = {x: Tile(tuple(phi.incoming[x] for phi in phis), tile.fragment) for x in block.predecessors}
+                claimed.update(phis)
+                self._merges[tile] = Merge(block, phis, incoming)
+                pending += incoming.values()
+
+    def _drop_merges(self) -> bool:
+        """Drops the merges that would be wrong or useless in WMMA layout. That may spoil others."""
+        feeds = defaultdict(list)
+        for tile, merge in self._merges.items():
+            for source in merge.incoming.values():
+                feeds[source].append(tile)
+        fed = reachable(self._producers, lambda tile: feeds[tile])
+        used = reachable(self._consumers, self._sources)
+        wrong = {tile: line for tile, merge in self._merges.items() if (line := self._divergence(tile, merge, feeds))}
+        self._divergent |= {tile: line for tile, line in wrong.items() if tile in fed}
+        dropped = [tile for tile in self._merges if tile in wrong or tile not in fed or tile not in used]
+        for tile in dropped:
+            del self._merges[tile]
+        return bool(dropped)
+
+    def _sources(self, tile: Tile) -> list[Tile]:
+        return list(self._merges[tile].incoming.values()) if tile in self._merges else []
+
+    def _divergence(self, tile: Tile, merge: Merge, feeds: Mapping[Tile, list[Tile]]) -> int | None:
+        """A lane's shadow holds other lanes' elements: all must merge alike, and all be there to convert it out."""
+        if line := self._convergence.joins.get(merge.block):
+            return line
+        return self._convergence.apart.get(merge.block) if self._ordinary_uses(tile, feeds[tile]) else None
+
+    def _ordinary_uses(self, tile: Tile, fed: list[Tile]) -> list[Place]:
+        """The uses that need the words in NVIDIA's layout, when `tile` has a shadow and so have the merges `fed`."""
+        uses = defaultdict[Place, int](int)
+        for use in self._values.uses_of(tile.words):
+            uses[use] += 1
+        for place in self._consumers.get(tile, ()):
+            uses[place] -= len(tile.words)
+        for merge in (self._merges[other] for other in set(fed)):
+            for source in (source for source, incoming in merge.incoming.items() if incoming == tile):
+                for phi in merge.phis:
+                    uses[Place(source, phi)] -= 1
+        return [use for use, count in uses.items() if count > 0]
+
+    def _decide_results(self) -> Iterator[Decision]:
+        linked = defaultdict(list)
+        for tile in self._merges:
+            for source in self._sources(tile):
+                if source in self._merges or source in self._producers:
+                    linked[tile].append(source)
+                    linked[source].append(tile)
+        order = {tile: number for number, tile in enumerate([*self._producers, *self._merges])}
+        seen: set[Tile] = set()
+        for tile, place in self._producers.items():
+            if tile not in seen:
+                tiles = sorted(reachable([tile], lambda tile: linked[tile]), key=order.__getitem__)
+                seen.update(tiles)
+                is_handed_on = len(tiles) > 1 or tile in self._consumers
+                yield self._handed_on(tiles) if is_handed_on else self._only_read(tile, place)
+
+    def _handed_on(self, tiles: list[Tile]) -> Decision:
+        web = Web([x for x in tiles if x in self._producers], {x: self._merges[x] for x in tiles if x in self._merges})
+        sources = self._indices([self._producers[tile] for tile in web.results])
+        targets = self._indices([place for tile in tiles for place in self._consumers.get(tile, ())])
+        loops = any(x.index >= merge.block.index for merge in web.merges.values() for x in merge.incoming)
+        way = " round the loop" if loops else " through the branches" if web.merges else ""
+        route = f"from {name_sites(sources)}{way} to {name_sites(targets)}"
+        reason = "loop-carried" if loops else "feeds-mma"
+        return self._take(web, reason, (*sources, *targets), f"{tiles[0]} stays in WMMA layout {route}.")
+
+    def _only_read(self, tile: Tile, place: Place) -> Decision:
+        (site,) = self._indices([place])
+        uses = self._values.uses_of(tile.words)
+        if not uses:
+            return Decision("shadow", False, "unused", (site,), (), f"Nothing reads the D of site {site}.")
+        first = min(uses, key=lambda use: (use.block.index, use.line))
+        block = block_to_convert_out(place.block, [use.block for use in uses], self._convergence, late=False)
+        if block.loop_depth < place.block.loop_depth:
+            message = f"The D of site {site}, {tile}, stays in WMMA layout until its loop is over."
+            return self._take(Web([tile]), "read-after-loop", (site,), message)
+        if isinstance(first.owner, Phi):
+            what = f"it merges with other values after line {first.line}"
+        elif is_mma(first.owner.opcode):
+            what = f"the MMA at line {first.line} reads it as something other than a C in WMMA layout"
+        else:
+            what = f"{first.owner.opcode.name} reads it at line {first.line}"
+        message = f"The D of site {site}, {tile}, is converted out: {what}."
+        return Decision("shadow", False, "read-by-other-code", (site,), (first.line,), message)
+
+    def _decide_inputs(self) -> Iterator[Decision]:
+        for tile, places in self._consumers.items():
+            if tile in self._producers or tile in self._merges:
+                continue
+            sites = self._indices(places)
+            if self._convergence.is_uniform(tile.words):
+                for site in sites:
+                    message = f"The C of site {site} is free: it is the same in every lane, so nothing has to move."
+                    yield Decision("shadow", False, "free", (site,), (), message)
+                continue
+            homes = [self._values.definitions[word].block for word in registers_in(tile.words)]
+            block = block_to_convert_in(homes, [place.block for place in places], self._convergence)
+            if block and (len(places) > 1 or block.loop_depth < places[0].block.loop_depth):
+                where = "once" if block.loop_depth >= places[0].block.loop_depth else "once, before the loop,"
+                message = f"{tile} is converted in {where} for {name_sites(sites)}."
+                yield self._take(Web(converted=tile), "converted-once", sites, message)
+                continue
+            reason, line, why = self._why_converted(tile)
+            for site in sites:
+                message = f"The C of site {site}, {tile}, is converted in: {why}."
+                yield Decision("shadow", False, reason, (site,), (line,), message)
+
+    def _why_converted(self, tile: Tile) -> tuple[str, int, str]:
+        writers = self._writers(tile)
+        others = [x for x in writers if not is_mma(x.opcode)]
+        divergent = [line for x, line in self._divergent.items() if not set(x.words).isdisjoint(self._merged(tile))]
+        if divergent:
+            return "divergent-merge", divergent[0], f"lanes may part at line {divergent[0]} and bring different values"
+        if not writers:
+            line = max(self._values.definitions[word].line for word in registers_in(tile.words))
+            return "divergent-merge", line, f"lanes that took different ways to line {line} hold different constants"
+        last = max(others or writers, key=lambda instruction: instruction.position)
+        if others:
+            return "written-by-other-code", last.line, f"{last.opcode.name} writes it at line {last.line}"
+        if last.position not in self._sites:
+            return "written-by-other-code", last.line, f"the emulated MMA at line {last.line} writes it"
+        return "regrouped", last.line, f"it is not the D of line {last.line}, whole and in the same order"
+
+    def _merged(self, tile: Tile) -> set[Register]:
+        """The words of `tile`, and all the values that reach them through phis."""
+
+        def incoming(value: Register) -> Iterator[Register]:
+            owner = self._values.definitions[value].owner
+            return registers_in(tuple(owner.incoming.values()) if isinstance(owner, Phi) else ())
+
+        return reachable(registers_in(tile.words), incoming)
+
+    def _writers(self, tile: Tile) -> list[Instruction]:
+        owners = (self._values.definitions[value].owner for value in self._merged(tile))
+        return [owner for owner in owners if isinstance(owner, Instruction)]
+
+    def _take(self, web: Web, reason: str, sites: tuple[int, ...], message: str) -> Decision:
+        decision = Decision("shadow", True, reason, tuple(sorted(set(sites))), (), message)
+        self.webs[decision] = web
+        return decision
+
+    def _indices(self, places: list[Place]) -> tuple[int, ...]:
+        return tuple(sorted({self._sites[_instruction(place).position].index for place in places}))
+
+
+def _instruction(place: Place) -> Instruction:
+    assert isinstance(place.owner, Instruction)
+    return place.owner

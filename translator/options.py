@@ -1,0 +1,126 @@
+"""The options of a translation: one frozen value, from which the flags, the toggles and the cache keys follow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from translator.errors import InputError
+
+ARCHITECTURES = ("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151")
+SCHEDULERS = ("default", "max-ilp", "max-memory-clause", "iterative-ilp", "iterative-minreg", "iterative-maxocc")
+
+
+@dataclass(frozen=True)
+class Description:
+    """How an option is spelled and explained. It is a switch, one of `choices`, or a number in `numbers`."""
+
+    flag: str
+    help: str
+    choices: tuple[str | int, ...] = ()
+    numbers: range | None = None
+    #: The word that stands for None, where a number may be left out.
+    none: str | None = None
+    #: The flag that turns a switch off, if it is not `--no-` and the name.
+    off_flag: str | None = None
+    #: The variable of d4r's that sets the default, and whether its `1` means off.
+    variable: str | None = None
+    variable_is_opposite: bool = False
+    changes_results: bool = False
+
+    @property
+    def is_switch(self) -> bool:
+        return not self.choices and self.numbers is None
+
+    def accepts(self, value: object) -> bool:
+        if self.is_switch or isinstance(value, bool):
+            return self.is_switch and isinstance(value, bool)
+        if self.numbers is None:
+            return value in self.choices
+        return value is None or (isinstance(value, int) and value in self.numbers)
+
+    def parse(self, text: str) -> str | int | None:
+        value = None if text == self.none else int(text) if text.isdecimal() and len(text) < 20 else text
+        if not self.accepts(value):
+            raise InputError(f"{self.flag} must be {self.allowed}, not {text!r}")
+        return value
+
+    def spell(self, value: object) -> str:
+        return ("on" if value else "off") if self.is_switch else str(self.none if value is None else value)
+
+    @property
+    def allowed(self) -> str:
+        if self.numbers is not None:
+            return f"a number from {self.numbers[0]} to {self.numbers[-1]}, or {self.none}"
+        return "True or False" if self.is_switch else f"one of {', '.join(map(str, self.choices))}"
+
+
+def _option(default: Any, flag: str, help: str, **details: Any) -> Any:
+    return field(default=default, metadata={"description": Description(flag, help, **details)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    arch: str = _option("gfx1100", "--arch", "the GPU to compile for", choices=ARCHITECTURES)
+    rules: str = _option("full", "--rules", "who decides: our rules, or d4r's", choices=("full", "d4r"))
+    wmma: bool = _option(True, "--wmma", "use WMMAs; off emulates every MMA", variable="D4R_ZLUDA_WMMA")
+    pair: bool = _option(True, "--pair", "two MMAs may share one WMMA")
+    shadow: bool = _option(True, "--shadow", "accumulators may stay in WMMA layout")
+    stop_after: int | None = _option(
+        None, "--stop-after", "keep only the first N decisions", numbers=range(10**9), none="all"
+    )
+    wide_accumulators: bool = _option(
+        False,
+        "--wide-accumulators",
+        "keep f16 shadows as f32, and round them when read",
+        variable="D4R_ZLUDA_WMMA_F32ACC",
+        changes_results=True,
+    )
+    ignore_ftz: bool = _option(
+        False, "--ignore-ftz", "do not honour .ftz", variable="D4R_ZLUDA_IGNORE_DENORMAL", changes_results=True
+    )
+    max_block: int | None = _option(
+        256,
+        "--max-block",
+        "the largest block, for kernels that state none",
+        numbers=range(1, 1025),
+        none="off",
+        variable="D4R_ZLUDA_IMPLICIT_MAX_BLOCK",
+    )
+    sched: str = _option(
+        "default", "--sched", "LLVM's scheduling strategy", choices=SCHEDULERS, variable="D4R_ZLUDA_SCHED_STRATEGY"
+    )
+    cu_mode: bool = _option(
+        True,
+        "--cu-mode",
+        "place a block on one CU; off is WGP mode",
+        off_flag="--wgp-mode",
+        variable="D4R_ZLUDA_WGP",
+        variable_is_opposite=True,
+    )
+    opt_level: int = _option(3, "-O", "LLVM's optimisation level", choices=(1, 2, 3))
+
+    def __post_init__(self) -> None:
+        for name, description in DESCRIPTIONS.items():
+            if not description.accepts(value := getattr(self, name)):
+                raise InputError(f"{name} must be {description.allowed}, not {value!r}")
+
+
+DESCRIPTIONS: dict[str, Description] = {option.name: option.metadata["description"] for option in fields(Options)}
+
+
+def from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
+    """The options that d4r's variables set. A value that means nothing to us sets nothing."""
+    found: dict[str, Any] = {}
+    for name, description in DESCRIPTIONS.items():
+        text = environment.get(description.variable or "", "")
+        if description.is_switch:
+            if text in ("0", "1"):
+                found[name] = (text == "1") != description.variable_is_opposite
+        elif text == "0" and description.none:
+            found[name] = None
+        elif text:
+            try:
+                found[name] = description.parse(text)
+            except InputError:
+                continue
+    return found

@@ -1,0 +1,222 @@
+"""Turns a function's statements into instructions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from translator.errors import InputError, UntranslatableError
+from translator.ptx import syntax
+from translator.ptx.opcodes import Opcode, decode_opcode, why_unknown
+from translator.ptx.operands import Expected, expected_operands, list_items, mentioned, resolve
+from translator.ptx.program import (
+    Callee,
+    Function,
+    Instruction,
+    Label,
+    Operand,
+    Parameter,
+    Register,
+    Signature,
+    Slot,
+    Symbol,
+    Variable,
+)
+from translator.ptx.scopes import Scope
+from translator.ptx.types import B32, PRED, TYPES
+
+_GUARD = Expected(Slot(PRED))
+
+
+def decode_function(
+    header: syntax.Header, body: syntax.Scope, module_scope: Scope, headers: Mapping[str, syntax.Header]
+) -> Function:
+    scope = Scope(module_scope)
+    returns, parameters = _declare_parameters(header, scope)
+    decoded = list(_Decoder(headers).block(body, scope))
+    name = header.name
+    return Function(name.text, name.position, header.is_kernel, returns, parameters, header.tuning, decoded)
+
+
+def _declare_parameters(header: syntax.Header, scope: Scope) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
+    for declaration in header.parameters:
+        if header.is_kernel and "param" not in declaration.qualifiers:
+            raise InputError("a kernel's parameters must be in .param", declaration.name.position)
+    return tuple(map(scope.declare, header.returns)), tuple(map(scope.declare, header.parameters))
+
+
+class _Decoder:
+    def __init__(self, headers: Mapping[str, syntax.Header]) -> None:
+        self._headers = headers
+        self._carry = Register("%carry", PRED)
+
+    def block(self, block: syntax.Scope, outer: Scope) -> Iterator[Instruction | Label]:
+        scope = Scope(outer)
+        # A label is visible in all of its scope; anything else from where it is declared.
+        labels = {x.name.position: Label(x.name.text, x.name.position) for x in block.items if type(x) is syntax.Label}
+        for label in labels.values():
+            scope.define(syntax.Name(label.position, label.name), label)
+        for item in block.items:
+            if isinstance(item, syntax.TargetList):
+                scope.define(item.name, tuple(_label(name, scope) for name in item.labels))
+        for item in block.items:
+            match item:
+                case syntax.Statement():
+                    yield self._instruction(item, scope)
+                case syntax.Label():
+                    yield labels[item.name.position]
+                case syntax.Scope():
+                    yield from self.block(item, scope)
+                case syntax.Declaration() if isinstance(declared := scope.declare(item), Variable):
+                    scope.initialise(declared, item)
+
+    def _instruction(self, statement: syntax.Statement, scope: Scope) -> Instruction:
+        opcode = decode_opcode(statement.opcode)
+        guard = resolve(statement.guard, _GUARD, scope) if statement.guard else None
+        instruction = Instruction(statement.position, opcode, guard=guard)
+        try:
+            if not opcode.forms:
+                raise UntranslatableError(why_unknown(opcode))
+            if opcode.name in ("bra", "brx"):
+                instruction.sources = _branch(statement, opcode, scope)
+            elif opcode.name == "call":
+                self._call(instruction, statement.operands, scope)
+            else:
+                self._fill(instruction, statement.operands, _choose_form(statement, opcode, scope), scope)
+        except UntranslatableError as error:
+            _guess_operands(instruction, statement, scope)
+            instruction.gap = str(error)
+        return instruction
+
+    def _fill(
+        self, instruction: Instruction, written: Sequence[syntax.Expression], form: Sequence[Expected], scope: Scope
+    ) -> None:
+        pending = list(reversed(written))
+        operands: dict[bool, list[Operand]] = {True: [], False: []}
+        second: syntax.Expression | None = None
+        for index, expected in enumerate(form):
+            operand: Operand = self._carry
+            if not expected.is_carry:
+                expression = second if expected.is_joined else pending.pop() if pending else None
+                second = None
+                joins = index + 1 < len(form) and form[index + 1].is_joined
+                if joins and isinstance(expression, syntax.Operation) and expression.operator == "|":
+                    expression, second = expression.operands
+                operand = resolve(expression, expected, scope) if expression else None
+            operands[expected.is_result].append(operand)
+        instruction.results, instruction.sources = tuple(operands[True]), tuple(operands[False])
+        instruction.signature = Signature(
+            tuple([x.slot for x in form if x.is_result]), tuple([x.slot for x in form if not x.is_result])
+        )
+
+    def _call(self, instruction: Instruction, operands: Sequence[syntax.Expression], scope: Scope) -> None:
+        """`call (results), name, (arguments)`. The callee becomes the first source."""
+        match operands:
+            case [syntax.Group(bracket="(", items=results), *rest]:
+                pass
+            case _:
+                results, rest = (), list(operands)
+        match rest:
+            case [syntax.Name() as name, *_] if isinstance(scope.look_up(name), Register):
+                raise UntranslatableError("indirect calls are not translated")
+            case [syntax.Name() as name]:
+                arguments: tuple[syntax.Expression, ...] = ()
+            case [syntax.Name() as name, syntax.Group(bracket="(", items=arguments)]:
+                pass
+            case _:
+                raise InputError("a call is written `call (results), function, (arguments)`", instruction.position)
+        callee = scope.look_up(name)
+        if not isinstance(callee, Callee) or self._headers[callee.name].is_kernel:
+            raise InputError(f"{name.text} is not a .func", name.position)
+        returns, parameters = _declare_parameters(self._headers[callee.name], Scope())
+        if (len(returns), len(parameters)) != (len(results), len(arguments)):
+            counts = f"takes {len(parameters)} arguments and returns {len(returns)}"
+            raise InputError(f"{name.text} {counts}, not {len(arguments)} and {len(results)}", name.position)
+        instruction.results = tuple(_passed(x, p, scope, True) for x, p in zip(results, returns, strict=True))
+        instruction.sources = (
+            callee,
+            *(_passed(x, p, scope, False) for x, p in zip(arguments, parameters, strict=True)),
+        )
+
+
+def _passed(expression: syntax.Expression, formal: Parameter, scope: Scope, is_result: bool) -> Operand:
+    """An argument or result of a call: a .param variable, or what a register could hold."""
+    size = formal.size if isinstance(formal, Variable) else sum(x.type.bytes for x in _registers(formal))
+    if isinstance(expression, syntax.Name) and isinstance(variable := scope.look_up(expression), Variable):
+        if variable.space != "param" or variable.size != size or isinstance(formal, tuple):
+            raise InputError(f"expected a register or a .param variable of {size} bytes", expression.position)
+        return Symbol(variable)
+    if isinstance(formal, Variable) and formal.size != formal.type.bytes:
+        raise InputError(f"expected a .param variable of {size} bytes", expression.position)
+    type, count = (formal[0].type, len(formal)) if isinstance(formal, tuple) else (formal.type, 0)
+    return resolve(expression, Expected(Slot(type), is_result, count), scope)
+
+
+def _registers(formal: Register | tuple[Register, ...]) -> tuple[Register, ...]:
+    return formal if isinstance(formal, tuple) else (formal,)
+
+
+def _choose_form(statement: syntax.Statement, opcode: Opcode, scope: Scope) -> Sequence[Expected]:
+    given = len(statement.operands)
+    counts = set()
+    for form in _forms(statement, opcode, scope):
+        most = sum(not (x.is_carry or x.is_joined) for x in form)
+        least = most - sum(x.is_optional for x in form)
+        if least <= given <= most:
+            return form
+        counts |= {least, most}
+    wanted = " or ".join(map(str, sorted(counts)))
+    raise InputError(f"{opcode.text} takes {wanted} operands, not {given}", statement.position)
+
+
+def _forms(statement: syntax.Statement, opcode: Opcode, scope: Scope) -> list[Sequence[Expected]]:
+    if opcode.forms != (("special",),):
+        return [expected_operands(opcode, form) for form in opcode.forms]
+    if opcode.name == "mov":
+        return [_move_form(statement, opcode, scope)]
+    # The fourth operand of cp.async is a size, a predicate or the cache policy.
+    fourth = mentioned(statement.operands[3], scope) if len(statement.operands) > 3 else ()
+    size = "pred?" if any(isinstance(x, Register) and x.type is PRED for x in fourth) else "u32?"
+    policy = ("b64",) if "L2::cache_hint" in opcode else ()
+    middle = () if policy and len(statement.operands) == 4 else (size,)
+    return [expected_operands(opcode, ("[shared]", "[global]", "u32#", *middle, *policy))]
+
+
+def _move_form(statement: syntax.Statement, opcode: Opcode, scope: Scope) -> Sequence[Expected]:
+    """A `mov` with a list on one side packs or unpacks it."""
+    form = list(expected_operands(opcode, ("=T*", "T*")))
+    for side, operand in enumerate(statement.operands[:2]):
+        count = len(list_items(operand, scope))
+        if count > 1 and opcode.vector_size == 1:
+            part = TYPES.get(f"b{opcode.type.bits // count}")
+            if count not in (2, 4) or opcode.type.kind != "b" or part is None:
+                raise InputError(f"{opcode.text} cannot pack or unpack {count} values", operand.position)
+            form[side] = replace(form[side], slot=Slot(part), count=count)
+            break
+    return form
+
+
+def _branch(statement: syntax.Statement, opcode: Opcode, scope: Scope) -> tuple[Operand, ...]:
+    """The sources of a branch: its label, or its index and labels."""
+    match opcode.name, statement.operands:
+        case "bra", [syntax.Name() as name]:
+            return (_label(name, scope),)
+        case "brx", [index, syntax.Name() as name]:
+            labels = scope.look_up(name)
+            if isinstance(labels, tuple) and labels and isinstance(labels[0], Label):
+                return resolve(index, Expected(Slot(B32)), scope), labels
+    wanted = "one label" if opcode.name == "bra" else "an index and a .branchtargets list"
+    raise InputError(f"{opcode.text} takes {wanted}", statement.position)
+
+
+def _label(name: syntax.Name, scope: Scope) -> Label:
+    found = scope.look_up(name)
+    if not isinstance(found, Label):
+        raise InputError(f"{name.text} is not a label", name.position)
+    return found
+
+
+def _guess_operands(instruction: Instruction, statement: syntax.Statement, scope: Scope) -> None:
+    """A gap is taken to write its first operand, unless that is an address, and to read the others."""
+    operands = list(statement.operands)
+    writes = bool(operands) and not (isinstance(operands[0], syntax.Group) and operands[0].bracket == "[")
+    instruction.results = mentioned(operands.pop(0), scope) if writes else ()
+    instruction.sources = tuple(x for operand in operands for x in mentioned(operand, scope))

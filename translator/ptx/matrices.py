@@ -1,0 +1,108 @@
+"""What the modifiers of a matrix instruction say about its fragments. Where the elements lie is not said here."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from translator.ptx.opcodes import Opcode
+from translator.ptx.types import B32, B64, F16, Type
+
+WARP_SIZE = 32
+
+
+class Shape(NamedTuple):
+    m: int
+    n: int
+    k: int
+
+    def __str__(self) -> str:
+        return f"m{self.m}n{self.n}k{self.k}"
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """One lane's share of a matrix. `matrix` is "a", "b", or "c" for both C and D."""
+
+    matrix: str
+    shape: Shape
+    type: Type
+    registers: int
+    row_major: bool
+
+    @property
+    def word(self) -> Type:
+        return B64 if self.type.bits == 64 else B32
+
+    @property
+    def axes(self) -> str:
+        """The names of the row and the column index."""
+        return {"a": "mk", "b": "kn", "c": "mn"}[self.matrix]
+
+
+class MmaForm(NamedTuple):
+    """D = A B + C."""
+
+    d: Fragment
+    a: Fragment
+    b: Fragment
+    c: Fragment
+
+    @property
+    def shape(self) -> Shape:
+        return self.d.shape
+
+    @property
+    def is_four_products(self) -> bool:
+        return _is_four_products(self.shape, self.a.type)
+
+
+def is_mma(opcode: Opcode) -> bool:
+    return bool(opcode.forms) and (opcode.name == "mma" or (opcode.name == "wmma" and "mma" in opcode))
+
+
+def needs_whole_warp(opcode: Opcode) -> bool:
+    """These are undefined unless all 32 lanes run them together. `bar.sync` is aligned too, but lanes may have left."""
+    return opcode.name in ("mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
+
+
+@lru_cache(maxsize=256)
+def mma_form(opcode: Opcode) -> MmaForm:
+    d, *inputs, c = opcode.types
+    a, b = inputs or (F16, F16)
+    a_layout, b_layout = (modifier for modifier in opcode.modifiers if modifier in ("row", "col"))
+    return MmaForm(
+        _fragment(opcode, "c", d, True),
+        _fragment(opcode, "a", a, a_layout == "row"),
+        _fragment(opcode, "b", b, b_layout == "row"),
+        _fragment(opcode, "c", c, True),
+    )
+
+
+def moved_fragment(opcode: Opcode) -> Fragment:
+    """What a `wmma.load` or `wmma.store` moves."""
+    return _fragment(opcode, opcode.one_of("ab") or "c", opcode.type, "row" in opcode)
+
+
+def fragment_registers(opcode: Opcode, letter: str) -> tuple[Type, int]:
+    """The type and number of the registers of operand A, B, C, D or R of forms.txt."""
+    if count := opcode.one_of(("x1", "x2", "x4")):
+        return B32, int(count[1])
+    fragment = moved_fragment(opcode) if letter == "R" else mma_form(opcode)["DABC".index(letter)]
+    return fragment.word, fragment.registers
+
+
+def _is_four_products(shape: Shape, type: Type) -> bool:
+    """Volta's m8n8k4 does a separate product in each quarter of the warp."""
+    return shape == (8, 8, 4) and type.bits < 64
+
+
+def _fragment(opcode: Opcode, matrix: str, type: Type, row_major: bool) -> Fragment:
+    found = re.search(r"\.m(\d+)n(\d+)k(\d+)", opcode.text)
+    assert found
+    m, n, k = shape = Shape(*map(int, found.groups()))
+    elements = {"a": m * k, "b": k * n, "c": m * n}[matrix] * (4 if _is_four_products(shape, type) else 1)
+    registers = elements * type.bits // (WARP_SIZE * max(32, type.bits))
+    if opcode.name == "wmma" and type == F16 and matrix != "c":
+        registers = 8  # whatever the shape; the elements repeat
+    return Fragment(matrix, shape, type, registers, row_major)

@@ -1,0 +1,122 @@
+"""A PTX module: an index of its functions, each parsed when it is first asked for."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from translator.errors import InputError, Position
+from translator.ptx import syntax
+from translator.ptx.decode import decode_function
+from translator.ptx.names import plain_name
+from translator.ptx.outline import COMMENT, split_outline
+from translator.ptx.parser import parse_body, parse_outline
+from translator.ptx.program import Callee, Function, Variable
+from translator.ptx.scopes import Scope
+from translator.source import Source
+
+_MMA_OR_CALL = re.compile(
+    rf"{COMMENT}|(?<![\w.$%])(?:(?P<mma>(?:wmma\s*\.)?mma\s*\.)|call\b[\w.]*\s*(?:\([^)]*\)\s*,)?\s*(?P<callee>[\w$]+))",
+    re.DOTALL,
+)
+
+
+class Module:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._headers: dict[str, syntax.Header] = {}
+        self._functions: dict[str, Function] = {}
+        self._scope = Scope()
+        text, self._bodies = split_outline(source.text)
+        with _refusing_deep_nests(None):
+            outline = parse_outline(text)
+            self._index(outline)
+        self.address_size = outline.address_size
+        self.kernels = [name for name, header in self._headers.items() if header.is_kernel and header.body]
+
+    def function(self, name: str) -> Function | None:
+        """None if the module only declares it."""
+        header = self._headers[name]
+        if header.body and name not in self._functions:
+            with _refusing_deep_nests(header.name.position):
+                body = parse_body(self.source.text, self._bodies[header.body])
+                self._functions[name] = decode_function(header, body, self._scope, self._headers)
+        return self._functions.get(name)
+
+    def reachable_from(self, kernel: str) -> list[Function]:
+        """The kernel and the functions that it calls, in file order."""
+        found, pending = {}, [kernel]
+        while pending:
+            name = pending.pop()
+            if name not in found and (function := self.function(name)):
+                found[name] = function
+                calls = (x.sources[0] for x in function.instructions if x.opcode.name == "call" and not x.gap)
+                pending += [callee.name for callee in calls if isinstance(callee, Callee)]
+        return sorted(found.values(), key=lambda function: function.position)
+
+    def count_mmas(self, kernel: str) -> int:
+        """The MMA instructions of a kernel and its callees, counted without parsing them."""
+        count, seen, pending = 0, {kernel}, [kernel]
+        while pending:
+            header = self._headers.get(pending.pop())
+            if header and header.body:
+                for mma, callee in _MMA_OR_CALL.findall(self.source.text[self._bodies[header.body]]):
+                    count += bool(mma)
+                    if callee not in seen:
+                        seen.add(callee)
+                        pending.append(callee)
+        return count
+
+    def select_kernels(self, wanted: str | None) -> list[str]:
+        """All kernels, or the one with this mangled or plain name."""
+        if not self.kernels:
+            raise InputError("the module has no kernel (.entry)")
+        if wanted is None:
+            return self.kernels
+        if wanted in self.kernels:
+            return [wanted]
+        plain = {kernel: plain_name(kernel) for kernel in self.kernels}
+        matches = [kernel for kernel, name in plain.items() if f"::{name}".endswith(f"::{wanted}")]
+        if len(matches) > 1:
+            raise InputError(f"{wanted!r} names {len(matches)} kernels; give one of: {_some(matches)}")
+        if not matches:
+            raise InputError(f"no kernel is named {wanted!r}; there are: {_some(list(dict.fromkeys(plain.values())))}")
+        return matches
+
+    def first_kernel(self, wanted: str | None) -> str:
+        """The kernel that is wanted, or else the first with MMAs."""
+        kernels = self.select_kernels(wanted)
+        return next((kernel for kernel in kernels if self.count_mmas(kernel)), kernels[0])
+
+    def line_of(self, name: str) -> int:
+        return self._headers[name].name.position.line
+
+    def _index(self, outline: syntax.Outline) -> None:
+        variables = []
+        for item in outline.items:
+            if isinstance(item, syntax.Header):
+                known = self._headers.get(item.name.text)
+                if known and known.body and item.body:
+                    raise InputError(f"{item.name.text} is defined twice", item.name.position)
+                if not (known and known.body):
+                    self._headers[item.name.text] = item
+                self._scope.define(item.name, Callee(item.name.text))
+            elif isinstance(item, syntax.Alias):
+                self._scope.define(item.name, Callee(item.aliasee.text))
+                if item.aliasee.text not in self._headers:
+                    raise InputError(f"{item.aliasee.text} is not a function", item.aliasee.position)
+            elif isinstance(declared := self._scope.declare(item), Variable):
+                variables.append((declared, item))
+        for variable, declaration in variables:
+            self._scope.initialise(variable, declaration)
+
+
+@contextmanager
+def _refusing_deep_nests(position: Position | None) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise InputError("an expression nests too deeply", position) from None
+
+
+def _some(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,103 @@
+"""Decodes an opcode's modifiers, by the table in forms.txt."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from translator.ptx.types import TYPES, Type
+
+SPACES = ("global", "shared", "local", "const", "param")
+
+
+@dataclass(frozen=True, slots=True)
+class Opcode:
+    text: str
+    name: str
+    modifiers: tuple[str, ...]
+    types: tuple[Type, ...]
+    #: The state space named, or "generic".
+    space: str
+    #: The operand lists of forms.txt that go with these modifiers. There are none if the opcode is unknown.
+    forms: tuple[tuple[str, ...], ...]
+
+    def __contains__(self, modifier: str) -> bool:
+        return modifier in self.modifiers
+
+    def one_of(self, choices: Iterable[str]) -> str | None:
+        return next((choice for choice in choices if choice in self.modifiers), None)
+
+    @property
+    def type(self) -> Type:
+        return self.types[0]
+
+    @property
+    def vector_size(self) -> int:
+        return int((self.one_of(("v2", "v4", "v8")) or "v1")[1])
+
+
+class _Choice(NamedTuple):
+    modifiers: frozenset[str]
+    required: bool
+
+
+class _Form(NamedTuple):
+    choices: tuple[_Choice, ...]
+    operands: tuple[str, ...]
+
+
+@lru_cache(maxsize=4096)
+def decode_opcode(text: str) -> Opcode:
+    name, *modifiers = text.split(".")
+    spaces = [space for modifier in modifiers if (space := modifier.partition("::")[0]) in SPACES]
+    forms = tuple(form.operands for form in _forms().get(name, ()) if _accepts(form, modifiers))
+    types = tuple(TYPES[modifier] for modifier in modifiers if modifier in TYPES)
+    return Opcode(text, name, tuple(modifiers), types, spaces[0] if spaces else "generic", forms)
+
+
+def why_unknown(opcode: Opcode) -> str:
+    forms = _forms().get(opcode.name)
+    if forms is None:
+        return f"{opcode.name} is not an instruction that we translate"
+    known = {modifier for form in forms for choice in form.choices for modifier in choice.modifiers}
+    if unknown := [modifier for modifier in opcode.modifiers if modifier not in known]:
+        return f"{opcode.name} with .{unknown[0]} is not translated"
+    return f"no form of {opcode.name} that we translate has just these modifiers"
+
+
+def _accepts(form: _Form, modifiers: list[str]) -> bool:
+    """Each modifier fills the first open choice that has it; types, and .row and .col, must come in order."""
+    open_choices = dict(enumerate(form.choices))
+    last = {"type": -1, "layout": -1}
+    for modifier in modifiers:
+        index = next((i for i, choice in open_choices.items() if modifier in choice.modifiers), None)
+        if index is None:
+            return False
+        del open_choices[index]
+        if ordered := "type" if modifier in TYPES else "layout" if modifier in ("row", "col") else None:
+            if index < last[ordered]:
+                return False
+            last[ordered] = index
+    return not any(choice.required for choice in open_choices.values())
+
+
+@cache
+def _forms() -> dict[str, list[_Form]]:
+    sets: dict[str, frozenset[str]] = {}
+    forms = defaultdict(list)
+
+    def members(word: str) -> frozenset[str]:
+        return frozenset(member for name in word.removesuffix("?").split("|") for member in sets.get(name, [name]))
+
+    for line in Path(__file__).with_name("forms.txt").read_text(encoding="utf-8").splitlines():
+        match line.split():
+            case [name, "=", word]:
+                sets[name] = members(word)
+            case [names, *words] if names != "#":
+                colon = words.index(":")
+                choices = tuple(_Choice(members(word), not word.endswith("?")) for word in words[:colon])
+                for name in names.split(","):
+                    forms[name].append(_Form(choices, tuple(words[colon + 1 :])))
+    return dict(forms)

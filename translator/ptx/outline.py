@@ -1,0 +1,67 @@
+"""Finds the bodies of functions without parsing them, so that a large module opens at once."""
+
+import re
+
+from translator.errors import InputError, Position
+
+MAX_NESTING = 100
+COMMENT = r"//[^\n]*|/\*.*?\*/"
+
+_BRACE_OR_TEXT = re.compile(rf'{COMMENT}|"[^"\n]*"|/\*|[{{}}=]', re.DOTALL)
+# Inside a body, one match passes over all the code, comments and flat operand lists up to the next brace that counts.
+_UP_TO_BRACE = re.compile(rf'(?:[^{{}}/"]++|\{{[^{{}}/"]*+\}}|{COMMENT}|"[^"\n]*"|/(?!\*)|")*+', re.DOTALL)
+_VERSION_FIRST = re.compile(rf"(?:\s+|{COMMENT})*+(\.version\b)?", re.DOTALL)
+
+
+def split_outline(text: str) -> tuple[str, dict[Position, slice]]:
+    """`text` with every body blank but everything else in its place, and the bodies by where they start."""
+    _require_version(text)
+    pieces, bodies = [], {}
+    copied, offset, line = 0, 0, 1
+    in_initialiser = False
+    while found := _BRACE_OR_TEXT.search(text, offset):
+        start, offset = found.span()
+        if found[0] == "/*":
+            raise InputError("this comment is never closed", position_at(text, start))
+        if found[0] == "=":
+            in_initialiser, equals = True, start
+        elif found[0] == "{":
+            offset = _end_of_braces(text, start)
+            if not in_initialiser or ";" in re.sub(COMMENT, "", text[equals:start], flags=re.DOTALL):
+                line += text.count("\n", copied, start)
+                bodies[Position(line, start - text.rfind("\n", 0, start))] = slice(start, offset)
+                newlines = text.count("\n", start, offset)
+                last_line = offset - 2 - max(start, text.rfind("\n", start, offset))
+                pieces += [text[copied:start], "{", "\n" * newlines, " " * last_line, "}"]
+                copied, line = offset, line + newlines
+            in_initialiser = False
+    return "".join([*pieces, text[copied:]]), bodies
+
+
+def position_at(text: str, offset: int) -> Position:
+    return Position(text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+
+
+def _require_version(text: str) -> None:
+    found = _VERSION_FIRST.match(text)
+    assert found
+    if not found[1]:
+        hint = "; for CUDA source, run `nvcc --ptx` first" if re.search("#include|__global__", text) else ""
+        position = position_at(text, min(found.end(), len(text) - 1))
+        raise InputError(f"not PTX: a module starts with .version{hint}", position)
+
+
+def _end_of_braces(text: str, start: int) -> int:
+    depth, offset = 1, start + 1
+    while depth:
+        skipped = _UP_TO_BRACE.match(text, offset)
+        assert skipped
+        offset = skipped.end() + 1
+        if offset > len(text):
+            raise InputError("this '{' is never closed: is the file cut short?", position_at(text, start))
+        if text[offset - 1] == "/":
+            raise InputError("this comment is never closed", position_at(text, offset - 1))
+        depth += 1 if text[offset - 1] == "{" else -1
+        if depth > MAX_NESTING:
+            raise InputError(f"braces nest deeper than the limit of {MAX_NESTING}", position_at(text, offset - 1))
+    return offset

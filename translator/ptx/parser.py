@@ -1,0 +1,217 @@
+"""Runs grammar.lark, and builds syntax nodes as it reduces: no parse tree is ever made."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple, cast
+
+from lark import Lark, TextSlice, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+
+from translator.errors import InputError, Position
+from translator.ptx import constants
+from translator.ptx.syntax import (
+    Alias,
+    Declaration,
+    Expression,
+    Group,
+    Header,
+    Label,
+    Name,
+    Number,
+    Operation,
+    Outline,
+    Scope,
+    Statement,
+    TargetList,
+)
+
+MAX_BRANCH_TARGETS = 65536
+_TOKEN_NAMES = {"WORD": "a name", "NUMBER": "a number", "STRING": "a string", "DOTTED": "a directive or modifier"}
+_CLOSERS = ("COMMA", "RSQB", "RBRACE", "RPAR", "SEMICOLON")
+
+
+def parse_outline(text: str) -> Outline:
+    return cast(Outline, _parse(TextSlice(text, 0, len(text)), "module"))
+
+
+def parse_body(text: str, span: slice) -> Scope:
+    return cast(Scope, _parse(TextSlice(text, span.start, span.stop), "scope"))
+
+
+@cache
+def _lark() -> Lark:
+    return Lark.open("grammar.lark", __file__, parser="lalr", start=["module", "scope"], transformer=_Builder())
+
+
+def _parse(text: TextSlice[str], start: str) -> object:
+    try:
+        return _lark().parse(text, start)
+    except UnexpectedCharacters as error:
+        raise InputError(f"unexpected character {error.char!r}", Position(error.line, error.column)) from None
+    except UnexpectedToken as error:
+        found = "end of file" if error.token.type == "$END" else repr(error.token.value[:40])
+        raise InputError(f"unexpected {found}{_hint(error)}", _position(error.token)) from None
+
+
+def _hint(error: UnexpectedToken) -> str:
+    """The few tokens that are most likely to be missing."""
+    accepted = error.accepts or error.expected
+    separators = [name for name in _CLOSERS if name in accepted] if "COMMA" in accepted else []
+    names = separators or [name for name in _TOKEN_NAMES if name in accepted] or sorted(accepted - {"$END"})
+    spelled = [_TOKEN_NAMES.get(name) or repr(_lark().get_terminal(name).pattern.value) for name in names]
+    return f"; expected {' or '.join(spelled)}" if spelled else ""
+
+
+def _position(token: Token) -> Position:
+    return Position(token.line or 1, token.column or 1)
+
+
+def _name(token: Token) -> Name:
+    return Name(_position(token), token.value)
+
+
+def _integer(token: Token) -> int:
+    return constants.integer_of(constants.literal(token.value, _position(token)))
+
+
+def _flattened(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A declaration of several names arrives as a list, and a statement that means nothing to us as None."""
+    return tuple(x for item in items if item is not None for x in (item if isinstance(item, list) else [item]))
+
+
+class _Qualifiers(NamedTuple):
+    words: tuple[str, ...]
+    alignment: int | None
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Any]):
+    """One method for each rule of the grammar."""
+
+    def module(self, *items: Any) -> Outline:
+        sizes = [item for item in items if isinstance(item, int)]
+        return Outline(sizes[-1] if sizes else 64, _flattened(tuple(x for x in items if not isinstance(x, int))))
+
+    def ignored(self, *_: object) -> None:
+        return None
+
+    version = target = pragma = attribute = ignored
+
+    def address_size(self, size: Token) -> int:
+        return _integer(size)
+
+    def alias(self, name: Token, aliasee: Token) -> Alias:
+        return Alias(_name(name), _name(aliasee))
+
+    def function(
+        self,
+        _linkage: _Qualifiers,
+        is_kernel: bool,
+        _attribute: None,
+        returns: tuple[Declaration, ...] | None,
+        name: Token,
+        parameters: tuple[Declaration, ...] | None,
+        tuning: dict[str, tuple[int, ...]],
+        body: Position | None = None,
+    ) -> Header:
+        return Header(_name(name), is_kernel, returns or (), parameters or (), tuning, body)
+
+    def kind(self, keyword: Token) -> bool:
+        return bool(keyword == ".entry")
+
+    def parameters(self, *items: object) -> tuple[object, ...]:
+        return items
+
+    dimensions = parameters
+
+    def parameter(self, qualifiers: _Qualifiers, declarator: Declaration) -> Declaration:
+        return replace(declarator, qualifiers=qualifiers.words, alignment=qualifiers.alignment)
+
+    def tuning(self, *directives: tuple[str, tuple[int, ...]] | None) -> dict[str, tuple[int, ...]]:
+        return dict(filter(None, directives))
+
+    def directive(self, name: Token, *numbers: Token) -> tuple[str, tuple[int, ...]]:
+        return name[1:], tuple(map(_integer, numbers))
+
+    def body(self, brace: Token) -> Position:
+        return _position(brace)
+
+    def variables(self, qualifiers: _Qualifiers, *declarators: Declaration) -> list[Declaration]:
+        return [self.parameter(qualifiers, declarator) for declarator in declarators]
+
+    def qualifiers(self, *items: Token | int | None) -> _Qualifiers:
+        # What follows `.ptr` describes the memory pointed to, and not the parameter.
+        own = items[: items.index(".ptr")] if ".ptr" in items else items
+        alignment = next((item for item in own if isinstance(item, int)), None)
+        return _Qualifiers(tuple(item[1:] for item in own if isinstance(item, Token)), alignment)
+
+    def alignment(self, number: Token) -> int:
+        value = _integer(number)
+        if value.bit_count() != 1 or value > 2**30:
+            raise InputError("an alignment must be a power of two, up to 2^30", _position(number))
+        return value
+
+    def declarator(
+        self, name: Token, count: Token | None, dimensions: tuple[int | None, ...], value: Expression | None = None
+    ) -> Declaration:
+        return Declaration(_name(name), None if count is None else _integer(count), dimensions, value)
+
+    def dimension(self, size: Expression | None) -> int | None:
+        return None if size is None else constants.integer_of(size)
+
+    def scope(self, *items: object) -> Scope:
+        return Scope(_flattened(items))
+
+    def label(self, name: Token) -> Label:
+        return Label(_name(name))
+
+    def branch_targets(self, name: Token, *targets: Declaration) -> TargetList:
+        if sum(target.count or 1 for target in targets) > MAX_BRANCH_TARGETS:
+            raise InputError(f"more branch targets than the limit of {MAX_BRANCH_TARGETS}", _position(name))
+        labels = (
+            replace(target.name, text=f"{target.name.text}{suffix}")
+            for target in targets
+            for suffix in (range(target.count) if target.count else [""])
+        )
+        return TargetList(_name(name), tuple(labels))
+
+    def call_targets(self, name: Token, *_: object) -> TargetList:
+        return TargetList(_name(name), ())
+
+    def instruction(self, guard: Expression | None, opcode: Name, *operands: Expression) -> Statement:
+        return Statement(opcode.position, guard, opcode.text, operands)
+
+    def guard(self, predicate: Expression) -> Expression:
+        return predicate
+
+    def opcode(self, word: Token, *modifiers: Token) -> Name:
+        return Name(_position(word), "".join((word, *modifiers)))
+
+    def braces(self, bracket: Token, *items: Expression | Token) -> Group:
+        # The only token that can follow a list is the `.unified` of an address, which changes nothing on one GPU.
+        return Group(_position(bracket), bracket.value, tuple(x for x in items if not isinstance(x, Token)))
+
+    brackets = parentheses = braces
+
+    def conditional(self, condition: Expression, chosen: Expression, otherwise: Expression) -> Expression:
+        return chosen if constants.integer_of(condition) else otherwise
+
+    def operators(self, *items: Any) -> Expression:
+        return constants.with_precedence(items[::2], [token.value for token in items[1::2]])
+
+    def name(self, word: Token) -> Name:
+        return _name(word)
+
+    def number(self, token: Token) -> Number:
+        return constants.literal(token.value, _position(token))
+
+    def unary(self, symbol: Token, operand: Expression) -> Expression:
+        return constants.unary(symbol.value, operand, _position(symbol))
+
+    def cast(self, parenthesis: Token, type: Token, operand: Expression) -> Expression:
+        return constants.unary(type.value, operand, _position(parenthesis))
+
+    def application(self, function: Expression, arguments: Group) -> Operation:
+        return Operation(function.position, "()", (function, *arguments.items))
+
+    def element(self, array: Name, index: Expression) -> Operation:
+        return Operation(array.position, "[]", (array, index))

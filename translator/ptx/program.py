@@ -1,0 +1,205 @@
+"""Functions after names are resolved and operands are checked. The translator and the PTX reference start here."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypeAlias
+
+from translator.errors import Position
+from translator.ptx.opcodes import Opcode
+from translator.ptx.types import Type
+
+
+@dataclass(eq=False, slots=True)
+class Register:
+    """A scalar register: a `.v4` one is four of these. In SSA form each is written once, and is called a value."""
+
+    name: str
+    type: Type
+
+
+@dataclass(eq=False, slots=True)
+class Variable:
+    """Anything with an address. Past its `contents` it starts as zeros, if its state space starts as anything."""
+
+    name: str
+    position: Position
+    space: str
+    type: Type
+    size: int
+    alignment: int
+    is_extern: bool = False
+    contents: bytearray = field(default_factory=bytearray)
+    #: The addresses in its initialiser, by the offset at which they are stored.
+    pointers: dict[int, "Pointer"] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Label:
+    name: str
+    position: Position
+
+
+@dataclass(frozen=True, slots=True)
+class Immediate:
+    bits: int
+
+
+@dataclass(frozen=True, slots=True)
+class Special:
+    """A special register, such as `%tid.x`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """The address of a variable, in its own state space."""
+
+    variable: Variable
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Callee:
+    name: str
+
+
+class Pointer(NamedTuple):
+    """An address in an initialiser: all of it, or one `byte`."""
+
+    target: Symbol | Callee
+    is_generic: bool
+    byte: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    base: "Operand"
+    offset: int
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    predicate: "Operand"
+
+
+@dataclass(frozen=True, slots=True)
+class Half:
+    """16 bits of a 32-bit value, read in place. PTX cannot write this; flow/halves.py does."""
+
+    word: Register
+    index: int
+
+
+#: None is a result that is thrown away, or an optional operand that is left out.
+Operand: TypeAlias = (
+    Register | Immediate | Special | Symbol | Callee | Label | Address | Not | Half | tuple["Operand", ...] | None
+)
+
+
+class Slot(NamedTuple):
+    """What an instruction expects of an operand: a `type` (of each element of a list), or an address in `space`."""
+
+    type: Type
+    space: str | None = None
+
+
+class Signature(NamedTuple):
+    results: tuple[Slot, ...] = ()
+    sources: tuple[Slot, ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class Instruction:
+    position: Position
+    opcode: Opcode
+    results: tuple[Operand, ...] = ()
+    sources: tuple[Operand, ...] = ()
+    signature: Signature = field(default=Signature())
+    guard: Operand = None
+    #: In SSA form, what each register in `writes()` holds in the lanes where the guard is false.
+    otherwise: tuple[Operand, ...] = ()
+    #: Why it cannot be translated. Its operands are then only guessed to be results or sources.
+    gap: str | None = None
+
+    @property
+    def line(self) -> int:
+        return self.position.line
+
+    def reads(self) -> Iterator[Register]:
+        return registers_in((*self.sources, self.guard, *self.otherwise))
+
+    def writes(self) -> Iterator[Register]:
+        return registers_in(self.results)
+
+    def reading(self, new: Callable[[Register], Operand]) -> Self:
+        """A copy that reads `new(register)` for each register."""
+        return replace(
+            self,
+            sources=renamed_all(self.sources, new),
+            guard=renamed(self.guard, new),
+            otherwise=renamed_all(self.otherwise, new),
+        )
+
+
+Parameter: TypeAlias = Variable | Register | tuple[Register, ...]
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    position: Position
+    is_kernel: bool
+    returns: tuple[Parameter, ...]
+    parameters: tuple[Parameter, ...]
+    #: `.maxntid`, `.reqntid` and the like.
+    tuning: dict[str, tuple[int, ...]]
+    body: list[Instruction | Label]
+
+    @property
+    def instructions(self) -> Iterator[Instruction]:
+        return (item for item in self.body if isinstance(item, Instruction))
+
+
+def registers_in(operand: Operand) -> Iterator[Register]:
+    match operand:
+        case Register():
+            yield operand
+        case tuple():
+            for item in operand:
+                if isinstance(item, Register):
+                    yield item
+                elif item is not None:
+                    yield from registers_in(item)
+        case Address(base=inner) | Not(predicate=inner) | Half(word=inner):
+            yield from registers_in(inner)
+
+
+def renamed(operand: Operand, new: Callable[[Register], Operand]) -> Operand:
+    match operand:
+        case Register():
+            return new(operand)
+        case tuple():
+            return renamed_all(operand, new)
+        case Address(base, offset):
+            return Address(renamed(base, new), offset)
+        case Not(predicate):
+            return Not(renamed(predicate, new))
+        case Half(word, index):
+            return half_of(new(word), index)
+    return operand
+
+
+def renamed_all(operands: tuple[Operand, ...], new: Callable[[Register], Operand]) -> tuple[Operand, ...]:
+    return tuple([renamed(operand, new) for operand in operands])
+
+
+def half_of(word: Operand, index: int) -> Operand:
+    if isinstance(word, Immediate):
+        return Immediate(word.bits >> 16 * index & 0xFFFF)
+    assert isinstance(word, Register)
+    return Half(word, index)
+
+
+def items_of(operand: Operand) -> tuple[Operand, ...]:
+    return operand if isinstance(operand, tuple) else (operand,)
