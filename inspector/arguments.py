@@ -8,7 +8,7 @@ from typing import Any
 
 from translator import __version__
 from translator.errors import InputError
-from translator.options import DESCRIPTIONS, Options, from_environment
+from translator.options import DEFAULT_LIMIT, DESCRIPTIONS, Options, from_environment
 
 STAGES = ("ir", "opt-ir", "asm", "obj", "hsaco")
 SMALLEST_SCREEN, LARGEST_SCREEN = (40, 12), (1000, 500)
@@ -16,8 +16,12 @@ _COMMANDS = {
     "report": "print verdicts, reasons, gaps and resources",
     "emit": "write one stage of the translation",
     "screenshot": "save the inspector's screen, with no terminal",
+    "run": "run a launch on the CPU",
+    "verify": "run the PTX and its translation, and compare them",
 }
-_EXIT_STATUS = "exit status: 0 done, 2 bad usage or input, 3 the translation has gaps or LLVM failed"
+_EXIT_STATUS = """exit status:
+  0 done   1 results differ, or the kernel faults   2 bad usage or input
+  3 the translation has gaps, or LLVM failed        4 verify is inconclusive"""
 
 
 def parse_arguments(words: Sequence[str], environment: Mapping[str, str]) -> argparse.Namespace:
@@ -47,7 +51,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
         parser.description = _COMMANDS[command]
         parser.add_argument("file", metavar="FILE", help="PTX, or - for standard input")
     parser.epilog = _EXIT_STATUS
-    if command == "report":
+    if command in ("report", "run", "verify"):
         parser.add_argument("--json", action="store_true", help="print JSON")
     if command == "emit":
         parser.add_argument("--as", dest="stage", choices=STAGES, required=True, help="the stage to write")
@@ -56,13 +60,41 @@ def _parser(command: str) -> argparse.ArgumentParser:
         )
         parser.add_argument("--allow-gaps", action="store_true", help="write it even though gaps make it wrong")
     if command == "screenshot":
+        parser.add_argument("--verify", action="store_true", help="verify first, as the v key does")
         parser.add_argument("-o", dest="output", type=Path, metavar="OUT", required=True, help=".svg, .png or .txt")
         parser.add_argument("--site", type=int, metavar="N", help="the site to put the cursor on")
         parser.add_argument("--size", type=_size, default=(200, 50), metavar="WxH", help="in cells (default: 200x50)")
+    if command in ("inspect", "screenshot", "run", "verify"):
+        _add_launch(parser, command)
     if command in ("inspect", "screenshot"):
         parser.add_argument("--theme", default="dark", metavar="NAME", help="dark (the default) or light")
     _add_options(parser)
     return parser
+
+
+def _add_launch(parser: argparse.ArgumentParser, command: str) -> None:
+    group = parser.add_argument_group("running")
+    source = group.add_mutually_exclusive_group(required=command == "run")
+    source.add_argument("--launch", type=Path, metavar="L.json", help="the launch file")
+    group.add_argument(
+        "--limit", type=_count, default=DEFAULT_LIMIT, metavar="N", help="give up after N warp instructions"
+    )
+    if command == "verify":
+        source.add_argument(
+            "--save-launch", type=Path, metavar="L.json", help="save the launch that is made up, and L.npz"
+        )
+    if command == "run":
+        group.add_argument("--on", choices=("gfx", "ptx"), default="gfx", help="the assembly (the default), or the PTX")
+        group.add_argument("--out", type=Path, metavar="OUT.npz", help="save every buffer's final contents")
+        group.add_argument(
+            "--inactive-reads", action="store_true", help="list the exchanges that read an inactive lane"
+        )
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,17}", text):
+        raise argparse.ArgumentTypeError(f"must be a positive whole number, not {text!r}")
+    return int(text)
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:

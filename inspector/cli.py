@@ -10,9 +10,9 @@ from pathlib import Path
 from inspector.arguments import parse_arguments
 from inspector.commands import Status
 from inspector.files import OutputError
-from inspector.text import describe_error, printable
+from inspector.text import describe_error, diagnostic, printable, start_of_line
 from translator.backend.compiler import CompileError
-from translator.errors import InputError
+from translator.errors import InputError, LaunchError, RunError
 from translator.ptx.module import Module
 from translator.source import read_file, read_stream
 
@@ -42,6 +42,19 @@ def _run(arguments: Namespace) -> Status:
         # Imported by name, so that `report` and `emit` do not wait for Textual to load.
         command = import_module(f"inspector.commands.{arguments.command}")
         return Status(command.run(source and Module(source), arguments))
+    except LaunchError as error:
+        print(describe_error(str(arguments.launch or name), error, None), file=sys.stderr)
+        return Status.BAD_INPUT
+    except RunError as error:
+        first, *others = error.message.split("\n")
+        assert source
+        print(
+            diagnostic(name, first, start_of_line(source, error.line), source),
+            *map(printable, others),
+            sep="\n",
+            file=sys.stderr,
+        )
+        return Status.NOT_TRANSLATED if error.is_ours else Status.DIFFERENT
     except InputError as error:
         print(describe_error("ptx-inspect" if isinstance(error, OutputError) else name, error, source), file=sys.stderr)
         return Status.BAD_INPUT

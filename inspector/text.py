@@ -32,5 +32,10 @@ def diagnostic(name: str, message: str, position: Position | None = None, source
     return f"{heading}\n  {line}\n  {' ' * (position.column - 1 - start)}^"
 
 
+def start_of_line(source: Source, line: int | None) -> Position | None:
+    text = source.lines[line - 1] if line else ""
+    return Position(line, len(text) - len(text.lstrip()) + 1) if line else None
+
+
 def describe_error(name: str, error: InputError, source: Source | None) -> str:
     return diagnostic(name, error.message, error.position, source)

@@ -1,4 +1,4 @@
-"""The two ways in which PTX fails to become code: it is wrong, or it is beyond us."""
+"""The ways in which PTX fails to become code, or to run."""
 
 from typing import NamedTuple
 
@@ -21,3 +21,15 @@ class InputError(Exception):
 
 class UntranslatableError(Exception):
     """One instruction has no translation. It becomes a gap, and the rest of the kernel goes on."""
+
+
+class LaunchError(InputError):
+    """A launch is wrong, or does not fit the kernel. Its position is one in the launch file."""
+
+
+class RunError(Exception):
+    """A run stopped early. `is_ours` if the executor is what fell short, and not the kernel."""
+
+    def __init__(self, message: str, line: int | None, is_ours: bool = False) -> None:
+        super().__init__(message)
+        self.message, self.line, self.is_ours = message, line, is_ours

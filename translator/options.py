@@ -7,6 +7,8 @@ from typing import Any
 from translator.errors import InputError
 
 ARCHITECTURES = ("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151")
+#: The warp instructions after which an executor gives up.
+DEFAULT_LIMIT = 20_000_000
 SCHEDULERS = ("default", "max-ilp", "max-memory-clause", "iterative-ilp", "iterative-minreg", "iterative-maxocc")
 
 

@@ -12,8 +12,10 @@ from translator.source import Source
 
 class Status(IntEnum):
     DONE = 0
+    DIFFERENT = 1
     BAD_INPUT = 2
     NOT_TRANSLATED = 3
+    INCONCLUSIVE = 4
 
 
 def print_gaps(gaps: Iterable[Gap], source: Source) -> None:

@@ -14,13 +14,15 @@ from translator.lower.debug import DebugInfo
 from translator.lower.emulation import emulate
 from translator.lower.frame import Frame
 from translator.lower.origins import Origin, Role
+from translator.lower.probes import Probe, emit_probe
 from translator.lower.registry import handler_for
 from translator.lower.values import Value, global_name, llvm_type
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan
 from translator.mma.steps import Convert, Multiply
-from translator.ptx.matrices import is_mma
+from translator.ptx.matrices import Fragment, is_mma, mma_form
 from translator.ptx.program import Instruction
+from translator.ptx.types import Type
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,11 @@ class Gap:
 
 
 class FunctionLowering:
-    def __init__(self, ir: Builder, graph: Graph, plan: Plan, globals: Globals, debug: DebugInfo) -> None:
+    def __init__(
+        self, ir: Builder, graph: Graph, plan: Plan, globals: Globals, debug: DebugInfo, probes: list[Probe] | None
+    ) -> None:
+        """If there is a list of `probes`, accumulators are probed and it grows."""
+        self._probes = probes
         self._ir, self._graph, self._function, self._plan, self._debug = ir, graph, graph.function, plan, debug
         self._frame = Frame(ir, graph.function, globals)
         self._scope = debug.add_function(graph.function.name, graph.function.position.line)
@@ -155,6 +161,23 @@ class FunctionLowering:
             results = found if len(instruction.results) > 1 else (found,)
         for operand, result, slot in zip(instruction.results, results, signature.results, strict=False):
             frame.bind(operand, result, slot)
+        if self._probes is not None:
+            self._probe(self._probes, instruction, sources, results)
+
+    def _probe(self, probes: list[Probe], step: Instruction, sources: list[Any], results: tuple[Any, ...]) -> None:
+        def add(sites: tuple[int, ...], fragment: Fragment, words: Any, shadow: Any, type: Type | None) -> None:
+            emit_probe(self._ir, len(probes), words, shadow)
+            probes.append(Probe(step.line, sites, fragment, words is not None, type))
+
+        if isinstance(step, Convert) and step.direction == "in":
+            add(step.sites, step.fragment, sources[0], results[0], step.signature.results[0].type)
+        elif isinstance(step, Convert):
+            add(step.sites, step.fragment, results[0], sources[0], step.signature.sources[0].type)
+        elif isinstance(step, Multiply):
+            for site, shadow, slot in zip(step.sites, results, step.signature.results, strict=True):
+                add((site,), mma_form(step.opcode).d, None, shadow, slot.type)
+        elif is_mma(step.opcode):
+            add((self._site_at[step.position],), mma_form(step.opcode).d, results[0], None, None)
 
     def _gap(self, instruction: Instruction, message: str) -> None:
         """Empty inline assembly keeps what the gap reads alive, and makes what it writes unknown."""

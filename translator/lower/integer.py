@@ -1,5 +1,7 @@
 """Integer arithmetic: the manual's chapters 9.7.1 and 9.7.2."""
 
+from functools import reduce
+
 from translator.lower.builder import Builder
 from translator.lower.registry import lowers, on_integers
 from translator.lower.values import Value, i1
@@ -14,13 +16,13 @@ def _sum(ir: Builder, op: Opcode, name: str, a: Value, b: Value, carry: Value | 
     """`a + b` or `a - b`, with what `.sat`, `.cc` and a carry in ask for."""
     if "sat" in op:
         return ir.intrinsic(f"s{name}.sat", a, b)
-    bits = a.bits
-    if "cc" in op:
-        a, b = (ir.resize(x, 2 * bits) for x in (a, b))
-    total = ir.binary(name, a, b)
-    if carry:
-        total = ir.binary(name, total, ir.resize(carry, a.bits))
-    return (ir.resize(total, bits), ir.resize(ir.lshr(total, bits), 1)) if "cc" in op else total
+    if not carry and "cc" not in op:
+        return ir.binary(name, a, b)
+    # NVIDIA's hardware subtracts by adding the complement, so its flag is set when there is no borrow.
+    terms = a, ir.not_(b) if name == "sub" else b, carry or i1(name == "sub")
+    total = reduce(ir.add, [ir.resize(term, 2 * a.bits) for term in terms])
+    low = ir.resize(total, a.bits)
+    return (low, ir.resize(ir.lshr(total, a.bits), 1)) if "cc" in op else low
 
 
 @lowers("add", "sub", "addc", "subc", when=on_integers)

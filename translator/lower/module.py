@@ -21,6 +21,7 @@ from translator.lower.builder import Builder
 from translator.lower.debug import DebugInfo
 from translator.lower.function import FunctionLowering, Gap
 from translator.lower.origins import SourceMap
+from translator.lower.probes import Probe
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan
 from translator.options import Options
@@ -34,19 +35,21 @@ class Lowered:
     text: str
     source_map: SourceMap
     gaps: list[Gap]
+    probes: list[Probe]
 
 
-def lower_module(plans: Sequence[Plan], options: Options) -> Lowered:
+def lower_module(plans: Sequence[Plan], options: Options, probed: bool = False) -> Lowered:
     globals, debug = Globals(), DebugInfo()
     helpers: dict[str, str] = {}
     definitions: dict[str, str] = {}
     gaps: list[Gap] = []
+    probes: list[Probe] = []
     for plan in plans:
         for graph in sorted(plan.graphs, key=lambda graph: not graph.function.is_kernel):
             function = graph.function
             if function.name not in definitions:
                 ir = Builder(options, helpers, function.is_kernel, _stated_size(function, "reqntid"))
-                lowering = FunctionLowering(ir, graph, plan, globals, debug)
+                lowering = FunctionLowering(ir, graph, plan, globals, debug, probes if probed else None)
                 definitions[function.name] = lowering.lower(_attributes(function, options))
                 gaps += lowering.gaps
     parts = [
@@ -58,7 +61,7 @@ def lower_module(plans: Sequence[Plan], options: Options) -> Lowered:
         "\n".join(debug.lines),
     ]
     text = "\n\n".join(filter(None, parts)) + "\n"
-    return Lowered(text, debug.source_map, sorted(gaps, key=lambda gap: gap.line))
+    return Lowered(text, debug.source_map, sorted(gaps, key=lambda gap: gap.line), probes)
 
 
 def largest_block(kernel: Function, options: Options) -> int:

@@ -161,6 +161,15 @@ class Function:
         return (item for item in self.body if isinstance(item, Instruction))
 
 
+def variables_in(operand: Operand) -> Iterator[Variable]:
+    match operand:
+        case Symbol(variable) | Address(base=Symbol(variable)):
+            yield variable
+        case tuple():
+            for item in operand:
+                yield from variables_in(item)
+
+
 def registers_in(operand: Operand) -> Iterator[Register]:
     match operand:
         case Register():

@@ -1,0 +1,78 @@
+"""`ptx-inspect run`: runs a launch on the CPU."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from inspector.commands import Status, print_gaps
+from inspector.commands.launching import as_json_number, launch_for, print_lines, showing_progress
+from inspector.files import write_whole
+from inspector.outcomes import describe_counts
+from inspector.text import counted
+from translator.pipeline import translate
+from translator.ptx.module import Module
+from translator.report import SCHEMA
+from translator.simulate.gfx.run import GfxRun, run_gfx
+from translator.simulate.launch import archive_of
+from translator.simulate.reference.run import ReferenceRun, run_reference
+from translator.simulate.running import Counts, Mismatch, check_expectations, count_instructions
+
+
+def run(module: Module, arguments: Namespace) -> Status:
+    kernel, launch = launch_for(module, arguments)
+    result: ReferenceRun | GfxRun
+    with showing_progress(arguments) as limits:
+        if arguments.on == "ptx":
+            result = run_reference(module, kernel, launch, limits)
+        else:
+            translation = translate(module, [kernel], arguments.options)
+            if translation.lowered.gaps:
+                print_gaps(translation.lowered.gaps, module.source)
+                return Status.NOT_TRANSLATED
+            result = run_gfx(translation.compilation().run().assembly, translation.lowered.source_map, launch, limits)
+    contents, counts = result.buffers.contents(), count_instructions(result)
+    if arguments.out:
+        write_whole(arguments.out, archive_of(contents))
+    mismatches, reads = list(check_expectations(launch, contents)), _inactive_reads(result)
+    if arguments.json:
+        print(
+            json.dumps(
+                {"schema": SCHEMA, "kernel": kernel, "on": arguments.on, **_as_json(counts, mismatches, reads)},
+                indent=2,
+            )
+        )
+    else:
+        where = "the PTX reference" if arguments.on == "ptx" else arguments.options.arch
+        print_lines(f"{kernel} on {where}: {describe_counts(counts)}", *map(str, mismatches))
+        if launch.expectations and not mismatches:
+            print_lines(f"as expected: {', '.join(x.buffer for x in launch.expectations)}")
+        if arguments.inactive_reads:
+            lines = (f"  line {x['line'] or '?'}: {x['instruction']} ({counted(x['count'], 'time')})" for x in reads)
+            print_lines(f"{counted(len(reads), 'lane exchange')} read an inactive lane", *lines)
+    return Status.DIFFERENT if mismatches else Status.DONE
+
+
+def _inactive_reads(result: ReferenceRun | GfxRun) -> list[dict[str, Any]]:
+    lines = (
+        [(result.listing[row], n) for row, n in sorted(result.inactive_reads.items())]
+        if isinstance(result, GfxRun)
+        else []
+    )
+    return [
+        {"line": line.origin and line.origin.line, "instruction": line.text.strip(), "count": n} for line, n in lines
+    ]
+
+
+def _as_json(counts: Counts, mismatches: list[Mismatch], reads: list[dict[str, Any]]) -> dict[str, Any]:
+    def elements(mismatch: Mismatch) -> list[dict[str, Any]]:
+        return [
+            {"index": at, "got": as_json_number(got), "expected": as_json_number(x)} for at, got, x in mismatch.first
+        ]
+
+    return {
+        "instructions": counts.total,
+        "by_role": dict(counts.by_role.most_common()),
+        "by_line": {str(line): count for line, count in sorted(counts.by_line.items())},
+        "inactive_reads": reads,
+        "mismatches": [{"buffer": x.buffer, "count": x.differing, "first": elements(x)} for x in mismatches],
+    }

@@ -1,0 +1,65 @@
+"""`ptx-inspect verify`: runs a launch on both executors, and names the first place where they part."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from inspector.commands import Status, print_gaps
+from inspector.commands.launching import as_json_number, launch_for, print_lines, showing_progress
+from inspector.files import OutputError, write_whole
+from inspector.outcomes import describe_verification
+from translator.pipeline import translate
+from translator.ptx.module import Module
+from translator.report import SCHEMA
+from translator.simulate.guess import describe_launch, guess_launch
+from translator.simulate.launch import Launch, archive_of
+from translator.simulate.verify.compare import verify
+from translator.simulate.verify.findings import Finding
+
+_STATUS = {"agree": Status.DONE, "differ": Status.DIFFERENT, "inconclusive": Status.INCONCLUSIVE}
+
+
+def run(module: Module, arguments: Namespace) -> Status:
+    if arguments.save_launch and arguments.save_launch.suffix != ".json":
+        raise OutputError(f"cannot write {arguments.save_launch}: a launch file's name must end in .json")
+    kernel, given = launch_for(module, arguments) if arguments.launch else (module.first_kernel(arguments.kernel), None)
+    translation = translate(module, [kernel], arguments.options)
+    if translation.lowered.gaps:
+        print_gaps(translation.lowered.gaps, module.source)
+        return Status.NOT_TRANSLATED
+    with showing_progress(arguments) as limits:
+        launch = given or guess_launch(module, kernel, arguments.options, limits)
+        if arguments.save_launch:
+            _save(launch, arguments.save_launch)
+        result = verify(module, translation, launch, limits)
+    if arguments.json:
+        report = {
+            "schema": SCHEMA,
+            "kernel": kernel,
+            "outcome": result.outcome,
+            "message": result.message,
+            "difference": _as_json(result.difference),
+            "non_finite": _as_json(result.non_finite),
+            "site_runs": result.site_runs,
+            "notes": result.notes,
+            "launch": launch.description,
+        }
+        print(json.dumps(report, indent=2))
+    else:
+        chosen = [] if given else [f"No launch was given, so this was made up: {describe_launch(launch)}."]
+        print_lines(f"{kernel}: {result.outcome}", *describe_verification(result), *chosen)
+    return _STATUS[result.outcome]
+
+
+def _save(launch: Launch, path: Path) -> None:
+    data = path.with_suffix(".npz")
+    write_whole(data, archive_of(launch.arrays))
+    write_whole(path, json.dumps(launch.description | {"data": data.name}, indent=2).encode() + b"\n")
+
+
+def _as_json(finding: Finding | None) -> dict[str, Any] | None:
+    if finding is None:
+        return None
+    block, warp = finding.warp or (None, None)
+    return {name: as_json_number(value) for name, value in vars(finding).items()} | {"block": block, "warp": warp}

@@ -1,0 +1,81 @@
+"""Loads an assembly, and compiles each instruction when it is first reached."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from translator.simulate.gfx.accesses import compile_access
+from translator.simulate.gfx.assembly import Assembly, Instruction, parse_instruction
+from translator.simulate.gfx.exchange import compile_exchange
+from translator.simulate.gfx.operands import read_rows, registers_of
+from translator.simulate.gfx.scalar import compile_scalar
+from translator.simulate.gfx.state import CODE_START, Step
+from translator.simulate.gfx.vector import compile_vector
+from translator.simulate.gfx.wmma import compile_wmma
+from translator.simulate.lanes import FULL_MASK
+from translator.simulate.memory import GlobalMemory, Region, UnsupportedError
+
+_RELOCATION = re.compile(r'"?([^"@]+)"?@(rel|abs)32@(lo|hi)([-+]\d+)?')
+_LONG_BRANCH = re.compile(r"\((\.L\w+)-(\.L\w+)\)(&4294967295|>>32)")
+
+
+class Program:
+    """An instruction's address is four times its index, whatever its real size."""
+
+    def __init__(self, assembly: Assembly, memory: GlobalMemory) -> None:
+        self.assembly = assembly
+        self.steps: list[Step | None] = [None] * len(assembly.code)
+        self.counts = [0] * len(assembly.code)
+        regions = {
+            name: memory.add(Region(name, data.size, bytes(data.contents), data.is_writable))
+            for name, data in assembly.data.items()
+        }
+        self._addresses = {name: region.address for name, region in regions.items()}
+        self._addresses |= {name: CODE_START + 4 * index for name, index in assembly.labels.items()}
+        for name, region in regions.items():
+            allow_wide_loads(region)
+            for offset, expression in assembly.data[name].addresses.items():
+                symbol, addend, *_ = *re.split(r"(?=[-+])", expression), "0"
+                address = self._addresses[symbol.strip('"')] + int(addend)
+                region.bytes[offset : offset + 8] = np.array([address]).view(np.uint8)
+
+    def compile(self, pc: int) -> Step:
+        instruction = parse_instruction(self.assembly.code[pc])
+        instruction = replace(instruction, operands=tuple(self._resolved(text, pc) for text in instruction.operands))
+        step = _probe(instruction) or compile_scalar(instruction, self.assembly.labels)
+        for compiler in (compile_access, compile_exchange, compile_wmma, compile_vector):
+            step = step or compiler(instruction)
+        if step is None:
+            raise UnsupportedError(f"the executor does not know the instruction {instruction.name}")
+        self.steps[pc] = step
+        return step
+
+    def _resolved(self, operand: str, pc: int) -> str:
+        if found := _LONG_BRANCH.fullmatch(operand):
+            distance = self._addresses[found[1]] - self._addresses[found[2]]
+            return hex(distance >> 32 * (found[3] == ">>32") & FULL_MASK)
+        found = _RELOCATION.fullmatch(operand)
+        if not found or found[1] not in self._addresses:
+            return operand
+        value = self._addresses[found[1]] + int(found[4] or 0)
+        if found[2] == "rel":
+            # It is relative to the literal's own place, and is added to what s_getpc gave, some real bytes earlier.
+            code, start = self.assembly.code, pc
+            while not code[start - 1].startswith("s_getpc"):
+                start -= 1
+            value -= CODE_START + 4 * start + 4 + sum(8 if "@" in text else 4 for text in code[start:pc])
+        return hex(value >> 32 * (found[3] == "hi") & FULL_MASK)
+
+
+def allow_wide_loads(region: Region) -> None:
+    """LLVM widens a load up to its alignment."""
+    region.readable = region.size + -region.size % 16
+
+
+def _probe(instruction: Instruction) -> Step | None:
+    if instruction.name != "probe":
+        return None
+    number, *operands = instruction.operands
+    registers = [registers_of(text, "v") or range(0) for text in operands]
+    return lambda wave: wave.observer.probed(wave, int(number), [read_rows(wave, each) for each in registers])

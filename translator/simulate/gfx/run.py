@@ -1,0 +1,118 @@
+"""Runs a launch on the gfx11 executor: dispatches the kernel as a runtime would, by its descriptor and metadata."""
+
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from translator.backend.listing import Line, list_assembly
+from translator.errors import LaunchError
+from translator.lower.origins import SourceMap
+from translator.simulate.gfx.assembly import Assembly
+from translator.simulate.gfx.program import Program, allow_wide_loads
+from translator.simulate.gfx.state import EXEC, Observer, State
+from translator.simulate.grid import Barrier, Buffers, Index, Limits, WarpId, run_grid, warps_of
+from translator.simulate.lanes import FULL_MASK
+from translator.simulate.launch import Launch
+from translator.simulate.memory import JUNK, Fault, GlobalMemory, Region
+
+LDS_BYTES = 65536
+_BYTES_FOR_RECURSION = 16 * 1024
+_USER_SGPRS = ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id")
+
+
+@dataclass(frozen=True)
+class GfxRun:
+    buffers: Buffers
+    listing: list[Line]
+    #: By the row of the listing: how often a wave ran it, and how often it read an inactive lane.
+    counts: Counter[int]
+    inactive_reads: Counter[int]
+
+
+class Wave(State):
+    def __init__(
+        self, program: Program, listing: list[Line], id: WarpId, memory: GlobalMemory, lds: Region, observer: Observer
+    ) -> None:
+        setting = program.assembly.setting
+        scratch = setting("private_segment_fixed_size") + _BYTES_FOR_RECURSION * setting("uses_dynamic_stack")
+        super().__init__(id, memory, lds, scratch, observer)
+        self._program, self._listing = program, listing
+
+    def run(self, budget: int) -> int:
+        program, steps, counts, executed = self._program, self._program.steps, self._program.counts, 0
+        while executed < budget:
+            pc = self.pc
+            if not 0 <= pc < len(steps):
+                raise Fault("a jump leads outside the code")
+            self.pc = pc + 1
+            counts[pc] += 1
+            executed += 1
+            if (steps[pc] or program.compile(pc))(self):
+                break
+        self.executed += executed
+        return executed
+
+    def release(self, arrivals: Sequence[Barrier]) -> None:
+        self.barrier = None
+
+    def where(self) -> tuple[int, str]:
+        code, rows = self._program.assembly.code, self._program.assembly.rows
+        pc = max(0, min(self.pc, len(code)) - 1)
+        origin = self._listing[rows[pc]].origin
+        return origin.line if origin else 0, f"at `{code[pc]}`" + (f", from line {origin.line}" if origin else "")
+
+
+def run_gfx(
+    text: str, source_map: SourceMap, launch: Launch, limits: Limits, observer: Observer | None = None
+) -> GfxRun:
+    assembly, listing, buffers = Assembly(text), list_assembly(text, source_map), Buffers(launch)
+    program, observer = Program(assembly, buffers.memory), observer or Observer()
+    lds_bytes = assembly.setting("group_segment_fixed_size") + launch.dynamic_shared
+    if lds_bytes > LDS_BYTES:
+        raise LaunchError(f"the launch needs {lds_bytes} bytes of LDS, and a block can have {LDS_BYTES}")
+    for region in buffers.regions.values():
+        allow_wide_loads(region)
+    first_sgprs = _user_sgprs(assembly, launch, buffers)
+    axes = [axis for axis, name in enumerate("xyz") if assembly.setting(f"system_sgpr_workgroup_id_{name}")]
+    packed_axes = assembly.setting("system_vgpr_workitem_id") + 1
+
+    def start_block(block: Index) -> list[Wave]:
+        lds, waves = Region("LDS", lds_bytes), []
+        allow_wide_loads(lds)
+        for id, mask, indices in warps_of(launch, block):
+            wave = Wave(program, listing, id, buffers.memory, lds, observer)
+            sgprs = first_sgprs + [block[axis] for axis in axes]
+            wave.s[: len(sgprs)], wave.s[EXEC : EXEC + 2] = sgprs, (mask, 0)
+            wave.v[0] = sum(index << 10 * axis for axis, index in enumerate(indices[:packed_axes]))
+            wave.pc = assembly.labels[assembly.kernel]
+            waves.append(wave)
+        return waves
+
+    run_grid(launch, start_block, limits)
+    counts = Counter({row: count for row, count in zip(assembly.rows, program.counts, strict=True) if count})
+    return GfxRun(
+        buffers, listing, counts, Counter({assembly.rows[pc]: n for pc, n in observer.inactive_reads.items()})
+    )
+
+
+def _user_sgprs(assembly: Assembly, launch: Launch, buffers: Buffers) -> list[int]:
+    hidden = {f"hidden_block_count_{axis}": count for axis, count in zip("xyz", launch.grid, strict=True)}
+    hidden |= {f"hidden_group_size_{axis}": count for axis, count in zip("xyz", launch.block, strict=True)}
+    hidden |= {"hidden_dynamic_lds_size": launch.dynamic_shared, "hidden_grid_dims": 3}
+    segment, given = bytearray(assembly.setting("kernarg_segment_size")), map(buffers.bytes_of, launch.arguments)
+    for kind, offset, size in assembly.parameters:
+        is_hidden = kind.startswith("hidden_")
+        segment[offset : offset + size] = hidden.get(kind, 0).to_bytes(size, "little") if is_hidden else next(given)
+    extent = (blocks * threads & FULL_MASK for blocks, threads in zip(launch.grid, launch.block, strict=True))
+    contents = {
+        "kernarg_segment_ptr": bytes(segment),
+        "dispatch_ptr": struct.pack("<4x3H2x3I40x", *launch.block, *extent),
+    }
+    words: list[int] = []
+    for name in (name for name in _USER_SGPRS if assembly.setting(f"user_sgpr_{name}")):
+        data = contents.get(name, b"")
+        region = buffers.memory.add(Region(f"the {name.removesuffix('_ptr')}", len(data), data, writable=False))
+        allow_wide_loads(region)
+        words += divmod(region.address, 2**32)[::-1]
+    return words + [JUNK] * (assembly.setting("user_sgpr_count") - len(words))

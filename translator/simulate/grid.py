@@ -1,0 +1,139 @@
+"""What both executors share: a launch's buffers, and the turns that warps take.
+
+Blocks run one after another. A block's warps run in turn, each until it reaches a barrier or uses up its slice.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from translator.errors import RunError
+from translator.options import DEFAULT_LIMIT
+from translator.simulate.lanes import LANES, Array
+from translator.simulate.launch import Argument, Launch
+from translator.simulate.memory import Fault, GlobalMemory, Region, UnsupportedError
+
+_SLICE = 20_000
+
+Index: TypeAlias = tuple[int, int, int]
+#: Called now and then with the blocks done, the blocks in all, and the instructions run. It may raise, to cancel.
+Progress: TypeAlias = Callable[[int, int, int], None]
+
+
+@dataclass(frozen=True)
+class Limits:
+    #: Warp instructions, in the whole launch.
+    instructions: int = DEFAULT_LIMIT
+    progress: Progress = field(default=lambda *_: None)
+
+
+class WarpId(NamedTuple):
+    block: Index
+    number: int
+
+    def __str__(self) -> str:
+        return f"warp {self.number} of block ({', '.join(map(str, self.block))})"
+
+
+class Barrier(NamedTuple):
+    """A warp's arrival. `threads` is None for all of the block; `votes` of its `lanes` hold a true predicate."""
+
+    number: int = 0
+    threads: int | None = None
+    votes: int = 0
+    lanes: int = 0
+
+
+class Warp(Protocol):
+    id: WarpId
+    is_done: bool
+    barrier: Barrier | None
+
+    def run(self, budget: int) -> int:
+        """Runs about `budget` instructions at most, and says how many."""
+
+    def release(self, arrivals: Sequence[Barrier]) -> None: ...
+
+    def where(self) -> tuple[int, str]:
+        """The PTX line that it stands at, and a description."""
+
+
+class Buffers:
+    """A launch's buffers in global memory. They come first, so that both executors give them the same addresses."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch, self.memory = launch, GlobalMemory()
+        self.regions = {
+            name: self.memory.add(Region(f"buffer {name}", launch.arrays[name].nbytes, launch.arrays[name].tobytes()))
+            for name in launch.buffers
+        }
+
+    def bytes_of(self, argument: Argument) -> bytes:
+        contents = bytearray(argument.contents)
+        for offset, name in argument.pointers.items():
+            address = int.from_bytes(contents[offset : offset + 8], "little") + self.regions[name].address
+            contents[offset : offset + 8] = (address % 2**64).to_bytes(8, "little")
+        return bytes(contents)
+
+    def contents(self) -> dict[str, Array]:
+        """Each with the dtype and shape that it came with."""
+        arrays = self._launch.arrays
+        return {
+            name: region.bytes[: region.size].view(arrays[name].dtype).reshape(arrays[name].shape)
+            for name, region in self.regions.items()
+        }
+
+
+def warps_of(launch: Launch, block: Index) -> Iterator[tuple[WarpId, int, list[Array]]]:
+    """Each warp's identity, the mask of its lanes, and their thread indices in x, y and z."""
+    width, height, _ = launch.block
+    for number, first in enumerate(range(0, launch.threads, 32)):
+        threads = (first + LANES).astype(np.uint32)
+        indices = [threads % width, threads // width % height, threads // (width * height)]
+        yield WarpId(block, number), (1 << min(32, launch.threads - first)) - 1, indices
+
+
+def run_grid(launch: Launch, start_block: Callable[[Index], Sequence[Warp]], limits: Limits) -> None:
+    executed, (width, height, _), blocks = 0, launch.grid, math.prod(launch.grid)
+    with np.errstate(all="ignore"):
+        for done in range(blocks):
+            warps = start_block((done % width, done // width % height, done // (width * height)))
+            while warps := [warp for warp in warps if not warp.is_done]:
+                before = executed
+                for warp in warps:
+                    if warp.barrier is None:
+                        executed += _run_warp(warp, min(_SLICE, limits.instructions - executed + 1))
+                        limits.progress(done, blocks, executed)
+                        if executed > limits.instructions:
+                            raise _stopped(f"still running after {limits.instructions} warp instructions", warps)
+                if not _open_barriers(warps) and executed == before:
+                    raise _stopped("deadlock: no warp can go on", warps)
+
+
+def _run_warp(warp: Warp, budget: int) -> int:
+    try:
+        return warp.run(budget)
+    except (Fault, UnsupportedError) as error:
+        line, place = warp.where()
+        raise RunError(f"{error} ({warp.id}, {place})", line or None, isinstance(error, UnsupportedError)) from None
+
+
+def _open_barriers(warps: Sequence[Warp]) -> bool:
+    alive, opened = [warp for warp in warps if not warp.is_done], False
+    for number in {warp.barrier.number for warp in alive if warp.barrier}:
+        waiting = {warp: warp.barrier for warp in alive if warp.barrier and warp.barrier.number == number}
+        threads = next(iter(waiting.values())).threads
+        if len(waiting) == len(alive) or (threads and 32 * len(waiting) >= threads):
+            opened = True
+            for warp in waiting:
+                warp.release(list(waiting.values()))
+    return opened or not alive
+
+
+def _stopped(why: str, warps: Sequence[Warp]) -> RunError:
+    places = {warp.id: warp.where() for warp in warps if not warp.is_done}
+    lines = [why, *(f"  {id}: {place}" for id, (_, place) in places.items())]
+    return RunError("\n".join(lines), next((line for line, _ in places.values() if line), None))

@@ -1,0 +1,73 @@
+"""Calls and returns. Arguments and results pass as bytes, between registers and .param variables alike."""
+
+import numpy as np
+
+from translator.ptx.program import Address, Callee, Instruction, Operand, Parameter, Slot, Symbol, Variable
+from translator.ptx.types import B64
+from translator.simulate.lanes import Array
+from translator.simulate.memory import Fault, UnsupportedError
+from translator.simulate.reference.operands import Operands
+from translator.simulate.reference.program import Program
+from translator.simulate.reference.registry import dtype_of
+from translator.simulate.reference.state import Frame, Group
+
+_FRAME_ALIGNMENT = 64
+
+
+def enter(program: Program, group: Group, caller: Operands, call: Instruction) -> None:
+    callee, *arguments = call.sources
+    assert isinstance(callee, Callee)
+    if callee.name not in program.operands:
+        if callee.name == "__assertfail":
+            raise Fault("an assertion failed")
+        raise UnsupportedError(f"{callee.name} is not defined in this module")
+    operands = program.operands[callee.name]
+    formals = operands.function.parameters
+    values = [_get(group, caller, x, formal) for x, formal in zip(arguments, formals, strict=True)]
+    base = group.frame.top + _FRAME_ALIGNMENT - group.frame.top % _FRAME_ALIGNMENT
+    if base + operands.frame_bytes > group.threads.local.size:
+        raise Fault(f"the stack overflows its {group.threads.local.size} bytes")
+    group.frame = Frame(list(operands.initial), base, base + operands.frame_bytes, group.frame, group.pc)
+    for formal, rows in zip(formals, values, strict=True):
+        _put(group, operands, _own(formal), formal, rows)
+    group.pc = program.starts[callee.name]
+
+
+def leave(program: Program, group: Group, callee: Operands) -> None:
+    frame, formals = group.frame, callee.function.returns
+    values = [_get(group, callee, _own(formal), formal) for formal in formals]
+    compiled = program.compiled[frame.call]
+    assert frame.caller and compiled
+    group.frame, group.pc = frame.caller, frame.call + 1
+    group.joins = tuple(join for join in group.joins if join.frame is not frame)
+    for target, formal, rows in zip(compiled.instruction.results, formals, values, strict=True):
+        _put(group, compiled.operands, target, formal, rows)
+
+
+def _own(formal: Parameter) -> Operand:
+    return Symbol(formal) if isinstance(formal, Variable) else formal
+
+
+def _slot(formal: Parameter) -> Slot:
+    return Slot(formal[0].type if isinstance(formal, tuple) else formal.type)
+
+
+def _offsets(group: Group, operands: Operands, symbol: Symbol) -> Array:
+    return operands.reader(Address(symbol, 0), Slot(B64, "param"))(group)[group.lanes]
+
+
+def _get(group: Group, operands: Operands, operand: Operand, formal: Parameter) -> Array:
+    if isinstance(operand, Symbol) and operand.variable.space == "param":
+        rows, threads = np.zeros((32, operand.variable.size), np.uint8), group.threads
+        region = threads.parameters if operands.space_of("param", operand) == "entry" else threads.local
+        rows[group.lanes] = region.for_lanes(group.lanes).load(_offsets(group, operands, operand), rows.shape[1])
+        return rows
+    value = operands.reader(operand, _slot(formal))(group)
+    return np.stack(value if isinstance(value, list) else [value], 1).view(np.uint8)
+
+
+def _put(group: Group, operands: Operands, operand: Operand, formal: Parameter, rows: Array) -> None:
+    if isinstance(operand, Symbol):
+        group.threads.local.for_lanes(group.lanes).store(_offsets(group, operands, operand), rows[group.lanes])
+    else:
+        operands.writer(operand, _slot(formal))(group, group.lanes, rows.view(dtype_of(_slot(formal).type)).ravel())

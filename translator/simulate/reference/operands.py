@@ -1,0 +1,191 @@
+"""Compiles operands to functions that read and write them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from translator.ptx.program import (
+    Address,
+    Function,
+    Immediate,
+    Not,
+    Operand,
+    Register,
+    Slot,
+    Special,
+    Symbol,
+    Variable,
+    registers_in,
+    variables_in,
+)
+from translator.ptx.types import B64, Type
+from translator.simulate.lanes import FULL_MASK, LANES, Array, as_bits, lanes_of
+from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, GlobalMemory, Region, UnsupportedError
+from translator.simulate.reference.registry import dtype_of
+from translator.simulate.reference.state import Group, Threads
+
+Reader: TypeAlias = Callable[[Group], Any]
+Writer: TypeAlias = Callable[[Group, Array, Any], None]
+_ALL = lanes_of(FULL_MASK)
+_LANE_MASKS = {"eq": 1 << LANES, "lt": (1 << LANES) - 1, "le": (2 << LANES) - 1, "ge": -1 << LANES, "gt": -2 << LANES}
+
+
+def lay_out(variables: Iterable[Variable]) -> tuple[dict[Variable, int], int]:
+    """The offset of each, and the size of all."""
+    offsets, size = {}, 0
+    for variable in dict.fromkeys(variables):
+        offsets[variable] = size + -size % variable.alignment
+        size = offsets[variable] + variable.size
+    return offsets, size
+
+
+class Addresses:
+    """Where the variables lie that are not in a frame."""
+
+    def __init__(self, functions: list[Function], kernel: Function, memory: GlobalMemory) -> None:
+        used = [v for function in functions for x in function.instructions for v in variables_in(x.sources)]
+        shared = [variable for variable in used if variable.space == "shared"]
+        self._memory = memory
+        self.parameters, self.parameter_bytes = lay_out(x for x in kernel.parameters if isinstance(x, Variable))
+        self._addresses, size = lay_out(variable for variable in shared if not variable.is_extern)
+        dynamic = [variable for variable in shared if variable.is_extern]
+        self.has_dynamic_shared = bool(dynamic)
+        self.shared_bytes = size + -size % max((variable.alignment for variable in dynamic), default=1)
+        self._addresses |= dict.fromkeys(dynamic, self.shared_bytes) | self.parameters
+
+    def of(self, variable: Variable) -> int:
+        if variable not in self._addresses:
+            if variable.is_extern or variable.size > 2**31:
+                raise UnsupportedError(f"{variable.name} is defined in another module, or is over 2 GiB")
+            region = Region(variable.name, variable.size, bytes(variable.contents), variable.space == "global")
+            self._addresses[variable] = self._memory.add(region).address
+            for offset, (target, _, byte) in variable.pointers.items():
+                if isinstance(target, Symbol):
+                    address = np.frombuffer((self.of(target.variable) + target.offset).to_bytes(8, "little"), np.uint8)
+                    part = address if byte is None else address[byte : byte + 1]
+                    region.bytes[offset : offset + len(part)] = part
+        return self._addresses[variable]
+
+
+def window_of(space: str, threads: Threads) -> int:
+    """What `cvta` adds to an address in `space`."""
+    if space == "entry":
+        return threads.parameters.address
+    return {"shared": SHARED_WINDOW << 32, "local": LOCAL_WINDOW << 32}.get(space, 0)
+
+
+class Operands:
+    """Of one function. A register's array is replaced and never changed, so arrays can be shared freely."""
+
+    def __init__(self, function: Function, addresses: Addresses) -> None:
+        self.function, self._addresses = function, addresses
+        formals = (*function.returns, *function.parameters)
+        code = list(function.instructions)
+        registers = [*registers_in(tuple(x for x in formals if not isinstance(x, Variable)))]
+        registers += [register for x in code for register in (*x.reads(), *x.writes())]
+        self._numbers = {register: number for number, register in enumerate(dict.fromkeys(registers))}
+        self.initial = [np.zeros(32, _storage(register.type)) for register in self._numbers]
+        variables = [x for x in formals if isinstance(x, Variable)]
+        variables += [variable for x in code for variable in variables_in((x.sources, x.results))]
+        in_frame = (x for x in variables if x.space in ("local", "param") and x not in addresses.parameters)
+        self._in_frame, self.frame_bytes = lay_out(in_frame)
+
+    def space_of(self, space: str, address: Operand) -> str:
+        """The .param of calls is in local memory; "entry" is that of the kernel."""
+        if space != "param":
+            return space
+        variable = next(variables_in(address), None)
+        return "entry" if (variable not in self._in_frame if variable else self.function.is_kernel) else "local"
+
+    def reader(self, operand: Operand, slot: Slot) -> Reader:
+        if operand is None:
+            return lambda group: None
+        if isinstance(operand, tuple):
+            readers = [self.reader(item, slot) for item in operand]
+            return lambda group: [read(group) for read in readers]
+        if slot.space:
+            assert isinstance(operand, Address)
+            return self._address(operand, slot.space)
+        return self._scalar(operand, slot.type)
+
+    def writer(self, operand: Operand, slot: Slot) -> Writer:
+        if isinstance(operand, tuple):
+            return self._list_writer([self.writer(item, slot) for item in operand], dtype_of(slot.type))
+        if not isinstance(operand, Register):
+            return lambda group, lanes, value: None
+        number, storage, dtype = self._numbers[operand], _storage(operand.type), dtype_of(slot.type)
+        is_wider = storage.itemsize > dtype.itemsize
+
+        def write(group: Group, lanes: Array, value: Array) -> None:
+            value = value.view(dtype).astype(storage) if is_wider else value.view(storage)
+            registers = group.frame.registers
+            registers[number] = value if lanes is _ALL else np.where(lanes, value, registers[number])
+
+        return write
+
+    @staticmethod
+    def _list_writer(writers: list[Writer], dtype: np.dtype[Any]) -> Writer:
+        def write(group: Group, lanes: Array, values: Any) -> None:
+            items = values if isinstance(values, list) else values.view(dtype).reshape(32, -1).T.copy()
+            for write_item, item in zip(writers, items, strict=True):
+                write_item(group, lanes, item)
+
+        return write
+
+    def _scalar(self, operand: Operand, type: Type) -> Reader:
+        dtype = dtype_of(type)
+        match operand:
+            case Register():
+                number, storage = self._numbers[operand], _storage(operand.type)
+                if storage == dtype:
+                    return lambda group: group.frame.registers[number]
+                if storage.itemsize == dtype.itemsize:
+                    return lambda group: group.frame.registers[number].view(dtype)
+                return lambda group: group.frame.registers[number].astype(dtype)
+            case Immediate(bits):
+                constant = np.frombuffer((bits % (1 << type.bits)).to_bytes(dtype.itemsize, "little") * 32, dtype)
+                return lambda group: constant
+            case Not(predicate):
+                read = self._scalar(predicate, type)
+                return lambda group: ~read(group)
+            case Address(base, offset):
+                read, addend = self._scalar(base, type), np.array(offset % 2**64, np.uint64).astype(dtype)
+                return lambda group: read(group) + addend
+            case Special(name):
+                return lambda group: (_special(group.threads, name) + 0 * LANES).astype(dtype)
+            case Symbol(variable, offset) if variable in self._in_frame:
+                start = self._in_frame[variable] + offset
+                return lambda group: np.full(32, group.frame.base + start, dtype)
+            case Symbol(variable, offset):
+                return self._scalar(Immediate(self._addresses.of(variable) + offset), type)
+        raise UnsupportedError("the reference has no addresses of functions")
+
+    def _address(self, address: Address, space: str) -> Reader:
+        base, offset = address.base, np.array(address.offset % 2**64, np.uint64).astype(np.int64)
+        read = self._scalar(base, base.type if isinstance(base, Register) else B64)
+        if isinstance(base, Symbol) and space == "generic":
+            own = self.space_of(base.variable.space, base)
+            return lambda group: read(group).astype(np.int64) + offset + window_of(own, group.threads)
+        return lambda group: as_bits(read(group)).astype(np.int64) + offset
+
+
+def _storage(type: Type) -> np.dtype[Any]:
+    dtype = dtype_of(type)
+    return np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" else dtype
+
+
+def _special(threads: Threads, name: str) -> Array:
+    kind, _, axis = name.partition(".")
+    launch, block = threads.launch, threads.id.block
+    by_axis = {"tid": threads.indices, "ntid": launch.block, "ctaid": block, "nctaid": launch.grid}
+    by_axis |= {"clusterid": block, "nclusterid": launch.grid}
+    if kind in by_axis:
+        return by_axis[kind]["xyz".index(axis)]  # type: ignore[index]
+    if name.startswith(("clock", "globaltimer")):
+        return threads.executed >> 32 * name.endswith("_hi")
+    others = {"laneid": LANES, "warpid": threads.id.number, "nwarpid": 32, "dynamic_smem_size": launch.dynamic_shared}
+    others |= {f"lanemask_{test}": masks for test, masks in _LANE_MASKS.items()}
+    if name not in others:
+        raise UnsupportedError(f"the reference has no %{name}")
+    return others[name]

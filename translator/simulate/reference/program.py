@@ -1,0 +1,128 @@
+"""Compiles a kernel and its callees to one list of steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from translator.flow.dominance import immediate_dominators, reverse_postorder
+from translator.ptx.matrices import needs_whole_warp
+from translator.ptx.opcodes import decode_opcode
+from translator.ptx.program import Function, Instruction, Label, Slot, items_of
+from translator.ptx.types import PRED
+from translator.simulate.floats import FORMATS
+from translator.simulate.lanes import Array
+from translator.simulate.memory import UnsupportedError
+from translator.simulate.reference import integers, reals  # noqa: F401  (importing them registers their meanings)
+from translator.simulate.reference.accesses import Accesses
+from translator.simulate.reference.collectives import collective_meaning
+from translator.simulate.reference.operands import Addresses, Operands, Reader, Writer
+from translator.simulate.reference.registry import Compute, meaning_of
+from translator.simulate.reference.state import Group, Step
+
+#: The warp itself carries these out. "end" stands after each function, and `ret` goes there.
+CONTROL = ("bra", "brx", "ret", "exit", "trap", "call", "end")
+
+
+@dataclass
+class Compiled:
+    """One instruction. If it has no `step`, the warp has to see to it: it branches, or waits for other lanes."""
+
+    instruction: Instruction
+    operands: Operands
+    guard: Reader | None
+    readers: list[Reader]
+    writers: list[Writer]
+    #: Of the warp's threads, the lanes and the sources.
+    meaning: Compute | None = None
+    step: Step | None = None
+
+    def write(self, group: Group, lanes: Array, results: Any) -> None:
+        for write, result in zip(self.writers, results if len(self.writers) > 1 else [results], strict=False):
+            write(group, lanes, result)
+
+
+class Program:
+    def __init__(self, functions: list[Function], addresses: Addresses, watches_floats: bool) -> None:
+        self._watches_floats = watches_floats
+        self.instructions: list[Instruction] = []
+        self.labels: dict[object, int] = {}
+        self.starts: dict[str, int] = {}
+        self.operands = {function.name: Operands(function, addresses) for function in functions}
+        self._owners: list[Operands] = []
+        self._ends: dict[str, int] = {}
+        for function in functions:
+            self.starts[function.name] = len(self.instructions)
+            for item in function.body:
+                if isinstance(item, Label):
+                    self.labels[item] = len(self.instructions)
+                else:
+                    self.instructions.append(item)
+            self._ends[function.name] = len(self.instructions)
+            self.instructions.append(Instruction(function.position, decode_opcode("end")))
+            self._owners += [self.operands[function.name]] * (len(self.instructions) - len(self._owners))
+        #: Each is compiled when it is first reached, so what is never reached may be a gap.
+        self.compiled: list[Compiled | None] = [None] * len(self.instructions)
+        self.counts = [0] * len(self.instructions)
+
+    def targets(self, pc: int) -> list[int]:
+        """Where an instruction jumps, if its guard lets it."""
+        instruction = self.instructions[pc]
+        if instruction.opcode.name in ("ret", "exit", "trap"):
+            return [self._ends[self._owners[pc].function.name]]
+        is_branch = instruction.opcode.name in ("bra", "brx") and not instruction.gap
+        return [self.labels[label] for label in items_of(instruction.sources[-1])] if is_branch else []
+
+    @cached_property
+    def meeting_points(self) -> dict[int, int]:
+        """For each instruction, the first that all ways from it lead through."""
+        after: list[list[int]] = []
+        before: list[list[int]] = [[] for _ in self.instructions]
+        for pc, instruction in enumerate(self.instructions):
+            falls_through = instruction.opcode.name != "end" and (instruction.guard or not self.targets(pc))
+            after.append(self.targets(pc) + [pc + 1] * bool(falls_through))
+            for target in after[-1]:
+                before[target].append(pc)
+        orders = (reverse_postorder(end, before.__getitem__) for end in self._ends.values())
+        return {pc: x for order in orders for pc, x in immediate_dominators(order, after.__getitem__).items()}
+
+    def compile(self, pc: int) -> Compiled:
+        instruction, operands = self.instructions[pc], self._owners[pc]
+        if instruction.gap:
+            raise UnsupportedError(f"the reference cannot run {instruction.opcode.text}: {instruction.gap}")
+        op, signature = instruction.opcode, instruction.signature
+        guard = operands.reader(instruction.guard, Slot(PRED)) if instruction.guard else None
+        readers = list(map(operands.reader, instruction.sources, signature.sources))
+        compiled = Compiled(
+            instruction, operands, guard, readers, list(map(operands.writer, instruction.results, signature.results))
+        )
+        if op.name in CONTROL or (op.name in ("bar", "barrier") and "warp" not in op):
+            pass
+        elif compute := meaning_of(op):
+            compiled.step = self._arithmetic(compiled, compute)
+        else:
+            address = instruction.sources[0] if instruction.sources else None
+            access = Accesses(instruction, operands.space_of(op.space, address))
+            meaning = compiled.meaning = collective_meaning(instruction) or access.meaning()
+            assert meaning, op.text
+            if "sync" not in op and not needs_whole_warp(op):
+                compiled.step = lambda group, lanes: compiled.write(
+                    group, lanes, meaning(group.threads, lanes, *[read(group) for read in readers])
+                )
+        self.compiled[pc] = compiled
+        return compiled
+
+    def _arithmetic(self, compiled: Compiled, compute: Compute) -> Step:
+        instruction, readers = compiled.instruction, compiled.readers
+        write: Callable[..., None] = compiled.writers[0] if len(compiled.writers) == 1 else compiled.write
+        makes_floats = instruction.signature.results[0].type.element.name in FORMATS
+        if not (self._watches_floats and makes_floats):
+            return lambda group, lanes: write(group, lanes, compute(*[read(group) for read in readers]))
+
+        def watched(group: Group, lanes: Array) -> None:
+            sources = [read(group) for read in readers]
+            result = compute(*sources)
+            group.threads.observer.computed(group.threads.id, instruction, lanes, sources, result)
+            write(group, lanes, result)
+
+        return watched

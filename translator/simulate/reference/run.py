@@ -1,0 +1,58 @@
+"""Runs a launch on the PTX reference."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from translator.errors import LaunchError
+from translator.ptx.module import Module
+from translator.ptx.program import Instruction
+from translator.simulate.grid import Buffers, Index, Limits, run_grid, warps_of
+from translator.simulate.launch import Launch
+from translator.simulate.memory import Private, Region
+from translator.simulate.reference.operands import Addresses
+from translator.simulate.reference.program import Program
+from translator.simulate.reference.state import Observer, Threads
+from translator.simulate.reference.warp import ReferenceWarp
+
+#: What the largest of NVIDIA's GPUs give a block, and a thread.
+_MAX_SHARED_BYTES, _MAX_LOCAL_BYTES = 227 * 1024, 512 * 1024
+_BYTES_FOR_RECURSION = 16 * 1024
+
+
+@dataclass(frozen=True)
+class ReferenceRun:
+    buffers: Buffers
+    #: How often a warp, or a part of one, ran each instruction.
+    counts: Counter[Instruction]
+
+
+def run_reference(
+    module: Module, kernel: str, launch: Launch, limits: Limits, observer: Observer | None = None
+) -> ReferenceRun:
+    functions, buffers, observer = module.reachable_from(kernel), Buffers(launch), observer or Observer()
+    entry = next(function for function in functions if function.name == kernel)
+    addresses = Addresses(functions, entry, buffers.memory)
+    program = Program(functions, addresses, observer.watches_floats)
+
+    contents = bytearray(addresses.parameter_bytes)
+    for offset, argument in zip(addresses.parameters.values(), launch.arguments, strict=True):
+        contents[offset : offset + len(argument.contents)] = buffers.bytes_of(argument)
+    parameters = buffers.memory.add(Region("the parameters", len(contents), bytes(contents), writable=False))
+    shared_bytes = addresses.shared_bytes + launch.dynamic_shared
+    local_bytes = sum(operands.frame_bytes for operands in program.operands.values())
+    if shared_bytes > _MAX_SHARED_BYTES or local_bytes > _MAX_LOCAL_BYTES:
+        needs = f"{shared_bytes} bytes of shared memory and {local_bytes} of local"
+        raise LaunchError(f"the launch needs {needs}; no GPU has over {_MAX_SHARED_BYTES} and {_MAX_LOCAL_BYTES}")
+    local_bytes += _BYTES_FOR_RECURSION * (len(functions) > 1)
+
+    def start_block(block: Index) -> list[ReferenceWarp]:
+        shared, warps = Region("shared memory", shared_bytes), []
+        for id, mask, indices in warps_of(launch, block):
+            local = Private("local memory", local_bytes)
+            threads = Threads(id, indices, launch, buffers.memory, parameters, shared, local, observer, mask)
+            warps.append(ReferenceWarp(program, threads, kernel))
+        return warps
+
+    run_grid(launch, start_block, limits)
+    counts = zip(program.instructions, program.counts, strict=True)
+    return ReferenceRun(buffers, Counter({x: count for x, count in counts if count and x.opcode.name != "end"}))

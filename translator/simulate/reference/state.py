@@ -1,0 +1,106 @@
+"""What a running PTX kernel consists of."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from translator.ptx.program import Instruction
+from translator.simulate.grid import WarpId
+from translator.simulate.lanes import Array, lanes_of
+from translator.simulate.launch import Launch
+from translator.simulate.memory import GlobalMemory, Region
+from translator.simulate.reference.fragments import Product
+
+
+class Observer:
+    """Is told what the reference does. This one lets it all pass."""
+
+    #: Whether `computed` is wanted. It slows every floating-point instruction.
+    watches_floats = False
+
+    def multiplied(self, warp: WarpId, instruction: Instruction, product: Product) -> Array:
+        """Returns the D that the kernel goes on with."""
+        return product.d
+
+    def computed(
+        self, warp: WarpId, instruction: Instruction, lanes: Array, sources: list[Array], result: Array
+    ) -> None:
+        pass
+
+    def stored(self, warp: WarpId, instruction: Instruction, region: Region, offsets: Array, size: int) -> None:
+        pass
+
+
+class Copy(NamedTuple):
+    """A `cp.async` that has not been waited for. Each lane's is in the commit group that it had open."""
+
+    lanes: Array
+    groups: Array
+    offsets: Array
+    rows: Array
+
+
+@dataclass
+class Threads:
+    """What the lanes of one warp can see, wherever each of them stands."""
+
+    id: WarpId
+    indices: list[Array]
+    launch: Launch
+    memory: GlobalMemory
+    parameters: Region
+    shared: Region
+    local: Region
+    observer: Observer
+    #: The lanes that have not exited.
+    alive: int
+    executed: int = 0
+    copies: list[Copy] = field(default_factory=list)
+    open_groups: Array = field(default_factory=lambda: np.zeros(32, int))
+
+    def locate(self, space: str, addresses: Array, lanes: Array) -> Iterator[tuple[Region, Array, Array]]:
+        """As `GlobalMemory.locate`. The space "entry" is that of the kernel's parameters."""
+        if space in ("generic", "global", "const"):
+            windows = (self.shared, self.local) if space == "generic" else (None, None)
+            return self.memory.locate(addresses, lanes, *windows)
+        region = self.shared if space == "shared" else self.parameters if space == "entry" else self.local
+        return iter([(region.for_lanes(lanes), lanes, addresses[lanes] & 0xFFFFFFFF)])
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call. Its variables lie in local memory from `base` to `top`."""
+
+    registers: list[Array]
+    base: int
+    top: int
+    caller: "Frame | None" = None
+    call: int = 0
+
+
+class Join(NamedTuple):
+    """Where the lanes of `mask`, which parted at a branch, can be together again."""
+
+    pc: int
+    frame: Frame
+    mask: int
+
+
+class Group:
+    """Lanes that stand at the same instruction of the same call."""
+
+    __slots__ = ("frame", "joins", "lanes", "mask", "pc", "threads", "waits_for")
+
+    def __init__(self, threads: Threads, frame: Frame, pc: int, mask: int, joins: tuple[Join, ...] = ()) -> None:
+        self.threads, self.frame, self.pc, self.joins = threads, frame, pc, joins
+        self.waits_for: str | None = None
+        self.set_mask(mask)
+
+    def set_mask(self, mask: int) -> None:
+        self.mask, self.lanes = mask, lanes_of(mask)
+
+
+#: Runs an instruction for some lanes of a group. It returns something true if the warp must reconsider its groups.
+Step: TypeAlias = Callable[[Group, Array], object]

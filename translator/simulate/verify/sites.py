@@ -1,0 +1,135 @@
+"""Holds each site's result on gfx11 against the reference's.
+
+The gfx run comes first, and its probes are recorded. Then the reference runs, and at each MMA checks the recorded
+result against its own exact sum. If it is within what the order of summation can explain, the reference goes on with
+the recorded one; so no error builds up from site to site, and the first wrong site is the one at fault.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from translator.lower.probes import Probe
+from translator.mma.layouts import Layout
+from translator.mma.plan import Plan, name_sites
+from translator.ptx.program import Instruction
+from translator.simulate import floats
+from translator.simulate.gfx import state as gfx
+from translator.simulate.grid import WarpId
+from translator.simulate.lanes import FULL_MASK, Array
+from translator.simulate.reference.fragments import Product, matrix_of
+from translator.simulate.verify.findings import Finding
+
+#: The error that one f32 addition may have: a whole unit in the last place, since tensor cores truncate.
+_UNIT = 2.0**-23
+
+
+class Recording(gfx.Observer):
+    """The results of the sites, by warp and site, and the first conversion that changes its matrix."""
+
+    def __init__(self, plan: Plan, probes: Sequence[Probe]) -> None:
+        super().__init__()
+        self._plan, self._probes, self._clock = plan, probes, count()
+        self.results: dict[tuple[WarpId, int], deque[tuple[int, Array]]] = defaultdict(deque)
+        self.wrong_conversion: tuple[int, Finding] | None = None
+
+    def probed(self, wave: gfx.State, number: int, registers: list[Array]) -> None:
+        probe, matrices = self._probes[number], []
+        if probe.has_words:
+            matrices.append(matrix_of(registers[0].view(f"u{probe.fragment.word.bytes}"), probe.fragment))
+        if probe.shadow:
+            layout, element = self._plan.scheme.shadow(probe.fragment.shape), probe.shadow.element
+            bits = registers[-1].view(f"i{element.bytes}")
+            matrices.append(_arranged(bits + 0.0 if element.is_integer else floats.decode(bits, element.name), layout))
+        if not probe.is_conversion:
+            self.results[wave.id, probe.sites[0]].append((next(self._clock), matrices[0]))
+        elif self.wrong_conversion is None and wave.s[gfx.EXEC] == FULL_MASK:
+            self._check_conversion(wave.id, probe, *matrices)
+
+    def _check_conversion(self, warp: WarpId, probe: Probe, words: Array, shadow: Array) -> None:
+        if probe.shadow and probe.shadow.element != probe.fragment.type:
+            shadow = floats.rounded(shadow, probe.fragment.type.name)
+        if at := _first((words != shadow) & ~(np.isnan(words) & np.isnan(shadow))):
+            message = (
+                f"The conversion at line {probe.line}, for {name_sites(probe.sites)}, is wrong in {warp}: row {at[1]}, "
+                f"column {at[2]} is {words[at]:.9g} in NVIDIA's layout and {shadow[at]:.9g} in WMMA's."
+            )
+            finding = Finding("conversion", message, probe.line, warp, probe.sites[0], *at[1:], shadow[at], words[at])
+            self.wrong_conversion = next(self._clock), finding
+
+
+def _arranged(values: Array, layout: Layout) -> Array:
+    """A shadow's matrix, read by the layout that the plan says it has."""
+    lane, register = np.indices(values.shape)
+    place = {"m": 0 * lane, "n": 0 * lane}
+    for index, names in ((lane, layout.lane), (register, layout.register)):
+        for position, name in enumerate(names):
+            if name:
+                place[name[0]] = place[name[0]] | (index >> position & 1) << int(name[1])
+    matrix = np.zeros((1, place["m"].max() + 1, place["n"].max() + 1))
+    matrix[0, place["m"], place["n"]] = values
+    return matrix
+
+
+def _first(wrong: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape))) if wrong.any() else ()
+
+
+class SiteChecker:
+    def __init__(self, plan: Plan, recording: Recording, wide_accumulators: bool) -> None:
+        self._sites = {site.position: site for site in plan.sites}
+        self._recording, self._wide = recording, wide_accumulators
+        self._wrong: dict[WarpId, tuple[float, Finding]] = {}
+        self.runs = [0] * len(plan.sites)
+        #: A site that a warp runs more often on one executor than on the other.
+        self.unmatched: Finding | None = None
+
+    @property
+    def first_wrong(self) -> Finding | None:
+        """Of each warp's first in the order of the PTX, and the conversions, the one that gfx11 reached first."""
+        found = [*self._wrong.values(), *filter(None, [self._recording.wrong_conversion])]
+        return min(found, key=lambda entry: entry[0])[1] if found else None
+
+    def check(self, warp: WarpId, instruction: Instruction, product: Product, result: str, input_error: float) -> Array:
+        """`input_error` is how far, relatively, the elements of A, B and C may be from gfx11's."""
+        site = self._sites[instruction.position]
+        self.runs[site.index] += 1
+        recorded = self._recording.results[warp, site.index]
+        if not recorded:
+            self._note_unmatched(warp, site.index, "less")
+            return product.d
+        time, got = recorded.popleft()
+        low, high = self._bounds(product, result, input_error)
+        seen = floats.rounded(got, result) if self._wide and result == "f16" else got
+        if at := _first(~(((low <= seen) & (seen <= high)) | (np.isnan(seen) & np.isnan(product.d)))):
+            wanted = product.d[at] if result == "s32" else floats.rounded(product.d, result)[at]
+            message = (
+                f"Site {site.index}, at line {site.line}, is wrong in {warp}: row {at[1]}, column {at[2]} of D is "
+                f"{got[at]:.9g} on gfx11 and {wanted:.9g} in the PTX reference."
+            )
+            finding = Finding("site", message, site.line, warp, site.index, *at[1:], float(got[at]), float(wanted))
+            self._wrong.setdefault(warp, (time, finding))
+            return product.d
+        return got
+
+    def finish(self) -> None:
+        for (warp, site), left in self._recording.results.items():
+            if left:
+                self._note_unmatched(warp, site, "more")
+
+    def _note_unmatched(self, warp: WarpId, index: int, how: str) -> None:
+        line = next(site.line for site in self._sites.values() if site.index == index)
+        message = f"On gfx11, {warp} runs site {index}, at line {line}, {how} often than in the PTX reference."
+        self.unmatched = self.unmatched or Finding("site", message, line, warp, index)
+
+    def _bounds(self, product: Product, result: str, input_error: float) -> tuple[Array, Array]:
+        if result in ("s32", "f64"):
+            return product.d, product.d
+        terms = np.abs(product.a) @ np.abs(product.b) + np.abs(product.c)
+        error = terms * ((product.a.shape[-1] + 1) * _UNIT + 2 * input_error) + 2.0**-149
+        if self._wide and result == "f16":
+            error += floats.spacing(product.c, "f16") / 2
+        error = np.where(np.isfinite(product.d), error, 0)
+        return floats.rounded(product.d - error, result), floats.rounded(product.d + error, result)
