@@ -9,6 +9,7 @@ from inspector.samples import sample_files
 from inspector.screens.main import MainScreen
 from translator.errors import InputError
 from translator.ptx.module import Module
+from translator.simulate.launch import read_launch
 from translator.source import read_file
 
 
@@ -26,4 +27,8 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
     # An error in the kernel that was asked for belongs on the command line, where an editor can follow it.
     opened.reachable_from(kernel)
     main = MainScreen(opened, kernel, arguments.options, arguments.from_environment)
+    main.limit = arguments.limit
+    if arguments.launch:
+        read_launch(arguments.launch)
+        main.launch = opened.source.name, arguments.launch
     return Inspector(main, arguments.theme, offers_samples=module is None)

@@ -17,7 +17,7 @@ def run(module: Module, arguments: Namespace) -> Status:
     """A screen that shows a gap or LLVM's failure is saved all the same: that is what a bug report needs."""
     export.check_format(arguments.output)
     app = make_app(module, arguments)
-    picture = asyncio.run(_capture(app, arguments.size, arguments.site))
+    picture = asyncio.run(_capture(app, arguments.size, arguments.site, arguments.verify))
     planned, failure = app.main.planned, app.main.failure
     if planned is None:
         assert failure
@@ -33,7 +33,7 @@ def run(module: Module, arguments: Namespace) -> Status:
     return Status.NOT_TRANSLATED if gaps else Status.DONE
 
 
-async def _capture(app: Inspector, size: tuple[int, int], site: int | None) -> export.Capture:
+async def _capture(app: Inspector, size: tuple[int, int], site: int | None, verify: bool) -> export.Capture:
     async with app.run_test(size=size) as pilot:
         await pilot.pause()
         await app.settle()
@@ -41,5 +41,8 @@ async def _capture(app: Inspector, size: tuple[int, int], site: int | None) -> e
         main = app.main
         if main.planned and site is not None and site in range(len(main.planned.plan.sites)):
             main.go(navigation.at_site(main.planned.plan, site))
+        if verify:
+            main.action_verify()
+            await app.settle()
         await pilot.pause()
         return main.capture()

@@ -19,6 +19,7 @@ _LEGEND = (
     ("C", "converted", "converted: its accumulator moves between lanes at this site"),
     ("c", "converted", "an accumulator is converted at this line, away from its sites"),
     ("E", "emulated", "emulated: dot products, and no matrix instruction"),
+    ("9×", "emulated", "after a verification: how often a warp ran the line"),
     ("!", "problem", "a gap, which is not translated, or a hazard; the panel below says which"),
 )
 

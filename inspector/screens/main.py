@@ -16,7 +16,7 @@ from inspector.screens.help import HelpScreen
 from inspector.screens.options import OptionsScreen
 from inspector.screens.picker import Picker
 from inspector.screens.prompt import Prompt
-from inspector.screens.workbench import Workbench
+from inspector.screens.verifying import VerifyingWorkbench
 from inspector.text import counted, printable
 from inspector.theme import palettes
 from inspector.widgets.rows import Rows, palette_of
@@ -32,7 +32,7 @@ def _key(key: str, action: str, purpose: str, footer: str = "") -> Binding:
     return Binding(key, action, footer or purpose, show=bool(footer), tooltip=purpose)
 
 
-class MainScreen(Workbench):
+class MainScreen(VerifyingWorkbench):
     BINDINGS: ClassVar[list[BindingType]] = [
         _key("question_mark", "help", "help and legend", "help"),
         _key("n", "site(1)", "next site", "site"),
@@ -45,6 +45,7 @@ class MainScreen(Workbench):
         _key("r", "cycle('rules')", "switch rules: full or d4r", "rules"),
         _key("o", "options", "all options", "options"),
         _key("q", "app.quit", "quit", "quit"),
+        _key("v", "verify", "verify on the CPU", "verify"),
         _key("e", "export", "export the screen", "export"),
         _key("K", "pick_kernel", "choose a kernel", "kernel"),
         _key("slash", "search", "search this pane", "search"),

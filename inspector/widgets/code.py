@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -46,6 +46,21 @@ class CodePane(Rows):
         #: The rows that belong to the selection.
         self.lit: Collection[int] = ()
         self._lexer = lexer
+        self._runs: Mapping[int, int] = {}
+        self._runs_width = 0
+
+    def show_runs(self, runs: Mapping[int, int]) -> None:
+        """How often each line ran, by its index in the whole text."""
+        self._runs, self._runs_width = runs, len(str(max(runs.values(), default="")))
+        self.refresh()
+
+    def index_in_text(self, row: int) -> int:
+        return row
+
+    def _runs_of(self, row: int) -> Text:
+        count = self._runs.get(self.index_in_text(row))
+        text = f"{count:{self._runs_width}}×" if count else " " * (self._runs_width + 1)
+        return Text(text if self._runs else "", palette_of(self)["emulated"])
 
     def set_texts(self, texts: Sequence[str]) -> None:
         self.texts = texts
@@ -62,7 +77,8 @@ class CodePane(Rows):
         return Text()
 
     def draw_row(self, row: int, width: int) -> Text:
-        gutter, note, code = self.gutter_of(row), self.note_of(row, width), self.code_of(row)[self.scroll_offset.x :]
+        gutter, note = Text.assemble(self.gutter_of(row), self._runs_of(row)), self.note_of(row, width)
+        code = self.code_of(row)[self.scroll_offset.x :]
         code.truncate(max(1, width - gutter.cell_len - note.cell_len), overflow="ellipsis", pad=True)
         return Text.assemble(gutter, code, note)
 
@@ -130,11 +146,13 @@ class ListingPane(CodePane):
         self.origins: list[Origin | None] = []
         self.is_stale = False
         self._is_message = False
+        self._indices: list[int] = []
         self._rows_of_line: dict[int, list[int]] = {}
         self._rows_of_site: dict[int, list[int]] = {}
 
     def show(self, lines: Sequence[Line], with_details: bool) -> None:
-        shown = lines if with_details else [line for line in lines if line.brief is not None]
+        self._indices = [index for index, line in enumerate(lines) if with_details or line.brief is not None]
+        shown = [lines[index] for index in self._indices]
         self.origins, self._is_message = [line.origin for line in shown], False
         self._rows_of_line, self._rows_of_site = defaultdict(list), defaultdict(list)
         for row, origin in enumerate(self.origins):
@@ -143,6 +161,9 @@ class ListingPane(CodePane):
                 for site in origin.sites:
                     self._rows_of_site[site].append(row)
         self.set_texts([line.text if with_details else line.brief or "" for line in shown])
+
+    def index_in_text(self, row: int) -> int:
+        return self._indices[row]
 
     def show_message(self, message: str) -> None:
         self.show([Line(text) for text in message.split("\n")], with_details=True)

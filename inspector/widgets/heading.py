@@ -24,6 +24,7 @@ class Heading(Static):
         self.file = self.kernel = ""
         self.options: list[str] = []
         self.counts: list[tuple[str, str]] = []
+        self.status: list[tuple[str, str]] = []
         self.figures: Mapping[str, int | None] = {}
         #: What the figures are compared with: the ones before, or those that the user pinned.
         self.reference: Mapping[str, int | None] = {}
@@ -35,7 +36,7 @@ class Heading(Static):
         options = Text(" · ").join(
             Text(option, palette["converted"] if "changes results" in option else "") for option in self.options
         )
-        counts = Text(" · ").join(Text(text, palette[style]) for text, style in self.counts)
+        counts = Text(" · ").join(Text(text, palette[style]) for text, style in self.counts + self.status)
         lines = [Text()]
         for part in filter(None, (names, options, counts, self._figures())):
             if lines[-1] and lines[-1].cell_len + 3 + part.cell_len > width:

@@ -1,6 +1,7 @@
 """The panes side by side: as many as there is room for, with tabs for the others."""
 
 import textwrap
+from collections.abc import Mapping
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -57,6 +58,10 @@ class Panes(Horizontal):
         self._built, self._failure, self._is_stale = built, failure, False
         self._built_for = self._planned.translation.options.arch if self._planned else "assembly"
         self.fill()
+
+    def show_counts(self, ptx: Mapping[int, int], assembly: Mapping[int, int]) -> None:
+        self.ptx.show_runs(ptx)
+        self.assembly.show_runs(assembly)
 
     def fill(self) -> None:
         self._fill_ir()

@@ -8,10 +8,12 @@ from pygments.token import Error
 from inspector.app import Inspector
 from inspector.lexers import AssemblyLexer, PtxLexer
 from inspector.screens.main import MainScreen
-from tests.kernels import SAMPLES, assembly_of, kernel, line_of, mma, mma_kernel, module_of, verdicts
+from tests.kernels import F32_MMA, SAMPLES, assembly_of, kernel, line_of, mma, mma_kernel, module_of, verdicts
 from translator.backend.compiler import Compilation
 from translator.lower.origins import Role
+from translator.mma import steps
 from translator.options import Options
+from translator.ptx.types import F32
 
 GEMM = (SAMPLES / "gemm.ptx").read_text()
 REWRITTEN = mma_kernel(mma("c0", "a0", "b0"), "not.b32 %a1, %a1;", mma("c2", "a0", "b2"))
@@ -219,6 +221,35 @@ async def test_the_export_key_saves_the_screen_without_its_prompt(tmp_path, monk
     text = (tmp_path / "s.txt").read_text()
     assert "2 paired" in text
     assert "Export as" not in text
+
+
+async def test_verifying_shows_counts_until_an_option_changes():
+    async with inspecting(PAIR) as user:
+        await user.press("v")
+        assert all(part in user.screen for part in ("verified: agree", "operand A", "made up", "╭P C4×", "▶4×  v_wmma"))
+        await user.press("p")
+        assert "4×" not in user.screen
+        assert "verified" not in user.screen
+
+
+async def test_verifying_jumps_to_the_wrong_site(monkeypatch):
+    monkeypatch.setattr(steps, "shadow_type", lambda fragment, wide: F32.times(4))
+    text = mma_kernel(mma("c4", "a4", "b4", opcode=F32_MMA), mma("c0", "a0", "b0"))
+    async with inspecting(text) as user:
+        await user.press("v")
+        assert user.main.place.selection.site == 1
+        assert "Site 1, at line 13, is wrong" in user.screen
+
+
+async def test_the_screen_answers_while_it_verifies_and_a_toggle_cancels_that(held_llvm):
+    async with inspecting(PAIR) as user:
+        held_llvm.clear()
+        await user.press("v", "n", wait=False)
+        assert (user.main.place.selection.site, "verifying" in user.screen) == (1, True)
+        await user.press("p", wait=False)
+        held_llvm.set()
+        await user.press()
+        assert (user.main.verified, "verifying" in user.screen) == (None, False)
 
 
 async def test_help_the_palette_and_themes():

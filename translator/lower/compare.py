@@ -1,6 +1,5 @@
 """Comparison and selection: the manual's chapters 9.7.6 and 9.7.7."""
 
-from translator.errors import UntranslatableError
 from translator.lower.builder import Builder
 from translator.lower.floating import operand
 from translator.lower.registry import lowers
@@ -29,17 +28,17 @@ def _combined(ir: Builder, op: Opcode, truth: Value, c: Value | None) -> Value:
 
 
 @lowers("setp")
-def set_predicates(ir: Builder, op: Opcode, a: Value, b: Value, c: Value | None = None) -> tuple[Value, object]:
+def set_predicates(ir: Builder, op: Opcode, a: Value, b: Value, c: Value | None = None) -> object:
     """The second result is that of the upper halves, or else the opposite of the first."""
     first, *upper = ir.elements(_test(ir, op, a, b))
+    if op.type.bits == 16 and not op.type.is_integer:
+        return _combined(ir, op, first, c)
     return _combined(ir, op, first, c), lambda: _combined(ir, op, upper[0] if upper else ir.not_(first), c)
 
 
 @lowers("set")
 def set_value(ir: Builder, op: Opcode, a: Value, b: Value, c: Value | None = None) -> Value:
     target, source = op.types
-    if (target.bits != 32 or target.name == "f32") if source.count == 2 else target.count == 2:
-        raise UntranslatableError(f"set has no form from .{source.name} to .{target.name}")
     truth = ir.each_element(lambda x: _combined(ir, op, x, c), _test(ir, op, a, b))
     type = with_element(truth.type, "i16") if source.count > target.count else llvm_type(target)
     true = _BF16_ONE if target.kind == "bf" else 1 if type != integer_like(type) else -1

@@ -44,6 +44,8 @@ class Expected:
 def expected_operands(opcode: Opcode, form: tuple[str, ...]) -> tuple[Expected, ...]:
     expected = []
     for word in form:
+        if word == "combined" and not opcode.one_of(("and", "or", "xor")):
+            continue
         found = re.fullmatch(r"(=?)(\w+|\[\w*\])([+*#?]*)(\|pred)?", word)
         assert found, word
         result, name, marks, joined = found.groups()

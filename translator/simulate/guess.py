@@ -123,6 +123,7 @@ def _fields(kernel: Function) -> dict[Variable, dict[int, str]]:
     feeds: dict[Register, list[Register]] = defaultdict(list)
     addresses: list[Register] = []
     reals: list[Register] = []
+    factors: set[Register] = set()
     for x in kernel.instructions:
         name = x.opcode.name
         addresses += registers_in(
@@ -131,9 +132,11 @@ def _fields(kernel: Function) -> dict[Variable, dict[int, str]]:
         reals += registers_in(
             tuple(y for y, slot in zip(x.sources, x.signature.sources, strict=False) if slot.type.kind == "f")
         )
+        factors.update(registers_in(x.sources[:2]) if name in ("mul", "mad", "shl") else ())
         for result in x.writes() if name in ("mov", "add", "sub", "mad", "selp", "and", "or") else ():
             feeds[result] += registers_in(x.sources[2:] if name == "mad" else x.sources)
     pointers, floats = (reachable(uses, lambda register: feeds[register]) for uses in (addresses, reals))
+    pointers -= factors
     aliases = {x.results[0]: x.sources[0] for x in kernel.instructions if x.opcode.name == "mov" and not x.gap}
     fields: dict[Variable, dict[int, str]] = defaultdict(dict)
     for load in (x for x in kernel.instructions if x.opcode.name == "ld" and x.opcode.space == "param" and not x.gap):

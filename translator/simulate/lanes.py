@@ -18,6 +18,10 @@ def lanes_of(mask: int) -> Array:
     return (mask >> LANES & 1).astype(bool)
 
 
+#: Lanes that are this very array are known to be all of them, with no look at it.
+ALL_LANES = lanes_of(FULL_MASK)
+
+
 def mask_of(lanes: Array) -> int:
     return int.from_bytes(np.packbits(lanes, bitorder="little").tobytes(), "little")
 

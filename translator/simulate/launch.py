@@ -137,7 +137,7 @@ def _require(condition: bool, message: str) -> None:
         raise LaunchError(message)
 
 
-def _field(description: dict[str, Any], key: str, kind: Any, default: Any = None) -> Any:
+def _field(description: dict[Any, Any], key: str, kind: Any, default: Any = None) -> Any:
     value = description.get(key, default)
     names = {str: "a string", int: "a whole number", list: "a list", dict: "an object"}
     _require(isinstance(value, kind) and not isinstance(value, bool), f"{key} must be {names.get(kind, 'a number')}")
@@ -148,5 +148,5 @@ def _dimensions(description: dict[str, Any], key: str) -> tuple[int, int, int]:
     sizes = _field(description, key, list)
     is_valid = 1 <= len(sizes) <= 3 and all(type(size) is int and 0 < size < 2**31 for size in sizes)
     _require(is_valid, f"{key} must be one to three positive whole numbers")
-    x, y, z, *_ = *sizes, 1, 1
+    x, y, z = [*sizes, 1, 1][:3]
     return x, y, z

@@ -1,11 +1,12 @@
 """Memory for both executors. Every access is checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
-from translator.simulate.lanes import LANES, Array
+from translator.simulate.lanes import ALL_LANES, LANES, Array
 
 #: What memory and registers hold before they are written: a NaN as an f32, and as an f16 or a bf16 in either half.
 JUNK = 0x7FD77FD7
@@ -24,79 +25,102 @@ class UnsupportedError(Exception):
 
 
 @cache
-def _steps(count: int) -> Array:
-    return np.arange(count)
+def _irregular_bits(size: int) -> int:
+    """In 32 offsets laid end to end, the bits that show one to be negative or no multiple of `size`."""
+    return int.from_bytes((1 << 63 | size - 1).to_bytes(8, "little") * 32, "little")
+
+
+def are_aligned(offsets: Array, size: int) -> bool:
+    """And not negative. As one large integer, which takes a third of the time of a NumPy reduction."""
+    return not int.from_bytes(offsets.tobytes(), "little") & _irregular_bits(size)
 
 
 class Region:
     def __init__(self, name: str, size: int, contents: bytes | None = None, writable: bool = True) -> None:
         """Past `contents` it holds zeros. With none, it holds junk."""
         self.name, self.size, self.writable = name, size, writable
-        self.words = np.full(size // 4 + _PADDING, JUNK, np.uint32) if contents is None else _zeros(size)
-        self.bytes = self.words.view(np.uint8)
+        words = size // 4 + _PADDING
+        self.bytes = (np.full(words, JUNK, np.uint32) if contents is None else np.zeros(words, np.uint32)).view(
+            np.uint8
+        )
         self.bytes[: len(contents or b"")] = np.frombuffer(contents or b"", np.uint8)
         self.address = 0
         #: How far a load may reach. Compilers widen aligned loads, so for their code this is past the end.
         self.readable = size
+        self._items: dict[int, Array] = {}
 
     def load(self, offsets: Array, size: int) -> Array:
         """A row of bytes for each offset."""
-        self.check(offsets, size, False)
-        return self._read(offsets, size)
+        if not size & size - 1 and are_aligned(offsets, size):
+            with suppress(IndexError):
+                return self._in_items(size).take(offsets >> size.bit_length() - 1, 0)
+        return self.bytes[self._checked(offsets, size, False)]
 
     def store(self, offsets: Array, rows: Array) -> None:
         rows = np.ascontiguousarray(rows).view(np.uint8).reshape(len(offsets), -1)
-        self.check(offsets, rows.shape[1], True)
-        self._write(offsets, rows)
+        size = rows.shape[1]
+        if self.writable and not size & size - 1 and are_aligned(offsets, size):
+            with suppress(IndexError):
+                self._in_items(size)[offsets >> size.bit_length() - 1] = rows
+                return
+        self.bytes[self._checked(offsets, size, True)] = rows
 
     def check(self, offsets: Array, size: int, is_store: bool) -> None:
         limit = (self.size if is_store else self.readable) - size
         if is_store and not self.writable:
             raise Fault(f"a store to {self.name}, which is read-only")
-        if int(offsets.view(np.uint64).max()) > limit:
-            bad = offsets[(offsets < 0) | (offsets > limit)][0]
+        if (outside := (offsets < 0) | (offsets > limit)).any():
             what = f"a {'store' if is_store else 'load'} of {size} bytes"
-            raise Fault(f"{what} is out of bounds: at byte {bad} of {self.name}, which has {self.size}")
-
-    def _read(self, offsets: Array, size: int) -> Array:
-        if (size | int(np.bitwise_or.reduce(offsets))) & 3:
-            return self.bytes[offsets[:, None] + _steps(size)]
-        return self.words[(offsets >> 2)[:, None] + _steps(size >> 2)].view(np.uint8)
-
-    def _write(self, offsets: Array, rows: Array) -> None:
-        size = rows.shape[1]
-        if (size | int(np.bitwise_or.reduce(offsets))) & 3:
-            self.bytes[offsets[:, None] + _steps(size)] = rows
-        else:
-            self.words[(offsets >> 2)[:, None] + _steps(size >> 2)] = rows.view(np.uint32)
+            raise Fault(f"{what} is out of bounds: at byte {offsets[outside][0]} of {self.name}, which has {self.size}")
 
     def for_lanes(self, lanes: Array) -> "Region":
-        """The same memory for all lanes; private memory overrides this."""
+        """All lanes see the same, except in private memory."""
         return self
 
+    def _in_items(self, size: int) -> Array:
+        """The quick way for aligned accesses: NumPy checks the bounds itself."""
+        if size not in self._items:
+            self._items[size] = self.bytes[: self.size - self.size % size].reshape(-1, size)
+        return self._items[size]
 
-def _zeros(size: int) -> Array:
-    return np.zeros(size // 4 + _PADDING, np.uint32)
+    def _checked(self, offsets: Array, size: int, is_store: bool) -> Array:
+        self.check(offsets, size, is_store)
+        return offsets[:, None] + np.arange(size)
 
 
 class Private(Region):
     """`size` bytes for each lane of a warp."""
 
     def __init__(self, name: str, size: int) -> None:
-        self._stride = size + -size % _PADDING + _PADDING
+        self._stride = size + _PADDING
         super().__init__(name, 32 * self._stride)
         self.size = self.readable = size
-        self._starts = LANES * self._stride
+        self._lanes = LANES
 
     def for_lanes(self, lanes: Array) -> Region:
-        self._starts = (LANES * self._stride)[lanes]
+        self._lanes = LANES[lanes]
         return self
 
-    def _read(self, offsets: Array, size: int) -> Array:
-        return super()._read(offsets + self._starts, size)
+    def _in_items(self, size: int) -> Array:
+        raise IndexError
 
-    def _write(self, offsets: Array, rows: Array) -> None:
-        super()._write(offsets + self._starts, rows)
+    def _checked(self, offsets: Array, size: int, is_store: bool) -> Array:
+        return super()._checked(offsets, size, is_store) + self._lanes[:, None] * self._stride
+
+
+def of_lanes(values: Array, lanes: Array) -> Array:
+    return values if lanes is ALL_LANES else values[lanes]
+
+
+def gather(places: Iterable[tuple[Region, Array, Array]], size: int) -> Array:
+    """A row of bytes for each lane, from what `locate` gives. Lanes that are not there get zeros."""
+    rows = None
+    for region, lanes, offsets in places:
+        if lanes is ALL_LANES:
+            return region.load(offsets, size)
+        rows = np.zeros((32, size), np.uint8) if rows is None else rows
+        rows[lanes] = region.load(offsets, size)
+    return np.zeros((32, size), np.uint8) if rows is None else rows
 
 
 def atomic_turns(addresses: Array, lanes: Array) -> Iterator[Array]:
@@ -126,13 +150,16 @@ class GlobalMemory:
         With `shared` and `local` the addresses are generic.
         """
         windows = addresses >> 32
-        while lanes.any():
-            window = int(windows[lanes.argmax()])
-            here = lanes & (windows == window)
+        is_one = lanes is ALL_LANES and windows.tobytes() == windows[:1].tobytes() * 32
+        while is_one or lanes.any():
+            window = int(windows[0 if is_one else lanes.argmax()])
+            here = lanes if is_one else lanes & (windows == window)
             region = (
                 shared if window == SHARED_WINDOW else local if window == LOCAL_WINDOW else self._windows.get(window)
             )
             if region is None:
                 raise Fault(f"an access is out of bounds: nothing lies at {int(addresses[here][0]) % 2**64:#x}")
-            yield region.for_lanes(here), here, addresses[here] - (region.address or window << 32)
+            yield region.for_lanes(here), here, of_lanes(addresses, here) - (region.address or window << 32)
+            if is_one:
+                return
             lanes = lanes ^ here

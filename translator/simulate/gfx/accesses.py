@@ -21,7 +21,7 @@ from translator.simulate.gfx.operands import (
 )
 from translator.simulate.gfx.state import EXEC, State, Step
 from translator.simulate.lanes import FULL_MASK, LANES, Array
-from translator.simulate.memory import Fault, Region, atomic_turns
+from translator.simulate.memory import Fault, Region, atomic_turns, gather, of_lanes
 
 #: The regions that the given lanes' addresses lie in, each with its lanes and their offsets.
 Locate: TypeAlias = Callable[[State, Array, Array], Iterable[tuple[Region, Array, Array]]]
@@ -83,6 +83,9 @@ def _scalar_load(instruction: Instruction, size: int) -> Step:
 def _address_reader(kind: str, address: str, base: str) -> Reader:
     if kind in ("global", "flat") and base == "off":
         return reader(address, "i64")
+    if kind == "ds":
+        offset = reader(address, "u32")
+        return lambda wave: offset(wave).astype(np.int64)
     read, read_base = reader(address, "u32"), scalar_reader(base, "b64" if kind == "global" else "b32")
     return lambda wave: read(wave).astype(np.int64) + (read_base(wave) & 2**63 - 1)
 
@@ -93,8 +96,10 @@ def _locator(kind: str) -> Locate:
     if kind == "flat":
         return lambda wave, addresses, lanes: wave.memory.locate(addresses, lanes, wave.lds, wave.scratch)
     if kind == "ds":
-        return lambda wave, addresses, lanes: [(wave.lds, lanes, addresses[lanes] & FULL_MASK)]
-    return lambda wave, addresses, lanes: [(wave.scratch.for_lanes(lanes), lanes, addresses[lanes] & FULL_MASK)]
+        return lambda wave, addresses, lanes: [(wave.lds, lanes, of_lanes(addresses, lanes) & FULL_MASK)]
+    return lambda wave, addresses, lanes: [
+        (wave.scratch.for_lanes(lanes), lanes, of_lanes(addresses, lanes) & FULL_MASK)
+    ]
 
 
 class _Access:
@@ -103,18 +108,11 @@ class _Access:
         self._locate, self._size = _locator(kind), size_of(type) // 8
 
     def _read(self, wave: State, addresses: Array, lanes: Array) -> Array:
-        rows = np.zeros((32, self._size), np.uint8)
-        for region, here, offsets in self._locate(wave, addresses, lanes):
-            loaded = region.load(offsets, self._size)
-            if len(loaded) == 32:
-                return loaded
-            rows[here] = loaded
-        return rows
+        return gather(self._locate(wave, addresses, lanes), self._size)
 
     def _write(self, wave: State, addresses: Array, lanes: Array, rows: Array) -> None:
         for region, here, offsets in self._locate(wave, addresses, lanes):
-            region.store(offsets, rows[here])
-            wave.observer.stored(wave, region, offsets, self._size)
+            region.store(offsets, of_lanes(rows, here))
 
     def load(self, target: str, half: int | None) -> Step:
         registers = registers_of(target, "v")
@@ -130,7 +128,7 @@ class _Access:
             if not wave.s[EXEC]:
                 return
             addresses, lanes = self._address(wave), wave.active
-            parts = [self._read(wave, addresses + offset, lanes) for offset in self._offsets]
+            parts = [self._read(wave, addresses + offset if offset else addresses, lanes) for offset in self._offsets]
             if len(registers) == 1:
                 write_narrow(wave, parts[0].view(narrow)[:, 0])
             else:

@@ -1,6 +1,7 @@
 """The instructions that move data between lanes. Each notes when an active lane reads an inactive one."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -87,13 +88,19 @@ def compile_exchange(instruction: Instruction) -> Step | None:
     return compilers[name](instruction) if name in compilers else None
 
 
+@lru_cache(maxsize=1024)
+def _lanes_at(addresses: bytes, offset: int) -> Array:
+    """A kernel permutes by the same few patterns over and over."""
+    return np.frombuffer(addresses, np.uint32).astype(int) + offset >> 2 & 31
+
+
 def _backward_permute(instruction: Instruction) -> Step:
     target, address, data = instruction.operands
     write, read_address, read = writer(target, "b32"), reader(address, "u32"), reader(data, "b32")
     offset = instruction.number("offset")
 
     def step(wave: State) -> None:
-        sources = read_address(wave) + offset >> 2 & 31
+        sources = _lanes_at(read_address(wave).tobytes(), offset)
         values = read(wave).take(sources)
         write(wave, values if wave.s[EXEC] == FULL_MASK else values * _present(wave, sources, wave.active))
 
@@ -150,7 +157,8 @@ def _move_relative(instruction: Instruction) -> Step:
 
 def _swap(instruction: Instruction) -> Step:
     type = "b16" if "b16" in instruction.name else "b32"
-    readers, writers = ([make(text, type) for text in instruction.operands] for make in (reader, writer))
+    readers = [reader(text, type) for text in instruction.operands]
+    writers = [writer(text, type) for text in instruction.operands]
 
     def step(wave: State) -> None:
         for write, value in zip(writers, [read(wave).copy() for read in reversed(readers)], strict=True):

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
-from functools import cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,18 +44,20 @@ def _extract(a: Array, start: Array, length: Array) -> Array:
     return field - ((field << 1 >> length) << length) * (a.dtype.kind == "i")
 
 
-def _permute_bytes(a: Array, b: Array, selector: Array) -> Array:
-    sources, picks = np.empty((32, 2), np.uint32), selector.view(np.uint8).reshape(32, 4)
-    sources[:, 0], sources[:, 1] = b, a
-    table = sources.view(np.uint8)
-    if np.bitwise_or.reduce(selector) & 0xF8F8F8F8:
+@lru_cache(maxsize=256)
+def _byte_picks(selectors: bytes) -> tuple[Array, bool]:
+    """Indices into a table with a row of 32 words for each four choices, and whether two rows are enough."""
+    picks = np.minimum(np.frombuffer(selectors, np.uint8), 13).astype(int)
+    return picks // 4 * 128 + LANES.repeat(4) * 4 + picks % 4, bool(picks.max() < 8)
+
+
+def _permute_bytes(a: Array, b: Array, selectors: Array) -> Array:
+    (picks, is_plain), rows = _byte_picks(selectors.tobytes()), [b, a]
+    if not is_plain:
         # 8 to 11 pick the signs of the odd bytes, 12 is zero, and the rest are all ones.
-        constants = np.broadcast_to(np.array([0, 255], np.uint8), (32, 2))
-        table, picks = (
-            np.concatenate([table, (table[:, 1::2] >> 7) * np.uint8(255), constants], 1),
-            np.minimum(picks, 13),
-        )
-    return table[LANES[:, None], picks].view(np.uint32)[:, 0]
+        signs = (b >> 15 & 1 | b >> 23 & 1 << 8 | a << 1 & 1 << 16 | a >> 7 & 1 << 24) * 255
+        rows += [signs, np.full(32, 0xFF00, np.uint32)]
+    return np.concatenate(rows).view(np.uint8).take(picks).view(np.uint32)
 
 
 def _with_carry(sign: int) -> Function:
@@ -195,13 +197,13 @@ def _on_floats(name: str, type: str) -> Operation | None:
         "sub": (2, lambda mode, a, b: add(mode, a, -b)),
         "subrev": (2, lambda mode, a, b: add(mode, b, -a)),
         "mul": (2, lambda mode, a, b: a * b if mode == "rn" else fused(mode, a, b, np.copysign(0, a * b))),
-        **dict.fromkeys(("fma", "fmac", "fmaak", "fmamk"), (3, fused)),
     }
+    rounding |= dict.fromkeys(("fma", "fmac", "fmaak", "fmamk"), (3, fused))
     plain: dict[str, tuple[int, Function]] = {
-        **{
-            name: (1, floats.TO_WHOLE[mode])
-            for name, mode in dict(rndne="rn", trunc="rz", floor="rm", ceil="rp").items()
-        },
+        "rndne": (1, np.rint),
+        "trunc": (1, np.trunc),
+        "floor": (1, np.floor),
+        "ceil": (1, np.ceil),
         **dict.fromkeys(("rcp", "rcp_iflag"), estimate(lambda a: 1 / a)),
         "rsq": estimate(lambda a: 1 / np.sqrt(a)),
         "sqrt": estimate(np.sqrt),

@@ -51,7 +51,8 @@ def _extract(a: int, field: int, size: int, is_signed: bool) -> int:
 
 def _semantics(stem: str, type: str) -> Function | None:
     """A function of SCC and the sources, which gives the result and SCC."""
-    size, is_signed = size_of(type), type[0] == "i"
+    # A `k` says only that the last source is a 16-bit immediate.
+    stem, size, is_signed = re.sub(r"k\b|(?<=cmp)k", "", stem), size_of(type), type[0] == "i"
 
     def overflowing(total: int) -> tuple[int, bool]:
         return total, total != (signed(total, size) if is_signed else total % (1 << size))
@@ -69,9 +70,7 @@ def _semantics(stem: str, type: str) -> Function | None:
     }
     keeps_scc: dict[str, Function] = {
         "mov": lambda a: a,
-        "movk": lambda a: a,
         "mul": operator.mul,
-        "mulk": operator.mul,
         "mul_hi": lambda a, b: a * b >> 32,
         "bfm": lambda a, b: (1 << (a & size - 1)) - 1 << (b & size - 1),
         "brev": lambda a: int(f"{a:0{size}b}"[::-1], 2),
@@ -90,18 +89,20 @@ def _semantics(stem: str, type: str) -> Function | None:
         low, high = (16 * (half == "h") for half in found.groups())
         return lambda scc, a, b: (a >> low & 0xFFFF | b >> high << 16, scc)
     if found := re.fullmatch(r"lshl(\d)_add", stem):
-        return lambda scc, a, b, shift=int(found[1]): overflowing((a << shift) + b)
-    if found := re.fullmatch(r"cmpk?_(eq|lg|lt|le|gt|ge)", stem):
-        return lambda scc, a, b, test=getattr(operator, found[1].replace("lg", "ne")): (0, test(a, b))
+        shift = int(found[1])
+        return lambda scc, a, b: overflowing((a << shift) + b)
+    if found := re.fullmatch(r"cmp_(eq|lg|lt|le|gt|ge)", stem):
+        test = getattr(operator, found[1].replace("lg", "ne"))
+        return lambda scc, a, b: (0, test(a, b))
     others: dict[str, Function] = {
-        **dict.fromkeys(("add", "addk"), lambda scc, a, b: overflowing(a + b)),
+        "add": lambda scc, a, b: overflowing(a + b),
         "sub": lambda scc, a, b: overflowing(a - b),
         "addc": lambda scc, a, b: overflowing(a + b + scc),
         "subb": lambda scc, a, b: overflowing(a - b - scc),
         "min": lambda scc, a, b: (min(a, b), a < b),
         "max": lambda scc, a, b: (max(a, b), a >= b),
         "cselect": lambda scc, a, b: (a if scc else b, scc),
-        **dict.fromkeys(("cmov", "cmovk"), lambda scc, old, new: (new if scc else old, scc)),
+        "cmov": lambda scc, old, new: (new if scc else old, scc),
         "bitcmp0": lambda scc, a, b: (0, not a >> (b & size - 1) & 1),
         "bitcmp1": lambda scc, a, b: (0, a >> (b & size - 1) & 1),
     }

@@ -25,9 +25,6 @@ class Observer:
     def probed(self, wave: "State", number: int, registers: list[Array]) -> None:
         pass
 
-    def stored(self, wave: "State", region: Region, offsets: Array, size: int) -> None:
-        pass
-
 
 class _Views(dict[tuple[int, int, str], Array]):
     """One register, or one half of it, as an array of a dtype. Making a view costs as much as an addition."""

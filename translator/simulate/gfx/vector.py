@@ -12,8 +12,8 @@ from translator.simulate.gfx.assembly import Instruction
 from translator.simulate.gfx.exchange import dpp_of
 from translator.simulate.gfx.operands import Reader, Writer, dtype_of, reader, size_of, writer
 from translator.simulate.gfx.operations import Function, Operation, operation_named
-from translator.simulate.gfx.state import State, Step
-from translator.simulate.lanes import Array
+from translator.simulate.gfx.state import EXEC, State, Step
+from translator.simulate.lanes import FULL_MASK, Array
 
 #: Reads the sources and gives a result for each writer. Nothing is written until all is read.
 Compute = Callable[[State], Sequence[Array]]
@@ -21,6 +21,30 @@ _ENCODING = re.compile(r"^v_(dual_)?|(_e32|_e64)?(_dpp)?$")
 
 
 def compile_vector(instruction: Instruction) -> Step | None:
+    general = _general(instruction)
+    return general and _with_shortcut(instruction, general)
+
+
+def _with_shortcut(instruction: Instruction, general: Step) -> Step:
+    """A conversion between floats is the commonest instruction beside an f16 WMMA, and NumPy's own assignment."""
+    found = re.fullmatch(r"cvt_f(16|32)_f(16|32)", _ENCODING.sub("", instruction.name))
+    operands = [re.fullmatch(r"v(\d+)(\.l|(\.h))?", text) for text in instruction.operands]
+    if not found or instruction.modifiers or not all(operands):
+        return general
+    target, source = (
+        (int(x[1]), bool(x[3]), f"f{int(size) // 8}") for x, size in zip(operands, found.groups(), strict=True) if x
+    )
+
+    def step(wave: State) -> None:
+        if wave.mode or wave.s[EXEC] != FULL_MASK:
+            general(wave)
+        else:
+            wave.views[target][:] = wave.views[source]
+
+    return step
+
+
+def _general(instruction: Instruction) -> Step | None:
     parts = [_compile(part) for part in (instruction, instruction.partner) if part]
     halves = [part for part in parts if part]
     if len(halves) < len(parts):
@@ -73,6 +97,9 @@ def _computation(instruction: Instruction, operation: Operation, readers: list[R
         function = _saturating(function, type)
     if len(operation.results) > 1:
         return lambda wave: function(*[read(wave) for read in readers])
+    if len(readers) == 2:
+        first, second = readers
+        return lambda wave: (function(first(wave), second(wave)),)
     return lambda wave: (function(*[read(wave) for read in readers]),)
 
 

@@ -36,7 +36,7 @@ def compile_wmma(instruction: Instruction) -> Step | None:
     def step(wave: State) -> None:
         if wave.s[EXEC] != FULL_MASK:
             raise Fault(f"a WMMA runs with lanes off: EXEC is {wave.s[EXEC]:#010x}")
-        addend = wave.v[c.start : c.stop] if c else constant and constant(wave)
+        addend: Array = wave.v[c.start : c.stop] if c else constant and constant(wave)
         # Register v of lane l is row 2 v + l / 16 and column l % 16, so the rows follow one another in the file.
         total = (factor(wave, a, 0) @ factor(wave, b, 1).T).reshape(8, 32) + addend.view(f"{result[0]}4")
         if result == "f32":

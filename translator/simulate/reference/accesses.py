@@ -7,8 +7,8 @@ import numpy as np
 from translator.ptx.matrices import moved_fragment
 from translator.ptx.program import Instruction
 from translator.simulate import floats
-from translator.simulate.lanes import LANES, Array
-from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, Fault, atomic_turns
+from translator.simulate.lanes import Array, lanes_of
+from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, Fault, are_aligned, atomic_turns, gather, of_lanes
 from translator.simulate.reference.fragments import placement_of
 from translator.simulate.reference.operands import window_of
 from translator.simulate.reference.reals import bits_of, values_of
@@ -27,12 +27,15 @@ _UPDATES: dict[str, Compute] = {
     "min": np.minimum,
     "max": np.maximum,
 }
+_TRANSPOSED = np.arange(256).reshape(4, 8, 8).transpose(0, 2, 1).ravel()
 _ON_FLOATS: dict[str, Compute] = {"add": floats.sum_to_odd, "min": floats.minimum, "max": floats.maximum}
 
 
 class Accesses:
     def __init__(self, instruction: Instruction, space: str) -> None:
         self._instruction, self._op, self._space = instruction, instruction.opcode, space
+        self._count = int((self._op.one_of(("v2", "v4", "v8", "x2", "x4")) or "x1")[1])
+        self._dtype = dtype_of(instruction.opcode.type) if instruction.opcode.types else None
 
     def meaning(self) -> Compute | None:
         op = self._op
@@ -54,26 +57,22 @@ class Accesses:
         return methods.get(op.name)
 
     def read(self, threads: Threads, lanes: Array, addresses: Array, size: int, space: str | None = None) -> Array:
-        _require_aligned(addresses[lanes], size)
-        rows = np.zeros((32, size), np.uint8)
-        for region, here, offsets in threads.locate(space or self._space, addresses, lanes):
-            rows[here] = region.load(offsets, size)
-        return rows
+        _require_aligned(of_lanes(addresses, lanes), size)
+        return gather(threads.locate(space or self._space, addresses, lanes), size)
 
     def write(self, threads: Threads, lanes: Array, addresses: Array, rows: Array) -> None:
         size = rows.nbytes // 32
-        _require_aligned(addresses[lanes], size)
+        _require_aligned(of_lanes(addresses, lanes), size)
         for region, here, offsets in threads.locate(self._space, addresses, lanes):
-            region.store(offsets, rows[here])
+            region.store(offsets, of_lanes(rows, here))
             threads.observer.stored(threads.id, self._instruction, region, offsets, size)
 
     def _load(self, threads: Threads, lanes: Array, addresses: Array, _policy: Array = None) -> Any:
-        count = self._op.vector_size
-        values = self.read(threads, lanes, addresses, count * self._op.type.bytes).view(dtype_of(self._op.type))
-        return list(values.T.copy()) if count > 1 else values[:, 0]
+        values = self.read(threads, lanes, addresses, self._count * self._op.type.bytes).view(self._dtype)
+        return list(values.T.copy()) if self._count > 1 else values[:, 0]
 
     def _store(self, threads: Threads, lanes: Array, addresses: Array, data: Any, _policy: Array) -> None:
-        self.write(threads, lanes, addresses, np.stack(data, 1) if isinstance(data, list) else data)
+        self.write(threads, lanes, addresses, np.array(data).T if isinstance(data, list) else data)
 
     def _atomic(self, threads: Threads, lanes: Array, addresses: Array, data: Any, extra: Array) -> Any:
         op, dtype = self._op, dtype_of(self._op.type)
@@ -113,12 +112,12 @@ class Accesses:
         wanted = next((x for x in extras if x is not None and x.itemsize < 8), size)
         wanted = np.where(wanted, 0, count) if wanted.dtype == bool else wanted
         _require_aligned(target[lanes], count)
-        threads.shared.check(target[lanes] & 0xFFFFFFFF, count, True)
+        threads.shared.check(target[lanes], count, True)
         rows = self.read(threads, lanes & (wanted >= count), source, count, "global")
         if (partial := lanes & (wanted > 0) & (wanted < count)).any():
             for byte in range(count):
                 rows[:, byte] |= self.read(threads, partial & (wanted > byte), source + byte, 1, "global")[:, 0]
-        threads.copies.append(Copy(lanes, threads.open_groups, target & 0xFFFFFFFF, rows))
+        threads.copies.append(Copy(lanes, threads.open_groups, target, rows))
 
     def _await_copies(self, threads: Threads, lanes: Array, pending: Array = 0) -> None:
         if "wait_group" not in self._op:
@@ -134,13 +133,16 @@ class Accesses:
 
     def _matrices(self, threads: Threads, lanes: Array, addresses: Array, words: list[Array] | None = None) -> Any:
         """Lane 8 i + r has the address of row r of matrix i. Four lanes share a row, or with .trans a column."""
-        count = int((self._op.one_of(("x2", "x4")) or "x1")[1])
-        order, owners = (0, 2, 1) if "trans" in self._op else (0, 1, 2), 8 * count > LANES
+        owners, order = lanes_of((1 << 8 * self._count) - 1), _TRANSPOSED if "trans" in self._op else None
         if words is None:
-            matrices = self.read(threads, owners, addresses, 16).view(np.uint16).reshape(4, 8, 8)[:count]
-            return list(matrices.transpose(order).copy().view(np.uint32).reshape(count, 32))
-        matrices = np.stack((words * 4)[:4]).view(np.uint16).reshape(4, 8, 8)
-        return self.write(threads, owners, addresses, matrices.transpose(order).reshape(32, 8))
+            matrices = self.read(threads, owners, addresses, 16)
+            if order is not None:
+                matrices = matrices.view(np.uint16).take(order)
+            return list(matrices.view(np.uint32).reshape(4, 32)[: self._count])
+        matrices = np.array((words * 4)[:4]).view(np.uint16)
+        return self.write(
+            threads, owners, addresses, (matrices if order is None else matrices.take(order)).reshape(32, 8)
+        )
 
     def _fragment(self, threads: Threads, lanes: Array, address: Array, *rest: Any) -> Any:
         fragment, stride = moved_fragment(self._op), rest[-1]
@@ -159,5 +161,5 @@ class Accesses:
 
 
 def _require_aligned(addresses: Array, size: int) -> None:
-    if int(np.bitwise_or.reduce(addresses)) % size:
+    if not are_aligned(addresses, size) and (addresses % size).any():
         raise Fault(f"a misaligned address: {int(addresses[addresses % size != 0][0]):#x} for {size} bytes")

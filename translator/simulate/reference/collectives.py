@@ -9,18 +9,18 @@ from translator.ptx.matrices import is_mma, mma_form
 from translator.ptx.opcodes import Opcode
 from translator.ptx.program import Instruction
 from translator.simulate.lanes import FULL_MASK, LANES, Array, lanes_of, mask_of
-from translator.simulate.reference.fragments import multiply, words_of
+from translator.simulate.reference.fragments import matrix_writer, multiplier
 from translator.simulate.reference.registry import Compute
 from translator.simulate.reference.state import Threads
 
-_REDUCTIONS = {"add": np.add, "min": np.minimum, "max": np.maximum}
+_REDUCTIONS: dict[str, Compute] = {"add": np.add, "min": np.minimum, "max": np.maximum}
 _REDUCTIONS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 
 def collective_meaning(instruction: Instruction) -> Compute | None:
     op = instruction.opcode
     if is_mma(op):
-        return partial(_multiply, instruction)
+        return _multiplication(instruction)
     if op.name == "bar" and "warp" in op:
         return lambda *_: None
     if op.name == "activemask":
@@ -31,9 +31,9 @@ def collective_meaning(instruction: Instruction) -> Compute | None:
     return partial(functions[op.name], op) if op.name in functions else None
 
 
-def _multiply(instruction: Instruction, threads: Threads, lanes: Array, *words: list[Array]) -> list[Array]:
-    product = multiply(instruction.opcode, *words)
-    return words_of(threads.observer.multiplied(threads.id, instruction, product), mma_form(instruction.opcode).d)
+def _multiplication(instruction: Instruction) -> Compute:
+    multiply, write = multiplier(instruction.opcode), matrix_writer(mma_form(instruction.opcode).d)
+    return lambda threads, _, *words: write(threads.observer.multiplied(threads.id, instruction, multiply(*words)))
 
 
 def _shuffle(op: Opcode, _: Threads, lanes: Array, a: Array, b: Array, c: Array, _members: Array = None) -> Any:

@@ -1,14 +1,19 @@
 """Matrices from the lanes' registers and back, by the formulas of the manual's chapter 9.7.14.5."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import Opcode
+from translator.ptx.types import Type
 from translator.simulate import floats
 from translator.simulate.lanes import Array
+
+_NATIVE = {"f16": np.float16, "f32": np.float32, "f64": np.float64, "s8": np.int8, "u8": np.uint8, "s32": np.int32}
 
 
 class Placement(NamedTuple):
@@ -50,27 +55,36 @@ def placement_of(fragment: Fragment) -> Placement:
     return Placement(product, row, column, source)
 
 
-def elements_of(words: Array, fragment: Fragment) -> Array:
-    """The values in a row of words for each lane."""
-    type = fragment.type
+def _decoder(type: Type) -> Callable[[Array], Array]:
+    """From words to their elements, the lowest first."""
+    if type.name in _NATIVE:
+        return methodcaller("view", _NATIVE[type.name])
     if not type.is_integer:
-        return floats.decode(words.view(f"u{type.bytes}"), type.name)
-    if type.bits >= 8:
-        return words.view(f"{'i' if type.is_signed else 'u'}{type.bytes}").astype(np.float64)
-    fields = (words[:, :, None].astype(np.int64) >> np.arange(0, 32, type.bits) & (1 << type.bits) - 1).reshape(32, -1)
-    return (fields - (fields >> type.bits - 1 << type.bits) * type.is_signed).astype(np.float64)
+        return lambda words: floats.decode(words.view(f"u{type.bytes}"), type.name)
+
+    def small_integers(words: Array) -> Array:
+        fields = (words.astype(np.int64)[:, None] >> np.arange(0, 32, type.bits) & (1 << type.bits) - 1).ravel()
+        return fields - (fields >> type.bits - 1 << type.bits) * type.is_signed
+
+    return small_integers
 
 
-def matrix_of(words: Array, fragment: Fragment) -> Array:
-    return elements_of(words, fragment).ravel()[placement_of(fragment).source]
+@cache
+def matrix_reader(fragment: Fragment) -> Callable[[Sequence[Array]], Array]:
+    """From a fragment's registers to its matrices of f64: one, or the four of m8n8k4."""
+    decode, source, per_word = _decoder(fragment.type), placement_of(fragment).source, max(1, 32 // fragment.type.bits)
+    lane, element = np.divmod(source, fragment.registers * per_word)
+    order = (element // per_word * 32 + lane) * per_word + element % per_word
+    return lambda words: decode(np.concatenate(words)).take(order).astype(np.float64)
 
 
-def words_of(matrix: Array, fragment: Fragment) -> list[Array]:
-    """Rounds an accumulator to its type."""
-    place, type = placement_of(fragment), fragment.type
-    values = matrix[place.product, place.row, place.column]
-    bits = values.astype(np.int64).astype(np.uint32) if type.is_integer else floats.encode(values, type.name)
-    return list(bits.view(f"u{fragment.word.bytes}").T.copy())
+@cache
+def matrix_writer(fragment: Fragment) -> Callable[[Array], list[Array]]:
+    """Rounds an accumulator to its type, and deals it out to the registers."""
+    place, native, word = placement_of(fragment), _NATIVE[fragment.type.name], np.dtype(f"u{fragment.word.bytes}")
+    order = np.ravel_multi_index(place[:3], place.source.shape)
+    order = order.reshape(32, fragment.registers, -1).transpose(1, 0, 2).reshape(fragment.registers, -1)
+    return lambda matrix: list(matrix.take(order).astype(native).view(word))
 
 
 class Product(NamedTuple):
@@ -82,17 +96,25 @@ class Product(NamedTuple):
     d: Array
 
 
-def multiply(op: Opcode, a_words: list[Array], b_words: list[Array], c_words: list[Array]) -> Product:
+def multiplier(op: Opcode) -> Callable[[list[Array], list[Array], list[Array]], Product]:
     """The manual leaves the order and the precision of the sum open. This sums in f64, and rounds once."""
     form = mma_form(op)
-    a, b, c = (matrix_of(np.stack(x, 1), f) for x, f in zip((a_words, b_words, c_words), form[1:], strict=True))
-    if form.a.type.bits == 64:
-        d = c
+    read_a, read_b, read_c = map(matrix_reader, form[1:])
+
+    def chain_of_fmas(a: Array, b: Array, d: Array) -> Array:
         for k in range(form.shape.k):
             x, y = np.broadcast_arrays(a[:, :, k, None], b[:, None, k, :])
             d = floats.multiply_add(x, y, d, "f64", "rn")
-    else:
+        return d
+
+    def on_integers(a: Array, b: Array, c: Array) -> Array:
         d = c + (a @ (1 - b) + (1 - a) @ b if "xor" in op else a @ b)
-    if form.d.type.is_integer:
-        d = np.clip(d, -(2**31), 2**31 - 1) if "satfinite" in op else (d + 2**31) % 2**32 - 2**31
-    return Product(a, b, c, d)
+        return d.clip(-(2**31), 2**31 - 1) if "satfinite" in op else d.astype(np.int64).astype(np.int32)
+
+    total = chain_of_fmas if form.a.type.bits == 64 else on_integers if form.d.type.is_integer else None
+
+    def multiply(a_words: list[Array], b_words: list[Array], c_words: list[Array]) -> Product:
+        a, b, c = read_a(a_words), read_b(b_words), read_c(c_words)
+        return Product(a, b, c, total(a, b, c) if total else a @ b + c)
+
+    return multiply

@@ -1,6 +1,7 @@
 """Compiles operands to functions that read and write them."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,15 +20,14 @@ from translator.ptx.program import (
     registers_in,
     variables_in,
 )
-from translator.ptx.types import B64, Type
-from translator.simulate.lanes import FULL_MASK, LANES, Array, as_bits, lanes_of
+from translator.ptx.types import B32, B64, Type
+from translator.simulate.lanes import ALL_LANES, LANES, Array
 from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, GlobalMemory, Region, UnsupportedError
 from translator.simulate.reference.registry import dtype_of
 from translator.simulate.reference.state import Group, Threads
 
 Reader: TypeAlias = Callable[[Group], Any]
 Writer: TypeAlias = Callable[[Group, Array, Any], None]
-_ALL = lanes_of(FULL_MASK)
 _LANE_MASKS = {"eq": 1 << LANES, "lt": (1 << LANES) - 1, "le": (2 << LANES) - 1, "ge": -1 << LANES, "gt": -2 << LANES}
 
 
@@ -102,6 +102,11 @@ class Operands:
         if operand is None:
             return lambda group: None
         if isinstance(operand, tuple):
+            dtype = dtype_of(slot.type)
+            numbers = [self._numbers[x] for x in operand if isinstance(x, Register) and _storage(x.type) == dtype]
+            if len(numbers) == len(operand) > 1:
+                pick = itemgetter(*numbers)
+                return lambda group: list(pick(group.frame.registers))
             readers = [self.reader(item, slot) for item in operand]
             return lambda group: [read(group) for read in readers]
         if slot.space:
@@ -118,9 +123,12 @@ class Operands:
         is_wider = storage.itemsize > dtype.itemsize
 
         def write(group: Group, lanes: Array, value: Array) -> None:
-            value = value.view(dtype).astype(storage) if is_wider else value.view(storage)
+            if is_wider:
+                value = value.view(dtype).astype(storage)
+            elif value.dtype is not storage:
+                value = value.view(storage)
             registers = group.frame.registers
-            registers[number] = value if lanes is _ALL else np.where(lanes, value, registers[number])
+            registers[number] = value if lanes is ALL_LANES else np.where(lanes, value, registers[number])
 
         return write
 
@@ -162,12 +170,13 @@ class Operands:
         raise UnsupportedError("the reference has no addresses of functions")
 
     def _address(self, address: Address, space: str) -> Reader:
-        base, offset = address.base, np.array(address.offset % 2**64, np.uint64).astype(np.int64)
-        read = self._scalar(base, base.type if isinstance(base, Register) else B64)
+        """Addresses in a window have 32 bits, and wrap."""
+        base, is_small = address.base, space in ("shared", "local", "param")
+        read = self._scalar(Address(base, address.offset) if address.offset else base, B32 if is_small else B64)
         if isinstance(base, Symbol) and space == "generic":
             own = self.space_of(base.variable.space, base)
-            return lambda group: read(group).astype(np.int64) + offset + window_of(own, group.threads)
-        return lambda group: as_bits(read(group)).astype(np.int64) + offset
+            return lambda group: read(group).astype(np.int64) + window_of(own, group.threads)
+        return lambda group: read(group).astype(np.int64)
 
 
 def _storage(type: Type) -> np.dtype[Any]:
@@ -181,7 +190,7 @@ def _special(threads: Threads, name: str) -> Array:
     by_axis = {"tid": threads.indices, "ntid": launch.block, "ctaid": block, "nctaid": launch.grid}
     by_axis |= {"clusterid": block, "nclusterid": launch.grid}
     if kind in by_axis:
-        return by_axis[kind]["xyz".index(axis)]  # type: ignore[index]
+        return by_axis[kind]["xyz".index(axis)]
     if name.startswith(("clock", "globaltimer")):
         return threads.executed >> 32 * name.endswith("_hi")
     others = {"laneid": LANES, "warpid": threads.id.number, "nwarpid": 32, "dynamic_smem_size": launch.dynamic_shared}

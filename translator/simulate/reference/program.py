@@ -26,7 +26,7 @@ CONTROL = ("bra", "brx", "ret", "exit", "trap", "call", "end")
 
 @dataclass
 class Compiled:
-    """One instruction. If it has no `step`, the warp has to see to it: it branches, or waits for other lanes."""
+    """One instruction. If it has no `step`, the warp has to see to it: it branches, or is a barrier."""
 
     instruction: Instruction
     operands: Operands
@@ -36,6 +36,8 @@ class Compiled:
     #: Of the warp's threads, the lanes and the sources.
     meaning: Compute | None = None
     step: Step | None = None
+    #: It has a step, but only for when the whole warp is at it.
+    is_collective: bool = False
 
     def write(self, group: Group, lanes: Array, results: Any) -> None:
         for write, result in zip(self.writers, results if len(self.writers) > 1 else [results], strict=False):
@@ -105,10 +107,11 @@ class Program:
             access = Accesses(instruction, operands.space_of(op.space, address))
             meaning = compiled.meaning = collective_meaning(instruction) or access.meaning()
             assert meaning, op.text
-            if "sync" not in op and not needs_whole_warp(op):
-                compiled.step = lambda group, lanes: compiled.write(
-                    group, lanes, meaning(group.threads, lanes, *[read(group) for read in readers])
-                )
+            compiled.is_collective = "sync" in op or needs_whole_warp(op)
+            write = compiled.writers[0] if len(compiled.writers) == 1 else compiled.write
+            compiled.step = lambda group, lanes: write(
+                group, lanes, meaning(group.threads, lanes, *[read(group) for read in readers])
+            )
         self.compiled[pc] = compiled
         return compiled
 
@@ -117,6 +120,9 @@ class Program:
         write: Callable[..., None] = compiled.writers[0] if len(compiled.writers) == 1 else compiled.write
         makes_floats = instruction.signature.results[0].type.element.name in FORMATS
         if not (self._watches_floats and makes_floats):
+            if len(readers) == 2:
+                first, second = readers
+                return lambda group, lanes: write(group, lanes, compute(first(group), second(group)))
             return lambda group, lanes: write(group, lanes, compute(*[read(group) for read in readers]))
 
         def watched(group: Group, lanes: Array) -> None:

@@ -180,7 +180,9 @@ def compare(op: Opcode) -> Compute:
             return bits_of(truths.astype(np.float64), target)
         return (-truths.astype(f"i{target.bytes // truths.shape[1]}")).view(dtype_of(target))[:, 0]
 
-    return predicates if op.name == "setp" else value
+    if op.name == "set":
+        return value
+    return predicates if target.is_integer or target.bits > 16 else lambda *sources: predicates(*sources)[0]
 
 
 @means("slct")

@@ -6,6 +6,7 @@ the result or a tuple of results. Floats of every format come and go as their bi
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,9 +30,12 @@ def means(*names: str, on_integers: bool | None = None) -> Callable[[Meaning], M
 
 def meaning_of(opcode: Opcode) -> Compute | None:
     choices = _MEANINGS.get(opcode.name, ())
-    return next((x(opcode) for on_integers, x in choices if on_integers in (None, opcode.type.is_integer)), None)
+    return next(
+        (x(opcode) for on_integers, x in choices if on_integers is None or on_integers == opcode.type.is_integer), None
+    )
 
 
+@cache
 def dtype_of(type: Type) -> np.dtype[Any]:
     if type.kind == "pred":
         return np.dtype(bool)

@@ -1,6 +1,6 @@
 """What a running PTX kernel consists of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -10,7 +10,7 @@ from translator.ptx.program import Instruction
 from translator.simulate.grid import WarpId
 from translator.simulate.lanes import Array, lanes_of
 from translator.simulate.launch import Launch
-from translator.simulate.memory import GlobalMemory, Region
+from translator.simulate.memory import GlobalMemory, Region, of_lanes
 from translator.simulate.reference.fragments import Product
 
 
@@ -60,13 +60,13 @@ class Threads:
     copies: list[Copy] = field(default_factory=list)
     open_groups: Array = field(default_factory=lambda: np.zeros(32, int))
 
-    def locate(self, space: str, addresses: Array, lanes: Array) -> Iterator[tuple[Region, Array, Array]]:
+    def locate(self, space: str, addresses: Array, lanes: Array) -> Iterable[tuple[Region, Array, Array]]:
         """As `GlobalMemory.locate`. The space "entry" is that of the kernel's parameters."""
         if space in ("generic", "global", "const"):
             windows = (self.shared, self.local) if space == "generic" else (None, None)
             return self.memory.locate(addresses, lanes, *windows)
         region = self.shared if space == "shared" else self.parameters if space == "entry" else self.local
-        return iter([(region.for_lanes(lanes), lanes, addresses[lanes] & 0xFFFFFFFF)])
+        return [(region.for_lanes(lanes), lanes, of_lanes(addresses, lanes))]
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ from translator.ptx.matrices import needs_whole_warp
 from translator.ptx.program import Slot
 from translator.ptx.types import B32
 from translator.simulate.grid import Barrier
-from translator.simulate.lanes import FULL_MASK, Array, lanes_of, mask_of
+from translator.simulate.lanes import ALL_LANES, FULL_MASK, Array, lanes_of, mask_of
 from translator.simulate.memory import Fault
 from translator.simulate.reference import calls
 from translator.simulate.reference.program import CONTROL, Compiled, Program
@@ -66,7 +66,7 @@ class ReferenceWarp:
             compiled = table[pc] or program.compile(pc)
             counts[pc] += 1
             lanes = self._guarded(group, compiled) if compiled.guard else group.lanes
-            if compiled.step is None:
+            if compiled.step is None or (compiled.is_collective and lanes is not ALL_LANES):
                 if self._see_to(group, compiled, lanes):
                     return executed + 1
             else:

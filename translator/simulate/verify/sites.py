@@ -19,7 +19,7 @@ from translator.simulate import floats
 from translator.simulate.gfx import state as gfx
 from translator.simulate.grid import WarpId
 from translator.simulate.lanes import FULL_MASK, Array
-from translator.simulate.reference.fragments import Product, matrix_of
+from translator.simulate.reference.fragments import Product, matrix_reader
 from translator.simulate.verify.findings import Finding
 
 #: The error that one f32 addition may have: a whole unit in the last place, since tensor cores truncate.
@@ -38,7 +38,7 @@ class Recording(gfx.Observer):
     def probed(self, wave: gfx.State, number: int, registers: list[Array]) -> None:
         probe, matrices = self._probes[number], []
         if probe.has_words:
-            matrices.append(matrix_of(registers[0].view(f"u{probe.fragment.word.bytes}"), probe.fragment))
+            matrices.append(matrix_reader(probe.fragment)(registers[0].view(f"u{probe.fragment.word.bytes}").T))
         if probe.shadow:
             layout, element = self._plan.scheme.shadow(probe.fragment.shape), probe.shadow.element
             bits = registers[-1].view(f"i{element.bytes}")
@@ -56,7 +56,9 @@ class Recording(gfx.Observer):
                 f"The conversion at line {probe.line}, for {name_sites(probe.sites)}, is wrong in {warp}: row {at[1]}, "
                 f"column {at[2]} is {words[at]:.9g} in NVIDIA's layout and {shadow[at]:.9g} in WMMA's."
             )
-            finding = Finding("conversion", message, probe.line, warp, probe.sites[0], *at[1:], shadow[at], words[at])
+            finding = Finding(
+                "conversion", message, probe.line, warp, probe.sites[0], at[1], at[2], shadow[at], words[at]
+            )
             self.wrong_conversion = next(self._clock), finding
 
 
@@ -109,7 +111,7 @@ class SiteChecker:
                 f"Site {site.index}, at line {site.line}, is wrong in {warp}: row {at[1]}, column {at[2]} of D is "
                 f"{got[at]:.9g} on gfx11 and {wanted:.9g} in the PTX reference."
             )
-            finding = Finding("site", message, site.line, warp, site.index, *at[1:], float(got[at]), float(wanted))
+            finding = Finding("site", message, site.line, warp, site.index, at[1], at[2], float(got[at]), float(wanted))
             self._wrong.setdefault(warp, (time, finding))
             return product.d
         return got

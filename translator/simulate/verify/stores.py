@@ -46,7 +46,7 @@ class StoreLog:
 def stored_formats(functions: Iterable[Function]) -> dict[Instruction, list[str]]:
     """The float formats that each store may be writing: `st.b32` does not say, so this looks at who makes its data."""
     sources: dict[object, list[object]] = defaultdict(list)
-    stores = []
+    stores: list[Instruction] = []
     for x in (x for function in functions for x in function.instructions if not x.gap):
         op, data = x.opcode, [*registers_in(x.sources[1:])]
         own = [type.element.name for type in op.types[:1] if type.element.name in _FORMATS]
@@ -59,7 +59,7 @@ def stored_formats(functions: Iterable[Function]) -> dict[Instruction, list[str]
         is_carrying = op.name in _CARRYING or (op.name == "cvt" and all(type.is_integer for type in op.types))
         for result in x.writes():
             sources[result] += own or (["memory"] if is_load else [*registers_in(x.sources)] if is_carrying else [])
-    found = {store: reachable([store], lambda node: sources[node]) for store in stores}
+    found = {store: reachable(sources[store], lambda node: sources[node]) for store in stores}
     return {store: [name for name in _FORMATS if name in nodes] for store, nodes in found.items()}
 
 

@@ -72,6 +72,7 @@ class Watcher(Observer):
 
     def _note(self, warp: WarpId, instruction: Instruction, value: float, place: str, *at: int) -> None:
         what, line = "NaN" if np.isnan(value) else "infinity", instruction.line
-        message = f"The first {what} from finite inputs arises at line {line}, {instruction.opcode.text}, in {place} of {warp}."
+        where = f"line {line}, {instruction.opcode.text}, in {place} of {warp}"
+        message = f"The first {what} from finite inputs arises at {where}."
         row, column = at or (None, None)
         self.non_finite = Finding("non-finite", message, line, warp, None, row, column, ptx=value)

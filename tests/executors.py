@@ -1,0 +1,45 @@
+"""Runs small kernels on both executors."""
+
+import numpy as np
+
+from tests.kernels import module_of
+from translator.options import Options
+from translator.pipeline import translate
+from translator.simulate.gfx.run import run_gfx
+from translator.simulate.grid import Limits
+from translator.simulate.launch import Launch
+from translator.simulate.reference.run import run_reference
+from translator.simulate.verify.compare import verify
+
+EXECUTORS = ("ptx", "gfx")
+
+
+def launch_of(data, *scalars, threads=32, blocks=1, **others):
+    """For a kernel `k` whose parameters are one buffer and some u32."""
+    arguments = [{"buffer": "data"}, *({"u32": scalar} for scalar in scalars)]
+    return Launch({"kernel": "k", "grid": [blocks], "block": [threads], "args": arguments, **others}, {"data": data})
+
+
+def executed(on, text, launch, limit=1_000_000, edit=lambda assembly: assembly, **options):
+    module = module_of(text)
+    if on == "ptx":
+        return run_reference(module, launch.kernel, launch, Limits(limit))
+    translation = translate(module, [launch.kernel], Options(**options))
+    assert not translation.lowered.gaps
+    return run_gfx(
+        edit(translation.compilation().run().assembly), translation.lowered.source_map, launch, Limits(limit)
+    )
+
+
+def result_of(on, text, launch, **options):
+    return executed(on, text, launch, **options).buffers.contents()["data"]
+
+
+def verified(text, launch, **options):
+    module = module_of(text)
+    return verify(module, translate(module, [launch.kernel], Options(**options)), launch, Limits(1_000_000))
+
+
+def small_halves(seed=0):
+    """Data for `mma_kernel`: -1, 0 and 1 as f16, so that sums are exact in any order."""
+    return np.random.default_rng(seed).integers(-1, 2, 24 * 64).astype(np.float16)

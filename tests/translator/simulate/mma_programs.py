@@ -1,0 +1,113 @@
+"""Generates MMA programs: shared operands, overlapping and swapped accumulators, copies, loops and divergence."""
+
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from tests.kernels import loop, mma_kernel, unless
+
+
+class Form(NamedTuple):
+    opcode: str
+    #: The registers of A, of B, and of an accumulator.
+    sizes: tuple[int, int, int]
+    update: str
+    #: Whether a result is a sound operand.
+    feeds_back: bool
+
+
+F16 = Form("m16n8k16.row.col.f16.f16.f16.f16", (4, 2, 2), "add.f16x2", True)
+FORMS = [
+    F16,
+    Form("m16n8k8.row.col.f16.f16.f16.f16", (2, 1, 2), "add.f16x2", True),
+    Form("m16n8k16.row.col.f32.bf16.bf16.f32", (4, 2, 4), "add.f32", False),
+    Form("m16n8k32.row.col.satfinite.s32.u8.s8.s32", (4, 2, 4), "xor.b32", True),
+    Form("m8n8k16.row.col.s32.s8.s8.s32", (1, 1, 2), "add.s32", True),
+]
+
+
+def mostly(usual, *rare):
+    return st.integers(0, 4 * len(rare)).flatmap(lambda n: rare[n - 1] if 0 < n <= len(rare) else usual)
+
+
+def _runs(name, size, most=8):
+    return st.sampled_from([[f"%{name}{first + i}" for i in range(size)] for first in range(0, 8, size)][:most])
+
+
+def _braces(*lists):
+    return ", ".join("{" + ", ".join(names) + "}" for names in lists)
+
+
+@st.composite
+def _mma(draw, form):
+    a, b, c = form.sizes
+    tidy, scattered = _runs("c", c), st.permutations([f"%c{i}" for i in range(8)]).map(lambda names: names[:c])
+    d = draw(mostly(tidy, scattered))
+    operands = [
+        draw(mostly(_runs(name, size, 2), _runs("c" if form.feeds_back else name, size)))
+        for name, size in (("a", a), ("b", b))
+    ]
+    addend = draw(mostly(st.just(d), st.one_of(tidy, scattered, st.just(d[::-1]), st.just(d[:1] * c))))
+    return (
+        draw(mostly(st.just(""), st.just("@%always ")))
+        + f"mma.sync.aligned.{form.opcode} {_braces(d, *operands, addend)};"
+    )
+
+
+@st.composite
+def _ordinary(draw, form):
+    size = form.sizes[2]
+    (x, *_), (y, *_), tile, other = (draw(_runs("c", n)) for n in (1, 1, size, size))
+    choices = [
+        f"{form.update} {x}, {x}, %a7;",
+        f"mov.b32 {x}, {y};",
+        f"@%odd {form.update} {x}, {y}, %a6;",
+        f"@%odd mov.b32 {x}, {y};",
+        f"st.global.b32 [%at+3072], {x};",
+        f"ld.global.b32 %b{draw(st.integers(0, 3))}, [%at+128];",
+        f"ld.global.b32 %a{draw(st.integers(0, 3))}, [%at+256];",
+        " ".join(f"mov.b32 {name}, 0;" for name in tile),
+        " ".join(f"mov.b32 {to}, {source};" for to, source in zip(tile, other, strict=True)),
+        " ".join(f"mov.b32 %t, {p}; mov.b32 {p}, {q}; mov.b32 {q}, %t;" for p, q in zip(tile, other, strict=True)),
+        f"mov.b32 {{%h0, %h1}}, {x}; mov.b32 {y}, {{%h0, %h1}};",
+        "mov.b32 {%h2, %h3}, %c0; mov.b32 {%h4, %h5}, %c1;" * form.feeds_back,
+        "mov.b32 %c0, {%h2, %h3}; mov.b32 %c1, {%h4, %h5};" * form.feeds_back,
+    ]
+    return draw(st.sampled_from(choices))
+
+
+@st.composite
+def _statements(draw, form, depth, together):
+    lines = []
+    for _ in range(draw(st.integers(1, (6, 4, 2)[depth]))):
+        kinds = ["mma"] * 5 * together + ["ordinary"] * 3 + ["loop", "loop", "uniform", "odd", "by lane"] * (depth < 2)
+        kind = draw(st.sampled_from(kinds))
+        if kind in ("mma", "ordinary"):
+            lines.append(draw((_mma if kind == "mma" else _ordinary)(form)))
+            continue
+        inner = draw(_statements(form, depth + 1, together and kind in ("loop", "uniform")))
+        if kind == "loop":
+            lines.append(loop(*inner, depth=depth))
+        elif kind == "by lane":
+            lines += ["and.b32 %t, %lane, 3; add.u32 %t, %t, 1;", loop(*inner, depth=depth, count="%t")]
+        else:
+            lines.append(unless("%odd" if kind == "odd" else draw(st.sampled_from(["%always", "!%always"])), *inner))
+    return lines
+
+
+@st.composite
+def programs(draw, forms):
+    form = draw(st.sampled_from(forms))
+    lines = [*draw(_statements(form, 0, True)), draw(_mma(form)), *draw(_statements(form, 0, True))]
+    if draw(st.booleans()):
+        lines += ["@%odd ret;", *draw(_statements(form, 1, False))]
+    return mma_kernel(*lines)
+
+
+switches = st.fixed_dictionaries(
+    {
+        **{name: mostly(st.just(True), st.just(False)) for name in ("pair", "shadow")},
+        "wmma": mostly(st.just(True), mostly(st.just(True), st.just(False))),
+        "stop_after": mostly(st.none(), st.integers(0, 24)),
+    }
+)
