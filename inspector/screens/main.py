@@ -37,7 +37,7 @@ class MainScreen(VerifyingWorkbench):
         _key("question_mark", "help", "help and legend", "help"),
         _key("n", "site(1)", "next site", "site"),
         _key("N", "site(-1)", "previous site"),
-        _key("right_square_bracket", "decision(1)", "next decision", "decision"),
+        _key("right_square_bracket", "decision(1)", "next decision", "reason"),
         _key("left_square_bracket", "decision(-1)", "previous decision"),
         _key("w", "cycle('wmma')", "toggle WMMA", "wmma"),
         _key("p", "cycle('pair')", "toggle pairing", "pair"),

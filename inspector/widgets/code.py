@@ -59,7 +59,7 @@ class CodePane(Rows):
 
     def _runs_of(self, row: int) -> Text:
         count = self._runs.get(self.index_in_text(row))
-        text = f"{count:{self._runs_width}}×" if count else " " * (self._runs_width + 1)
+        text = f" {count:{self._runs_width}}×" if count else " " * (self._runs_width + 2)
         return Text(text if self._runs else "", palette_of(self)["emulated"])
 
     def set_texts(self, texts: Sequence[str]) -> None:

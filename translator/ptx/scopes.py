@@ -111,19 +111,19 @@ def _make(declaration: syntax.Declaration, name: str) -> Register | tuple[Regist
     words, position = declaration.qualifiers, declaration.name.position
     type = _type(declaration)
     dimensions = _dimensions(declaration)
-    if "reg" in words:
+    spaces = [word for word in words if word in ("reg", *SPACES)]
+    if len(spaces) != 1:
+        raise InputError(f"{name} needs one state space, such as .reg or .global", position)
+    if spaces == ["reg"]:
         if declaration.dimensions:
             raise InputError("a register cannot be an array", position)
         components = "xyzw0123"[: math.prod(dimensions)]
         return tuple(Register(f"{name}.{c}", type) for c in components) if dimensions else Register(name, type)
-    space = next((word for word in words if word in SPACES), None)
-    if space is None:
-        raise InputError(f"{name} needs a state space, such as .reg or .global", position)
     size = type.bytes * math.prod(dimensions)
     if size > MAX_VARIABLE_BYTES or min(dimensions, default=0) < 0:
         raise InputError(f"{name} must have between 0 and {MAX_VARIABLE_BYTES} bytes", position)
     natural = type.bytes * math.prod(_VECTOR_SIZES.get(word, 1) for word in words)
-    return Variable(name, position, space, type, size, declaration.alignment or natural, "extern" in words)
+    return Variable(name, position, spaces[0], type, size, declaration.alignment or natural, "extern" in words)
 
 
 def _type(declaration: syntax.Declaration) -> Type:

@@ -1,0 +1,47 @@
+"""Warp instructions a second of each executor, on the GEMM samples: `python -m tests.bench.executors`.
+
+Each is run as its launch file says, and with ten times the blocks (the grid's z, which the kernels ignore).
+The time is CPU time, the best of several runs, and includes decoding the kernel.
+"""
+
+import time
+from functools import partial
+
+from tests.kernels import SAMPLES
+from translator.options import Options
+from translator.pipeline import translate
+from translator.ptx.module import Module
+from translator.simulate.gfx.run import run_gfx
+from translator.simulate.grid import Limits
+from translator.simulate.launch import Launch, read_launch
+from translator.simulate.reference.run import run_reference
+from translator.simulate.running import count_instructions
+from translator.source import read_file
+
+REPEATS = 5
+
+
+def measure(run, launch):
+    seconds = []
+    for _ in range(REPEATS):
+        start = time.process_time()
+        result = run(launch, Limits())
+        seconds.append(time.process_time() - start)
+    return count_instructions(result).total, min(seconds)
+
+
+def main():
+    print(f"{'sample':12}{'on':5}{'instructions':>13}{'a second':>10}{'at 10 times':>13}{'time ratio':>12}")
+    for path in sorted(SAMPLES.glob("gemm*.ptx")):
+        module, launch = Module(read_file(path)), read_launch(path.with_suffix(".json"))
+        larger = Launch(launch.description | {"grid": [*launch.grid[:2], 10]}, launch.arrays)
+        translation = translate(module, [launch.kernel], Options())
+        assembly, source_map = translation.compilation().run().assembly, translation.lowered.source_map
+        executors = {"ptx": partial(run_reference, module, launch.kernel), "gfx": partial(run_gfx, assembly, source_map)}
+        for name, run in executors.items():
+            (count, seconds), (more, longer) = measure(run, launch), measure(run, larger)
+            print(f"{path.stem:12}{name:5}{count:13,}{count / seconds:10,.0f}{more / longer:13,.0f}{longer / seconds:12.1f}")
+
+
+if __name__ == "__main__":
+    main()
