@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from translator.errors import InputError
@@ -16,6 +17,12 @@ def bundled(folder: str) -> Path:
     """`themes` or `sample_ptx`: inside the package when it is installed, and beside it in a checkout."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def refuse_to_replace(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    for path in filter(None, inputs):
+        if output and output.is_file() and path.is_file() and output.samefile(path):
+            raise OutputError(f"cannot write {output}: it is one of the inputs")
 
 
 def write_whole(path: Path, data: bytes) -> None:

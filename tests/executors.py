@@ -35,9 +35,9 @@ def result_of(on, text, launch, **options):
     return executed(on, text, launch, **options).buffers.contents()["data"]
 
 
-def verified(text, launch, **options):
+def verified(text, launch, limit=1_000_000, **options):
     module = module_of(text)
-    return verify(module, translate(module, [launch.kernel], Options(**options)), launch, Limits(1_000_000))
+    return verify(module, translate(module, [launch.kernel], Options(**options)), launch, Limits(limit))
 
 
 def small_halves(seed=0):

@@ -33,3 +33,7 @@ class RunError(Exception):
     def __init__(self, message: str, line: int | None, is_ours: bool = False) -> None:
         super().__init__(message)
         self.message, self.line, self.is_ours = message, line, is_ours
+
+
+class LimitError(RunError):
+    """A run reached its limit, which shows nothing about the kernel or its translation."""

@@ -2,9 +2,10 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from inspector.commands import Status, print_gaps
-from inspector.files import OutputError, write_whole
+from inspector.files import OutputError, refuse_to_replace, write_whole
 from translator.backend.linker import link
 from translator.pipeline import Translation, translate
 from translator.ptx.module import Module
@@ -15,6 +16,7 @@ _BINARY_STAGES = ("obj", "hsaco")
 def run(module: Module, arguments: Namespace) -> Status:
     if arguments.stage in _BINARY_STAGES and not arguments.output and sys.stdout.isatty():
         raise OutputError(f"--as {arguments.stage} is not text: name a file with -o")
+    refuse_to_replace(arguments.output, [Path(arguments.file)])
     translation = translate(module, module.select_kernels(arguments.kernel), arguments.options)
     gaps = translation.lowered.gaps
     print_gaps(gaps, module.source)

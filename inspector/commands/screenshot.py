@@ -2,11 +2,13 @@
 
 import asyncio
 from argparse import Namespace
+from pathlib import Path
 
 from inspector import export
 from inspector.app import Inspector
 from inspector.commands import Status, print_gaps
 from inspector.commands.inspect import make_app
+from inspector.files import refuse_to_replace
 from inspector.screens import navigation
 from inspector.text import counted
 from translator.errors import InputError
@@ -16,6 +18,7 @@ from translator.ptx.module import Module
 def run(module: Module, arguments: Namespace) -> Status:
     """A screen that shows a gap or LLVM's failure is saved all the same: that is what a bug report needs."""
     export.check_format(arguments.output)
+    refuse_to_replace(arguments.output, [Path(arguments.file)])
     app = make_app(module, arguments)
     picture = asyncio.run(_capture(app, arguments.size, arguments.site, arguments.verify))
     planned, failure = app.main.planned, app.main.failure

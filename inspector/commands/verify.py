@@ -48,12 +48,16 @@ def run(module: Module, arguments: Namespace) -> Status:
         print(json.dumps(report, indent=2))
     else:
         chosen = [] if given else [f"No launch was given, so this was made up: {describe_launch(launch)}."]
+        if len(module.kernels) > 1 and not (given or arguments.kernel):
+            chosen.append(f"This is one of {len(module.kernels)} kernels; --kernel chooses another.")
         print_lines(f"{kernel}: {result.outcome}", *describe_verification(result), *chosen)
     return _STATUS[result.outcome]
 
 
 def _save(launch: Launch, path: Path) -> None:
     data = path.with_suffix(".npz")
+    if data.exists() and not path.exists():
+        raise OutputError(f"cannot write {path}: its data would replace {data}")
     write_whole(data, archive_of(launch.arrays))
     write_whole(path, json.dumps(launch.description | {"data": data.name}, indent=2).encode() + b"\n")
 

@@ -1,6 +1,7 @@
 """The main screen's keys, and what each does. The help and the command palette are made from `BINDINGS`."""
 
 import asyncio
+import os
 import re
 from dataclasses import replace
 from itertools import count
@@ -190,7 +191,7 @@ class MainScreen(VerifyingWorkbench):
         unused = next(name for n in count(1) if not Path(name := f"{stem}{f'-{n}' * (n > 1)}.svg").exists())
 
         def accept(text: str) -> None:
-            export.save(picture, Path(text))
+            export.save(picture, Path(os.path.expanduser(text)))  # noqa: PTH111  (pathlib's raises on ~nobody)
             self.notify(printable(f"Saved {text}"), markup=False)
 
         self.app.push_screen(Prompt("Export as .svg, .png or .txt", accept, unused))

@@ -18,7 +18,7 @@ from translator.simulate.reference.run import run_reference
 from translator.simulate.running import count_instructions
 from translator.source import read_file
 
-REPEATS = 5
+REPEATS = 9
 
 
 def measure(run, launch):
@@ -37,10 +37,14 @@ def main():
         larger = Launch(launch.description | {"grid": [*launch.grid[:2], 10]}, launch.arrays)
         translation = translate(module, [launch.kernel], Options())
         assembly, source_map = translation.compilation().run().assembly, translation.lowered.source_map
-        executors = {"ptx": partial(run_reference, module, launch.kernel), "gfx": partial(run_gfx, assembly, source_map)}
+        executors = {
+            "ptx": partial(run_reference, module, launch.kernel),
+            "gfx": partial(run_gfx, assembly, source_map),
+        }
         for name, run in executors.items():
             (count, seconds), (more, longer) = measure(run, launch), measure(run, larger)
-            print(f"{path.stem:12}{name:5}{count:13,}{count / seconds:10,.0f}{more / longer:13,.0f}{longer / seconds:12.1f}")
+            rates = f"{count / seconds:10,.0f}{more / longer:13,.0f}"
+            print(f"{path.stem:12}{name:5}{count:13,}{rates}{longer / seconds:12.1f}")
 
 
 if __name__ == "__main__":

@@ -226,7 +226,9 @@ async def test_the_export_key_saves_the_screen_without_its_prompt(tmp_path, monk
 async def test_verifying_shows_counts_until_an_option_changes():
     async with inspecting(PAIR) as user:
         await user.press("v")
-        assert all(part in user.screen for part in ("verified: agree", "operand A", "made up", "╭P C 4×", "▶ 4×  v_wmma"))
+        assert all(
+            part in user.screen for part in ("verified: agree", "operand A", "made up", "╭P C 4×", "▶ 4×  v_wmma")
+        )
         await user.press("p")
         assert "4×" not in user.screen
         assert "verified" not in user.screen

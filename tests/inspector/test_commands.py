@@ -122,6 +122,12 @@ def test_bad_usage(cli, words, message, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_input_is_never_written_over(cli, saved):
+    path = saved(kernel("ret;"))
+    assert cli("emit", path, "--as", "ir", "-o", path).status == 2
+    assert path.read_text() == kernel("ret;")
+
+
 def test_a_failed_export_leaves_the_file_as_it_was(cli, saved, monkeypatch):
     def fill_the_disk(path, data):
         path.write_text("half")

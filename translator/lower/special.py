@@ -14,11 +14,11 @@ def read_special(ir: Builder, name: str) -> Value:
     match name.replace("lanemask_", "lanemask.").split("."):
         case ["tid", axis]:
             return ir.amdgcn(f"workitem.id.{axis}", "i32")
-        case ["ctaid" | "clusterid", axis]:
+        case ["ctaid", axis]:
             return ir.amdgcn(f"workgroup.id.{axis}", "i32")
         case ["ntid", axis]:
             return ir.resize(_hidden(ir, "i16", _GROUP_SIZE + 2 * "xyz".index(axis)), 32)
-        case ["nctaid" | "nclusterid", axis]:
+        case ["nctaid", axis]:
             return _hidden(ir, "i32", _BLOCK_COUNT + 4 * "xyz".index(axis))
         case ["laneid"]:
             return lane_number(ir)

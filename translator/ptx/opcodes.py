@@ -23,6 +23,9 @@ class Opcode:
     #: The operand lists of forms.txt that go with these modifiers. There are none if the opcode is unknown.
     forms: tuple[tuple[str, ...], ...]
 
+    def __hash__(self) -> int:
+        return hash(self.text)
+
     def __contains__(self, modifier: str) -> bool:
         return modifier in self.modifiers
 

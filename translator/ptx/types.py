@@ -12,6 +12,9 @@ class Type:
     element_bits: int
     count: int = 1
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def bits(self) -> int:
         return self.element_bits * self.count

@@ -38,7 +38,7 @@ TO_WHOLE: dict[str, Callable[[Array], Array]] = {
     "rz": np.trunc,
     "rm": np.floor,
     "rp": np.ceil,
-    "rna": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
+    "rna": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
 _NATIVE = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 # e4m3 has no infinity, and one NaN of each sign.
@@ -82,10 +82,14 @@ def spacing(values: Array, name: str) -> Array:
 
 def rounded(values: Array, name: str, mode: str = "rn") -> Array:
     """The values must be exact, or else rounded to odd."""
-    step, largest = spacing(values, name), FORMATS[name].largest
-    result = TO_WHOLE[mode](values / step) * step
+    format = FORMATS[name]
+    exponents = np.maximum(np.frexp(values)[1], format.lowest_exponent + 1) - (format.fraction_bits + 1)
+    result = np.ldexp(TO_WHOLE[mode](np.ldexp(values, -exponents)), exponents)
+    overflows = np.abs(result) > format.largest
+    if not np.count_nonzero(overflows):
+        return result
     stays_finite = {"rz": True, "rm": values > 0, "rp": values < 0}.get(mode, False) & np.isfinite(values)
-    return np.where(np.abs(result) > largest, np.copysign(np.where(stays_finite, largest, np.inf), values), result)
+    return np.where(overflows, np.copysign(np.where(stays_finite, format.largest, np.inf), values), result)
 
 
 def flushed(values: Array, name: str) -> Array:
@@ -111,7 +115,7 @@ def sum_to_odd(a: Array, b: Array, mode: str = "rn") -> Array:
     part = total - a
     lost = (a - (total - part)) + (b - part)
     inexact = np.abs(lost) > 0
-    if inexact.any():
+    if np.count_nonzero(inexact):
         is_even = total.view(np.int64) & 1 == 0
         total = np.where(inexact & is_even, np.nextafter(total, np.copysign(np.inf, lost)), total)
     return np.where(total == 0, -(-a - b), total) if mode == "rm" else total

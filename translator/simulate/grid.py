@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from translator.errors import RunError
+from translator.errors import LimitError, RunError
 from translator.options import DEFAULT_LIMIT
 from translator.simulate.lanes import LANES, Array
 from translator.simulate.launch import Argument, Launch
@@ -108,9 +108,11 @@ def run_grid(launch: Launch, start_block: Callable[[Index], Sequence[Warp]], lim
                         executed += _run_warp(warp, min(_SLICE, limits.instructions - executed + 1))
                         limits.progress(done, blocks, executed)
                         if executed > limits.instructions:
-                            raise _stopped(f"still running after {limits.instructions} warp instructions", warps)
+                            raise _stopped(
+                                LimitError, f"still running after {limits.instructions} warp instructions", warps
+                            )
                 if not _open_barriers(warps) and executed == before:
-                    raise _stopped("deadlock: no warp can go on", warps)
+                    raise _stopped(RunError, "deadlock: no warp can go on", warps)
 
 
 def _run_warp(warp: Warp, budget: int) -> int:
@@ -133,7 +135,7 @@ def _open_barriers(warps: Sequence[Warp]) -> bool:
     return opened or not alive
 
 
-def _stopped(why: str, warps: Sequence[Warp]) -> RunError:
+def _stopped(kind: type[RunError], why: str, warps: Sequence[Warp]) -> RunError:
     places = {warp.id: warp.where() for warp in warps if not warp.is_done}
     lines = [why, *(f"  {id}: {place}" for id, (_, place) in places.items())]
-    return RunError("\n".join(lines), next((line for line, _ in places.values() if line), None))
+    return kind("\n".join(lines), next((line for line, _ in places.values() if line), None))

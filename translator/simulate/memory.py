@@ -1,7 +1,6 @@
 """Memory for both executors. Every access is checked."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -14,6 +13,9 @@ JUNK = 0x7FD77FD7
 SHARED_WINDOW, LOCAL_WINDOW, _FIRST_WINDOW = 0x10000, 0x20000, 0x7000
 _START = 0x1000_0000
 _PADDING = 16
+# As arrays, since NumPy converts a Python integer anew for each operation.
+_SHIFTS = {1 << shift: np.array(shift) for shift in range(7)}
+_ITEMS = {size: np.dtype(f"V{size}") for size in _SHIFTS}
 
 
 class Fault(Exception):
@@ -47,23 +49,33 @@ class Region:
         self.address = 0
         #: How far a load may reach. Compilers widen aligned loads, so for their code this is past the end.
         self.readable = size
-        self._items: dict[int, Array] = {}
+        self._views: dict[int, Array] = {}
 
     def load(self, offsets: Array, size: int) -> Array:
         """A row of bytes for each offset."""
-        if not size & size - 1 and are_aligned(offsets, size):
-            with suppress(IndexError):
-                return self._in_items(size).take(offsets >> size.bit_length() - 1, 0)
-        return self.bytes[self._checked(offsets, size, False)]
+        rows = self.load_if_plain(offsets, size)
+        return self.bytes[self._checked(offsets, size, False)] if rows is None else rows
 
     def store(self, offsets: Array, rows: Array) -> None:
-        rows = np.ascontiguousarray(rows).view(np.uint8).reshape(len(offsets), -1)
-        size = rows.shape[1]
-        if self.writable and not size & size - 1 and are_aligned(offsets, size):
-            with suppress(IndexError):
-                self._in_items(size)[offsets >> size.bit_length() - 1] = rows
-                return
-        self.bytes[self._checked(offsets, size, True)] = rows
+        if not self.store_if_plain(offsets, rows):
+            rows = np.ascontiguousarray(rows).view(np.uint8).reshape(len(offsets), -1)
+            self.bytes[self._checked(offsets, rows.shape[1], True)] = rows
+
+    def load_if_plain(self, offsets: Array, size: int) -> Array | None:
+        """The quick way, for accesses that are aligned and in bounds. NumPy checks the bounds itself."""
+        try:
+            return self._rows(size).take(offsets >> _SHIFTS[size], 0) if are_aligned(offsets, size) else None
+        except LookupError:
+            return None
+
+    def store_if_plain(self, offsets: Array, rows: Array) -> bool:
+        size = rows.nbytes // len(offsets)
+        try:
+            if is_plain := self.writable and are_aligned(offsets, size):
+                self._items(size)[offsets >> _SHIFTS[size]] = np.frombuffer(rows.tobytes(), _ITEMS[size])
+        except LookupError:
+            return False
+        return is_plain
 
     def check(self, offsets: Array, size: int, is_store: bool) -> None:
         limit = (self.size if is_store else self.readable) - size
@@ -77,11 +89,13 @@ class Region:
         """All lanes see the same, except in private memory."""
         return self
 
-    def _in_items(self, size: int) -> Array:
-        """The quick way for aligned accesses: NumPy checks the bounds itself."""
-        if size not in self._items:
-            self._items[size] = self.bytes[: self.size - self.size % size].reshape(-1, size)
-        return self._items[size]
+    def _rows(self, size: int) -> Array:
+        if size not in self._views:
+            self._views[size] = self.bytes[: self.size - self.size % size].reshape(-1, size)
+        return self._views[size]
+
+    def _items(self, size: int) -> Array:
+        return self._rows(size).view(_ITEMS[size])[:, 0]
 
     def _checked(self, offsets: Array, size: int, is_store: bool) -> Array:
         self.check(offsets, size, is_store)
@@ -101,8 +115,8 @@ class Private(Region):
         self._lanes = LANES[lanes]
         return self
 
-    def _in_items(self, size: int) -> Array:
-        raise IndexError
+    def _rows(self, size: int) -> Array:
+        raise LookupError("each lane's memory starts elsewhere, so there is no quick way")
 
     def _checked(self, offsets: Array, size: int, is_store: bool) -> Array:
         return super()._checked(offsets, size, is_store) + self._lanes[:, None] * self._stride
@@ -141,6 +155,9 @@ class GlobalMemory:
         window = _FIRST_WINDOW + 2 * len(self._windows)
         self._windows[window], region.address = region, window << 32 | _START
         return region
+
+    def region_at(self, address: int) -> Region | None:
+        return self._windows.get(address >> 32)
 
     def locate(
         self, addresses: Array, lanes: Array, shared: Region | None = None, local: Region | None = None

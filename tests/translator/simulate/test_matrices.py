@@ -85,7 +85,7 @@ def test_an_f16_accumulator_is_rounded_to_nearest_after_each_mma(rules, addend, 
     data[0:4], data[8:10], data[16:18] = 1 / 16, addend, 2048
     text, launch = mma_kernel(loop(mma("c0", "a0", "b0"))), launch_of(data, 4)
     assert (result_of("gfx", text, launch, rules=rules, wide_accumulators=wide)[16:18] == expected).all()
-    assert verified(text, launch, rules=rules, wide_accumulators=wide).outcome == "agree"
+    assert verified(text, launch, rules=rules, wide_accumulators=wide).outcome == ("differ" if wide else "agree")
 
 
 @pytest.mark.parametrize("rules", ["full", "d4r"])

@@ -26,10 +26,20 @@ def difference_in(text, **options):
     return result.difference
 
 
-@pytest.mark.parametrize("options", [{}, {"rules": "d4r"}, {"wmma": False}, {"wide_accumulators": True}])
+@pytest.mark.parametrize("options", [{}, {"rules": "d4r"}, {"wmma": False}])
 def test_the_order_of_summation_is_allowed_for(options):
     result = verified(CHAIN, launch_of(ANY_HALVES, 1), **options)
     assert (result.outcome, result.site_runs, result.non_finite) == ("agree", [1, 1, 1, 1], None)
+
+
+def test_what_wide_accumulators_change_is_a_difference_and_is_put_down_to_them():
+    result = verified(CHAIN, launch_of(ANY_HALVES, 1), wide_accumulators=True)
+    assert (result.outcome, result.difference.site) == ("differ", 3)
+    assert "--wide-accumulators is the cause" in result.notes[0]
+
+
+def test_a_limit_that_only_gfx11_reaches_blames_nobody():
+    assert verified(CHAIN, launch_of(ANY_HALVES, 1), limit=100).outcome == "inconclusive"
 
 
 def test_approximate_instructions_between_mmas_are_allowed_for():

@@ -28,7 +28,8 @@ class Instruction:
 
     def flags(self, modifier: str, default: int = 0) -> list[int]:
         """A list such as `op_sel:[0,1]`, filled up with `default`."""
-        return [*map(int, re.findall(r"\d+", self.modifiers.get(modifier, ""))), *[default] * 4]
+        given = self.modifiers[modifier][1:-1].split(",") if modifier in self.modifiers else ()
+        return [*map(int, given), *[default] * 4]
 
 
 def parse_instruction(text: str) -> Instruction:

@@ -1,6 +1,5 @@
 """The instructions that move data between lanes. Each notes when an active lane reads an inactive one."""
 
-import re
 from functools import lru_cache
 
 import numpy as np
@@ -48,7 +47,12 @@ class Dpp:
 
 
 def dpp_of(instruction: Instruction) -> Dpp | None:
-    return Dpp(instruction) if instruction.name.endswith("_dpp") else None
+    return _dpp_with(tuple(instruction.modifiers.items())) if instruction.name.endswith("_dpp") else None
+
+
+@lru_cache(maxsize=256)
+def _dpp_with(modifiers: tuple[tuple[str, str], ...]) -> Dpp:
+    return Dpp(Instruction("a DPP instruction", (), dict(modifiers)))
 
 
 def _dpp_sources(instruction: Instruction) -> Array:
@@ -72,20 +76,8 @@ def _dpp_sources(instruction: Instruction) -> Array:
 
 
 def compile_exchange(instruction: Instruction) -> Step | None:
-    name = re.sub("_e(32|64)$", "", instruction.name)
-    compilers = {
-        "ds_bpermute_b32": _backward_permute,
-        "v_permlane16_b32": _permute_rows,
-        "v_permlanex16_b32": _permute_rows,
-        "v_readlane_b32": _read_lane,
-        "v_readfirstlane_b32": _read_lane,
-        "v_writelane_b32": _write_lane,
-        "v_movrels_b32": _move_relative,
-        "v_movreld_b32": _move_relative,
-        "v_swap_b32": _swap,
-        "v_swap_b16": _swap,
-    }
-    return compilers[name](instruction) if name in compilers else None
+    compiler = _COMPILERS.get(instruction.name.removesuffix("_e32").removesuffix("_e64"))
+    return compiler(instruction) if compiler else None
 
 
 @lru_cache(maxsize=1024)
@@ -165,3 +157,13 @@ def _swap(instruction: Instruction) -> Step:
             write(wave, value)
 
     return step
+
+
+_COMPILERS = {
+    "ds_bpermute_b32": _backward_permute,
+    **dict.fromkeys(("v_permlane16_b32", "v_permlanex16_b32"), _permute_rows),
+    **dict.fromkeys(("v_readlane_b32", "v_readfirstlane_b32"), _read_lane),
+    "v_writelane_b32": _write_lane,
+    **dict.fromkeys(("v_movrels_b32", "v_movreld_b32"), _move_relative),
+    **dict.fromkeys(("v_swap_b32", "v_swap_b16"), _swap),
+}

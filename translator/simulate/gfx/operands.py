@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -30,6 +31,7 @@ def dtype_of(type: str) -> str:
     return f"{'i' if type[0] == 'i' else 'u'}{size_of(type) // 8}"
 
 
+@lru_cache(maxsize=4096)
 def registers_of(text: str, file: str) -> range | None:
     found = _REGISTER.fullmatch(text)
     if file == "s" and (text in _NAMED or text == "null"):
@@ -79,6 +81,7 @@ def scalar_writer(text: str) -> Callable[[State, int], None]:
     return write_one if len(registers) == 1 else write_several
 
 
+@lru_cache(maxsize=4096)
 def reader(text: str, type: str, half: int = 0, negate: bool = False) -> Reader:
     """The type "mask" is a scalar with a bit for each lane. `half` is for a 16-bit operand that names none."""
     if type == "mask":
@@ -109,6 +112,7 @@ def _plain_reader(text: str, type: str, half: int) -> Reader:
     return lambda wave: constant
 
 
+@lru_cache(maxsize=4096)
 def writer(text: str, type: str, half: int = 0) -> Writer:
     if type == "mask":
         write_mask = scalar_writer(text)

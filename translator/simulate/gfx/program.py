@@ -1,7 +1,9 @@
 """Loads an assembly, and compiles each instruction when it is first reached."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +29,18 @@ class Program:
         self.assembly = assembly
         self.steps: list[Step | None] = [None] * len(assembly.code)
         self.counts = [0] * len(assembly.code)
+        self._by_text: dict[str, Step] = {}
+        scalar = partial(compile_scalar, labels=assembly.labels)
+        self._compilers: dict[str, list[Callable[[Instruction], Step | None]]] = {
+            "v": [compile_exchange, compile_wmma, compile_vector, scalar],
+            "s": [scalar, compile_access],
+            "ds": [compile_exchange, compile_access],
+            "global": [compile_access],
+            "flat": [compile_access],
+            "scratch": [compile_access],
+            "buffer": [scalar],
+            "probe": [_probe],
+        }
         regions = {
             name: memory.add(Region(name, data.size, bytes(data.contents), data.is_writable))
             for name, data in assembly.data.items()
@@ -41,15 +55,20 @@ class Program:
                 region.bytes[offset : offset + 8] = np.array([address]).view(np.uint8)
 
     def compile(self, pc: int) -> Step:
-        instruction = parse_instruction(self.assembly.code[pc])
-        instruction = replace(instruction, operands=tuple(self._resolved(text, pc) for text in instruction.operands))
-        step = _probe(instruction) or compile_scalar(instruction, self.assembly.labels)
-        for compiler in (compile_access, compile_exchange, compile_wmma, compile_vector):
-            step = step or compiler(instruction)
-        if step is None:
-            raise UnsupportedError(f"the executor does not know the instruction {instruction.name}")
-        self.steps[pc] = step
+        text = self.assembly.code[pc]
+        step = self.steps[pc] = self._by_text.get(text) or self._compile(text, pc)
+        if "@" not in text:
+            self._by_text[text] = step
         return step
+
+    def _compile(self, text: str, pc: int) -> Step:
+        instruction = parse_instruction(text)
+        if "@" in text or "(.L" in text:
+            instruction = replace(instruction, operands=tuple(self._resolved(x, pc) for x in instruction.operands))
+        for compiler in self._compilers.get(instruction.name.partition("_")[0], ()):
+            if step := compiler(instruction):
+                return step
+        raise UnsupportedError(f"the executor does not know the instruction {instruction.name}")
 
     def _resolved(self, operand: str, pc: int) -> str:
         if found := _LONG_BRANCH.fullmatch(operand):
@@ -73,9 +92,7 @@ def allow_wide_loads(region: Region) -> None:
     region.readable = region.size + -region.size % 16
 
 
-def _probe(instruction: Instruction) -> Step | None:
-    if instruction.name != "probe":
-        return None
+def _probe(instruction: Instruction) -> Step:
     number, *operands = instruction.operands
     registers = [registers_of(text, "v") or range(0) for text in operands]
     return lambda wave: wave.observer.probed(wave, int(number), [read_rows(wave, each) for each in registers])

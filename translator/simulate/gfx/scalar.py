@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ def _extract(a: int, field: int, size: int, is_signed: bool) -> int:
     return signed(shifted, length) if is_signed and length else shifted & (1 << length) - 1
 
 
+@cache
 def _semantics(stem: str, type: str) -> Function | None:
     """A function of SCC and the sources, which gives the result and SCC."""
     # A `k` says only that the last source is a 16-bit immediate.

@@ -17,6 +17,7 @@ from translator.simulate.lanes import FULL_MASK, Array
 
 #: Reads the sources and gives a result for each writer. Nothing is written until all is read.
 Compute = Callable[[State], Sequence[Array]]
+_FLOAT_CONVERSION = re.compile(r"v_cvt_f(16|32)_f(16|32)_e(?:32|64)")
 _ENCODING = re.compile(r"^v_(dual_)?|(_e32|_e64)?(_dpp)?$")
 
 
@@ -27,9 +28,11 @@ def compile_vector(instruction: Instruction) -> Step | None:
 
 def _with_shortcut(instruction: Instruction, general: Step) -> Step:
     """A conversion between floats is the commonest instruction beside an f16 WMMA, and NumPy's own assignment."""
-    found = re.fullmatch(r"cvt_f(16|32)_f(16|32)", _ENCODING.sub("", instruction.name))
+    found = _FLOAT_CONVERSION.fullmatch(instruction.name)
+    if not found or instruction.modifiers:
+        return general
     operands = [re.fullmatch(r"v(\d+)(\.l|(\.h))?", text) for text in instruction.operands]
-    if not found or instruction.modifiers or not all(operands):
+    if not all(operands):
         return general
     target, source = (
         (int(x[1]), bool(x[3]), f"f{int(size) // 8}") for x, size in zip(operands, found.groups(), strict=True) if x

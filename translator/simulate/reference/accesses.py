@@ -6,8 +6,9 @@ import numpy as np
 
 from translator.ptx.matrices import moved_fragment
 from translator.ptx.program import Instruction
+from translator.ptx.types import B32
 from translator.simulate import floats
-from translator.simulate.lanes import Array, lanes_of
+from translator.simulate.lanes import ALL_LANES, Array, lanes_of
 from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, Fault, are_aligned, atomic_turns, gather, of_lanes
 from translator.simulate.reference.fragments import placement_of
 from translator.simulate.reference.operands import window_of
@@ -35,7 +36,8 @@ class Accesses:
     def __init__(self, instruction: Instruction, space: str) -> None:
         self._instruction, self._op, self._space = instruction, instruction.opcode, space
         self._count = int((self._op.one_of(("v2", "v4", "v8", "x2", "x4")) or "x1")[1])
-        self._dtype = dtype_of(instruction.opcode.type) if instruction.opcode.types else None
+        self._dtype = dtype_of(self._op.types[0] if self._op.types else B32)
+        self._owners, self._order = lanes_of((1 << 8 * self._count) - 1), _TRANSPOSED if "trans" in self._op else None
 
     def meaning(self) -> Compute | None:
         op = self._op
@@ -57,18 +59,27 @@ class Accesses:
         return methods.get(op.name)
 
     def read(self, threads: Threads, lanes: Array, addresses: Array, size: int, space: str | None = None) -> Array:
+        if lanes is ALL_LANES:
+            region, offsets = threads.likely_region(space or self._space, addresses)
+            if region and (rows := region.load_if_plain(offsets, size)) is not None:
+                return rows
         _require_aligned(of_lanes(addresses, lanes), size)
         return gather(threads.locate(space or self._space, addresses, lanes), size)
 
     def write(self, threads: Threads, lanes: Array, addresses: Array, rows: Array) -> None:
         size = rows.nbytes // 32
+        if lanes is ALL_LANES:
+            likely, offsets = threads.likely_region(self._space, addresses)
+            if likely and likely.store_if_plain(offsets, rows):
+                threads.observer.stored(threads.id, self._instruction, likely, offsets, size)
+                return
         _require_aligned(of_lanes(addresses, lanes), size)
         for region, here, offsets in threads.locate(self._space, addresses, lanes):
             region.store(offsets, of_lanes(rows, here))
             threads.observer.stored(threads.id, self._instruction, region, offsets, size)
 
     def _load(self, threads: Threads, lanes: Array, addresses: Array, _policy: Array = None) -> Any:
-        values = self.read(threads, lanes, addresses, self._count * self._op.type.bytes).view(self._dtype)
+        values = self.read(threads, lanes, addresses, self._count * self._dtype.itemsize).view(self._dtype)
         return list(values.T.copy()) if self._count > 1 else values[:, 0]
 
     def _store(self, threads: Threads, lanes: Array, addresses: Array, data: Any, _policy: Array) -> None:
@@ -133,7 +144,7 @@ class Accesses:
 
     def _matrices(self, threads: Threads, lanes: Array, addresses: Array, words: list[Array] | None = None) -> Any:
         """Lane 8 i + r has the address of row r of matrix i. Four lanes share a row, or with .trans a column."""
-        owners, order = lanes_of((1 << 8 * self._count) - 1), _TRANSPOSED if "trans" in self._op else None
+        owners, order = self._owners, self._order
         if words is None:
             matrices = self.read(threads, owners, addresses, 16)
             if order is not None:

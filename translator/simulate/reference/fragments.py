@@ -1,7 +1,7 @@
 """Matrices from the lanes' registers and back, by the formulas of the manual's chapter 9.7.14.5."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -75,7 +75,13 @@ def matrix_reader(fragment: Fragment) -> Callable[[Sequence[Array]], Array]:
     decode, source, per_word = _decoder(fragment.type), placement_of(fragment).source, max(1, 32 // fragment.type.bits)
     lane, element = np.divmod(source, fragment.registers * per_word)
     order = (element // per_word * 32 + lane) * per_word + element % per_word
-    return lambda words: decode(np.concatenate(words)).take(order).astype(np.float64)
+
+    # An operand usually serves several MMAs in a row.
+    @lru_cache(maxsize=16)
+    def from_bytes(data: bytes) -> Array:
+        return decode(np.frombuffer(data, np.uint32)).take(order).astype(np.float64)
+
+    return lambda words: from_bytes(b"".join([word.tobytes() for word in words]))
 
 
 @cache

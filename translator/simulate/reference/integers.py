@@ -97,6 +97,8 @@ def multiply_add(op: Opcode) -> Compute:
     product = multiply(op)
     if "cc" in op or op.name == "madc":
         return lambda a, b, c, carry=None: _with_carry(op, product(a, b), c, carry)
+    if "lo" in op and op.name == "mad":
+        return lambda a, b, c: a * b + c
     total = lanewise(lambda a, b: clamped(a + b, op.type), np.int32) if "sat" in op else operator.add
     return lambda a, b, c: total(product(a, b), c)
 
@@ -136,7 +138,9 @@ def dot_product(op: Opcode) -> Compute:
 @means("shl", "shr")
 def shift(op: Opcode) -> Compute:
     function = operator.lshift if op.name == "shl" else operator.rshift
-    # NumPy, like PTX, shifts everything out at the width.
+    # NumPy, like PTX, shifts everything out from the width on.
+    if op.type.bits == 32:
+        return (lambda a, amount: function(a, amount.view(np.int32))) if op.type.is_signed else function
     return lambda a, amount: function(a, np.minimum(amount, op.type.bits).astype(a.dtype))
 
 

@@ -1,11 +1,13 @@
 """Compiles operands to functions that read and write them."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from translator.ptx.constants import signed
 from translator.ptx.program import (
     Address,
     Function,
@@ -85,7 +87,8 @@ class Operands:
         registers = [*registers_in(tuple(x for x in formals if not isinstance(x, Variable)))]
         registers += [register for x in code for register in (*x.reads(), *x.writes())]
         self._numbers = {register: number for number, register in enumerate(dict.fromkeys(registers))}
-        self.initial = [np.zeros(32, _storage(register.type)) for register in self._numbers]
+        zeros = {type: np.zeros(32, _storage(type)) for type in {register.type for register in self._numbers}}
+        self.initial = [zeros[register.type] for register in self._numbers]
         variables = [x for x in formals if isinstance(x, Variable)]
         variables += [variable for x in code for variable in variables_in((x.sources, x.results))]
         in_frame = (x for x in variables if x.space in ("local", "param") and x not in addresses.parameters)
@@ -102,9 +105,7 @@ class Operands:
         if operand is None:
             return lambda group: None
         if isinstance(operand, tuple):
-            dtype = dtype_of(slot.type)
-            numbers = [self._numbers[x] for x in operand if isinstance(x, Register) and _storage(x.type) == dtype]
-            if len(numbers) == len(operand) > 1:
+            if len(operand) > 1 and (numbers := self._plain(operand, slot)):
                 pick = itemgetter(*numbers)
                 return lambda group: list(pick(group.frame.registers))
             readers = [self.reader(item, slot) for item in operand]
@@ -116,7 +117,7 @@ class Operands:
 
     def writer(self, operand: Operand, slot: Slot) -> Writer:
         if isinstance(operand, tuple):
-            return self._list_writer([self.writer(item, slot) for item in operand], dtype_of(slot.type))
+            return self._list_writer(operand, slot)
         if not isinstance(operand, Register):
             return lambda group, lanes, value: None
         number, storage, dtype = self._numbers[operand], _storage(operand.type), dtype_of(slot.type)
@@ -132,14 +133,29 @@ class Operands:
 
         return write
 
-    @staticmethod
-    def _list_writer(writers: list[Writer], dtype: np.dtype[Any]) -> Writer:
+    def _list_writer(self, items: tuple[Operand, ...], slot: Slot) -> Writer:
+        writers, dtype, numbers = (
+            [self.writer(item, slot) for item in items],
+            dtype_of(slot.type),
+            self._plain(items, slot),
+        )
+
         def write(group: Group, lanes: Array, values: Any) -> None:
-            items = values if isinstance(values, list) else values.view(dtype).reshape(32, -1).T.copy()
-            for write_item, item in zip(writers, items, strict=True):
-                write_item(group, lanes, item)
+            values = values if isinstance(values, list) else values.view(dtype).reshape(32, -1).T.copy()
+            if numbers and lanes is ALL_LANES:
+                for number, value in zip(numbers, values, strict=True):
+                    group.frame.registers[number] = value
+            else:
+                for write_item, value in zip(writers, values, strict=True):
+                    write_item(group, lanes, value)
 
         return write
+
+    def _plain(self, items: tuple[Operand, ...], slot: Slot) -> list[int] | None:
+        """The numbers of `items`, if all are registers that need no cast to be read or written."""
+        dtype = dtype_of(slot.type)
+        numbers = [self._numbers[x] for x in items if isinstance(x, Register) and _storage(x.type) == dtype]
+        return numbers if len(numbers) == len(items) else None
 
     def _scalar(self, operand: Operand, type: Type) -> Reader:
         dtype = dtype_of(type)
@@ -161,7 +177,8 @@ class Operands:
                 read, addend = self._scalar(base, type), np.array(offset % 2**64, np.uint64).astype(dtype)
                 return lambda group: read(group) + addend
             case Special(name):
-                return lambda group: (_special(group.threads, name) + 0 * LANES).astype(dtype)
+                special = _special(name)
+                return lambda group: np.full(32, special(group.threads)).astype(dtype)
             case Symbol(variable, offset) if variable in self._in_frame:
                 start = self._in_frame[variable] + offset
                 return lambda group: np.full(32, group.frame.base + start, dtype)
@@ -172,6 +189,9 @@ class Operands:
     def _address(self, address: Address, space: str) -> Reader:
         """Addresses in a window have 32 bits, and wrap."""
         base, is_small = address.base, space in ("shared", "local", "param")
+        if isinstance(base, Register) and base.type.bits == 64 and not is_small:
+            number, offset = self._numbers[base], np.array(signed(address.offset, 64))
+            return lambda group: group.frame.registers[number].view(np.int64) + offset
         read = self._scalar(Address(base, address.offset) if address.offset else base, B32 if is_small else B64)
         if isinstance(base, Symbol) and space == "generic":
             own = self.space_of(base.variable.space, base)
@@ -179,22 +199,29 @@ class Operands:
         return lambda group: read(group).astype(np.int64)
 
 
+@cache
 def _storage(type: Type) -> np.dtype[Any]:
     dtype = dtype_of(type)
     return np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" else dtype
 
 
-def _special(threads: Threads, name: str) -> Array:
+def _special(name: str) -> Callable[[Threads], Array]:
     kind, _, axis = name.partition(".")
-    launch, block = threads.launch, threads.id.block
-    by_axis = {"tid": threads.indices, "ntid": launch.block, "ctaid": block, "nctaid": launch.grid}
-    by_axis |= {"clusterid": block, "nclusterid": launch.grid}
-    if kind in by_axis:
-        return by_axis[kind]["xyz".index(axis)]
+    index = "xyz".find(axis)
+    readers: dict[str, Callable[[Threads], Array]] = {
+        "tid": lambda threads: threads.indices[index],
+        "ntid": lambda threads: threads.launch.block[index],
+        "ctaid": lambda threads: threads.id.block[index],
+        "nctaid": lambda threads: threads.launch.grid[index],
+        "laneid": lambda threads: LANES,
+        "warpid": lambda threads: threads.id.number,
+        "nwarpid": lambda threads: 32,
+        "dynamic_smem_size": lambda threads: threads.launch.dynamic_shared,
+    }
     if name.startswith(("clock", "globaltimer")):
-        return threads.executed >> 32 * name.endswith("_hi")
-    others = {"laneid": LANES, "warpid": threads.id.number, "nwarpid": 32, "dynamic_smem_size": launch.dynamic_shared}
-    others |= {f"lanemask_{test}": masks for test, masks in _LANE_MASKS.items()}
-    if name not in others:
-        raise UnsupportedError(f"the reference has no %{name}")
-    return others[name]
+        return lambda threads: threads.executed >> 32 * name.endswith("_hi")
+    if name.startswith("lanemask_"):
+        return lambda threads: _LANE_MASKS[name[-2:]]
+    if read := readers.get(kind):
+        return read
+    raise UnsupportedError(f"the reference has no %{name}")

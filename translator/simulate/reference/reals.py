@@ -7,7 +7,6 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -45,25 +44,35 @@ def _mode(op: Opcode) -> str:
     return op.one_of(("rz", "rm", "rp", "rna")) or "rn"
 
 
-def _read(op: Opcode, bits: Array, type: Type) -> Array:
-    return floats.flushed(values_of(bits, type), type.element.name) if "ftz" in op else values_of(bits, type)
-
-
-def _finish(op: Opcode, values: Array, type: Type, flushes: bool) -> Array:
-    name = type.element.name
-    if "sat" in op:
-        values = floats.saturated(values)
-    if "relu" in op:
-        values = np.where(values <= 0, 0.0, values)
-    if "satfinite" in op:
-        values = np.clip(values, -FORMATS[name].largest, FORMATS[name].largest)
+def _reader(type: Type, flushes: bool) -> Compute:
+    name, element = type.element.name, dtype_of(type.element)
     if flushes:
-        values = floats.flushed(floats.rounded(values, name, _mode(op)), name)
-    return bits_of(values, type, _mode(op))
+        return lambda bits: floats.flushed(values_of(bits, type), name)
+    return lambda bits: floats.decode(bits.view(element), name).reshape(32, -1)
+
+
+def _finisher(op: Opcode, type: Type, flushes: bool) -> Compute:
+    """From exact values to the result's bits."""
+    name, mode, dtype = type.element.name, _mode(op), dtype_of(type)
+    stages: dict[str, Compute] = {
+        "sat": floats.saturated,
+        "relu": lambda values: np.where(values <= 0, 0.0, values),
+        "satfinite": lambda values: values.clip(-FORMATS[name].largest, FORMATS[name].largest),
+        "ftz": lambda values: floats.flushed(floats.rounded(values, name, mode), name),
+    }
+    wanted = [stage for modifier, stage in stages.items() if modifier in op and (flushes or modifier != "ftz")]
+
+    def finish(values: Array) -> Array:
+        for stage in wanted:
+            values = stage(values)
+        return floats.encode(values, name, mode).view(dtype)[:, 0]
+
+    return finish
 
 
 def _on_values(op: Opcode, function: Compute) -> Compute:
-    return lambda *bits: _finish(op, function(*(_read(op, x, op.type) for x in bits)), op.type, "ftz" in op)
+    read, finish = _reader(op.type, "ftz" in op), _finisher(op, op.type, True)
+    return lambda *bits: finish(function(*map(read, bits)))
 
 
 @means("add", "sub", "mul", "fma", "mad", on_integers=False)
@@ -155,9 +164,10 @@ def _comparison(op: Opcode) -> Callable[[Array, Array], list[Array]]:
     if type.is_integer:
         test = getattr(operator, _ORDERS[name])
         return lambda a, b: [test(a, b)]
+    read = _reader(type, "ftz" in op)
 
     def compare(a: Array, b: Array) -> list[Array]:
-        x, y = _read(op, a, type), _read(op, b, type)
+        x, y = read(a), read(b)
         unordered = np.isnan(x) | np.isnan(y)
         ordered = name == "num" if name in ("num", "nan") else getattr(operator, _ORDERS[name])(x, y)
         return list(np.where(unordered, name.endswith(("u", "nan")), ordered).T)
@@ -187,7 +197,8 @@ def compare(op: Opcode) -> Compute:
 
 @means("slct")
 def select_by_sign(op: Opcode) -> Compute:
-    return lambda a, b, c: np.where((c if op.types[1].is_integer else _read(op, c, F32)[:, 0]) >= 0, a, b)
+    read = _reader(F32, "ftz" in op)
+    return lambda a, b, c: np.where((c if op.types[1].is_integer else read(c)[:, 0]) >= 0, a, b)
 
 
 @means("cvt")
@@ -199,19 +210,16 @@ def convert(op: Opcode) -> Compute:
         dtype = dtype_of(target)
         return lanewise(lambda a: clamped(a, target), dtype) if "sat" in op else lambda a: a.astype(dtype)
 
-    def compute(*sources: Array) -> Any:
-        if source.is_integer:
-            values = _from_integers(sources[0], _mode(op) if target.bits == 64 else "odd")
-        else:
-            values = np.concatenate([values_of(x, source) for x in reversed(sources)], 1)
-            values = floats.flushed(values, "f32") if "ftz" in op and source.name != "f64" else values
-        if whole := op.one_of(("rni", "rzi", "rmi", "rpi")):
-            values = floats.TO_WHOLE[whole[:2]](values)
-        if target.is_integer:
-            return _to_integers(values[:, 0], source, target)
-        return _finish(op, values, target, "ftz" in op and target == F32)
-
-    return compute
+    if source.is_integer:
+        read: Compute = partial(_from_integers, mode=_mode(op) if target.bits == 64 else "odd")
+    else:
+        # A subnormal f16 is a normal f32; a subnormal bf16 is not.
+        read = _reader(source, "ftz" in op and source.name in ("f32", "bf16"))
+    finish = partial(_to_integers, source, target) if target.is_integer else _finisher(op, target, target == F32)
+    if whole := op.one_of(("rni", "rzi", "rmi", "rpi")):
+        return lambda a: finish(floats.TO_WHOLE[whole[:2]](read(a)))
+    # Of two sources, the first goes to the upper half.
+    return lambda a, b=None: finish(read(a) if b is None else np.concatenate([read(b), read(a)], 1))
 
 
 def _pack(type: Type, high: int, low: int, rest: int = 0) -> int:
@@ -225,7 +233,7 @@ def _from_integers(whole: Array, mode: str) -> Array:
     return np.array([[floats.nearest_f64(Fraction(x), mode)] for x in whole.tolist()])
 
 
-def _to_integers(values: Array, source: Type, target: Type) -> Array:
+def _to_integers(source: Type, target: Type, values: Array) -> Array:
     least, most = limits_of(target)
     of_nan = 1 << target.bits - 1 if 64 in (source.bits, target.bits) else 0
-    return lanewise(lambda x: of_nan if x != x else int(max(least, min(x, most))), dtype_of(target))(values)
+    return lanewise(lambda x: of_nan if x != x else int(max(least, min(x, most))), dtype_of(target))(values[:, 0])

@@ -60,6 +60,13 @@ class Threads:
     copies: list[Copy] = field(default_factory=list)
     open_groups: Array = field(default_factory=lambda: np.zeros(32, int))
 
+    def likely_region(self, space: str, addresses: Array) -> tuple[Region | None, Array]:
+        """The region that lane 0's address is in, if that is quick to tell, and every lane's offset from its start."""
+        if space in ("shared", "entry"):
+            return self.shared if space == "shared" else self.parameters, addresses
+        region = self.memory.region_at(addresses.item(0))
+        return region, addresses - region.address if region else addresses
+
     def locate(self, space: str, addresses: Array, lanes: Array) -> Iterable[tuple[Region, Array, Array]]:
         """As `GlobalMemory.locate`. The space "entry" is that of the kernel's parameters."""
         if space in ("generic", "global", "const"):

@@ -1,13 +1,14 @@
 """The three runs of a verification, and its verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
 from translator.backend.compiler import Compilation, Compiled
-from translator.errors import RunError
+from translator.errors import LimitError, RunError
 from translator.lower.module import lower_module
+from translator.options import Options
 from translator.pipeline import Translation
 from translator.ptx.module import Module
 from translator.simulate.gfx.run import GfxRun, run_gfx
@@ -37,9 +38,10 @@ def verify(
 
     probed = lower_module([plan], options, probed=True)
     recording = Recording(plan, probed.probes)
+    probed_run = shown
     if plan.sites:
         probed_assembly = compile(Compilation(probed.text, options)).assembly
-        _attempt(lambda: run_gfx(probed_assembly, probed.source_map, launch, limits, recording))
+        probed_run = _attempt(lambda: run_gfx(probed_assembly, probed.source_map, launch, limits, recording))
 
     sites = SiteChecker(plan, recording, options.wide_accumulators)
     watcher = Watcher(sites)
@@ -47,21 +49,28 @@ def verify(
     sites.finish()
 
     result = Verification("inconclusive", "", non_finite=watcher.non_finite, site_runs=sites.runs)
+    cut_short = next((run for run in (shown, probed_run) if isinstance(run, LimitError)), None)
     if isinstance(reference, RunError):
-        result.message = (
-            f"The PTX reference cannot finish this launch, so the kernel or the launch is at fault: {reference}"
-        )
+        blame = "" if isinstance(reference, LimitError) else ", so the kernel or the launch is at fault"
+        result.message = f"The PTX reference cannot finish this launch{blame}: {reference}"
         result.difference = Finding("fault", reference.message, reference.line)
         return result
     result.reference, result.gfx = reference, None if isinstance(shown, RunError) else shown
-    slack = 2 * watcher.input_error if watcher.approximate else None
-    with np.errstate(all="ignore"):
-        difference = sites.first_wrong or _first_difference_after_sites(
-            module, kernel, shown, reference, watcher, slack
+    if cut_short and not sites.first_wrong:
+        result.message = f"The PTX reference ends after {reference.counts.total()} instructions; gfx11 is {cut_short}"
+        return result
+    difference = sites.first_wrong or _after_sites(module, kernel, shown, reference, watcher) or sites.unmatched
+    _conclude(result, difference or sites.widened, sites.unmatched is None, watcher.stores.reached(reference.buffers))
+    if sites.widened and not difference:
+        result.notes.append("--wide-accumulators is the cause: once that is allowed for, all else agrees.")
+    elif difference:
+        result.notes += _suspects(result, options)
+    if inexact := watcher.approximate:
+        result.notes.append(f"{inexact.opcode.text} at line {inexact.line} is inexact, so floats have a tolerance.")
+    for mismatch in check_expectations(launch, result.gfx.buffers.contents()) if result.gfx else ():
+        result.notes.append(
+            f"On gfx11, {mismatch.differing} elements of {mismatch.buffer} are not as the launch expects."
         )
-    difference = difference or sites.unmatched
-    _conclude(result, difference, sites.unmatched is None, watcher.stores.reached(reference.buffers))
-    result.notes += _notes(launch, result, watcher, translation)
     return result
 
 
@@ -74,18 +83,15 @@ def _attempt(run: Callable[[], _Run]) -> _Run | RunError:
         return error
 
 
-def _first_difference_after_sites(
-    module: Module,
-    kernel: str,
-    shown: GfxRun | RunError,
-    reference: ReferenceRun,
-    watcher: Watcher,
-    slack: float | None,
+def _after_sites(
+    module: Module, kernel: str, shown: GfxRun | RunError, reference: ReferenceRun, watcher: Watcher
 ) -> Finding | None:
     if isinstance(shown, RunError):
         return Finding("fault", f"The PTX reference runs to its end, and gfx11 does not: {shown}", shown.line)
     formats = stored_formats(module.reachable_from(kernel))
-    return first_differing_store(watcher.stores, formats, reference.buffers, shown.buffers, slack)
+    slack = 2 * watcher.input_error if watcher.approximate else None
+    with np.errstate(all="ignore"):
+        return first_differing_store(watcher.stores, formats, reference.buffers, shown.buffers, slack)
 
 
 def _conclude(result: Verification, difference: Finding | None, sites_match: bool, has_stored: bool) -> None:
@@ -102,21 +108,17 @@ def _conclude(result: Verification, difference: Finding | None, sites_match: boo
         result.outcome, result.message = "agree", f"gfx11 and the PTX reference agree on {checked}all that is stored."
 
 
-def _notes(launch: Launch, result: Verification, watcher: Watcher, translation: Translation) -> list[str]:
-    notes = []
-    if inexact := watcher.approximate:
-        notes.append(
-            f"{inexact.opcode.text} at line {inexact.line} has no one right result, so floats got a tolerance."
-        )
-    if result.outcome == "differ" and translation.options.ignore_ftz:
-        notes.append("--ignore-ftz changes results, and may be the cause.")
-    if result.outcome == "differ" and result.gfx and result.gfx.inactive_reads:
+def _suspects(result: Verification, options: Options) -> Iterator[str]:
+    """What may explain a difference, other than a fault in the translator."""
+    assert result.reference
+    names = {instruction.opcode.name for instruction in result.reference.counts}
+    if options.ignore_ftz:
+        yield "--ignore-ftz changes results, and may be the cause."
+    if "cp" in names:
+        yield "A missing wait would look like this: a cp.async arrives at once on gfx11, and late in the reference."
+    if "atom" in names:
+        yield "The kernel has atomics, and their order may differ between the two."
+    if result.gfx and result.gfx.inactive_reads:
         first = result.gfx.listing[min(result.gfx.inactive_reads)]
         where = f", from line {first.origin.line}" if first.origin else ""
-        notes.append(f"A lane exchange read an inactive lane: `{first.text.strip()}`{where}.")
-    if result.gfx:
-        notes += [
-            str(x).partition("\n")[0] + " by the launch file."
-            for x in check_expectations(launch, result.gfx.buffers.contents())
-        ]
-    return notes
+        yield f"A lane exchange read an inactive lane: `{first.text.strip()}`{where}."

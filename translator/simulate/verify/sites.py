@@ -85,6 +85,8 @@ class SiteChecker:
         self._recording, self._wide = recording, wide_accumulators
         self._wrong: dict[WarpId, tuple[float, Finding]] = {}
         self.runs = [0] * len(plan.sites)
+        #: The first result that is wrong for PTX, and right for `--wide-accumulators`.
+        self.widened: Finding | None = None
         #: A site that a warp runs more often on one executor than on the other.
         self.unmatched: Finding | None = None
 
@@ -103,18 +105,27 @@ class SiteChecker:
             self._note_unmatched(warp, site.index, "less")
             return product.d
         time, got = recorded.popleft()
-        low, high = self._bounds(product, result, input_error)
-        seen = floats.rounded(got, result) if self._wide and result == "f16" else got
-        if at := _first(~(((low <= seen) & (seen <= high)) | (np.isnan(seen) & np.isnan(product.d)))):
-            wanted = product.d[at] if result == "s32" else floats.rounded(product.d, result)[at]
+        is_wide = self._wide and result == "f16"
+        seen, error = floats.rounded(got, result) if is_wide else got, _error_bound(product, input_error)
+
+        def outside(error: Array) -> Finding | None:
+            at = _first(~_is_within(seen, product.d, error, result))
+            if not at:
+                return None
+            wanted = float(product.d[at] if result == "s32" else floats.rounded(product.d, result)[at])
             message = (
                 f"Site {site.index}, at line {site.line}, is wrong in {warp}: row {at[1]}, column {at[2]} of D is "
                 f"{got[at]:.9g} on gfx11 and {wanted:.9g} in the PTX reference."
             )
-            finding = Finding("site", message, site.line, warp, site.index, at[1], at[2], float(got[at]), float(wanted))
+            return Finding("site", message, site.line, warp, site.index, at[1], at[2], float(got[at]), wanted)
+
+        finding = outside(error)
+        if finding and is_wide:
+            # gfx11's C was not rounded, and the reference's was.
+            self.widened, finding = self.widened or finding, outside(error + floats.spacing(product.c, result) / 2)
+        if finding:
             self._wrong.setdefault(warp, (time, finding))
-            return product.d
-        return got
+        return product.d if finding else got
 
     def finish(self) -> None:
         for (warp, site), left in self._recording.results.items():
@@ -126,12 +137,14 @@ class SiteChecker:
         message = f"On gfx11, {warp} runs site {index}, at line {line}, {how} often than in the PTX reference."
         self.unmatched = self.unmatched or Finding("site", message, line, warp, index)
 
-    def _bounds(self, product: Product, result: str, input_error: float) -> tuple[Array, Array]:
-        if result in ("s32", "f64"):
-            return product.d, product.d
-        terms = np.abs(product.a) @ np.abs(product.b) + np.abs(product.c)
-        error = terms * ((product.a.shape[-1] + 1) * _UNIT + 2 * input_error) + 2.0**-149
-        if self._wide and result == "f16":
-            error += floats.spacing(product.c, "f16") / 2
-        error = np.where(np.isfinite(product.d), error, 0)
-        return floats.rounded(product.d - error, result), floats.rounded(product.d + error, result)
+
+def _error_bound(product: Product, input_error: float) -> Array:
+    terms = np.abs(product.a) @ np.abs(product.b) + np.abs(product.c)
+    return terms * ((product.a.shape[-1] + 1) * _UNIT + 2 * input_error) + 2.0**-149
+
+
+def _is_within(got: Array, exact: Array, error: Array, type: str) -> Array:
+    low = high = exact
+    if type not in ("s32", "f64"):
+        low, high = (floats.rounded(exact + sign * np.where(np.isfinite(exact), error, 0), type) for sign in (-1, 1))
+    return ((low <= got) & (got <= high)) | (np.isnan(got) & np.isnan(exact))
