@@ -29,19 +29,13 @@ class D4rRules:
         made += self._decide_pairs()
         self.decisions = [decision for _, decision in sorted(made, key=lambda entry: entry[0])]
 
-    def carry_out(self, kept: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
-        by_index = {site.index: site for site in self._sites.values()}
-        taken = [decision for decision in kept if decision.taken]
-        pairs = [self._shadows[decision] for decision in taken if decision.kind == "shadow"]
-        mmas = {self._sites[mma.position].index: mma for mma in self._mmas.values()}
-        for (index,) in (decision.sites for decision in taken if decision.kind == "wmma"):
-            site = by_index[index]
-            site.lowering = "single"
-            site.c = "shadowed" if mmas[index].sources[2] in pairs else "converted"
-            site.d = "shadowed" if mmas[index].results[0] in pairs else "converted"
-        for first, second in (decision.sites for decision in taken if decision.kind == "pair"):
-            for site, partner in ((by_index[first], second), (by_index[second], first)):
-                site.lowering, site.partner = "paired", partner
+    def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
+        """Rule 3."""
+        pairs = [self._shadows[decision] for decision in shadows]
+        for index, mma in self._mmas.items():
+            if (site := self._site(index)).lowering != "emulated":
+                site.c = "shadowed" if mma.sources[2] in pairs else "converted"
+                site.d = "shadowed" if mma.results[0] in pairs else "converted"
         return rewrite(self._function, self._sites, pairs, self._options.wide_accumulators)
 
     def _site(self, index: int) -> Site:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from translator.errors import Position
 from translator.flow.convergence import Convergence
@@ -27,7 +26,7 @@ _ORDER = ("wmma", "pair", "shadow")
 
 class FullRules:
     def __init__(self, function: Function, sites: Mapping[Position, Site], options: Options) -> None:
-        self._options, self._sites = options, {site.index: site for site in sites.values()}
+        self._options, self._sites = options, sites
         self._graph = graph = convert_to_ssa(build_graph(function))
         rejoin_halves(graph)
         self._convergence, self._values = Convergence(graph), Values(graph)
@@ -47,24 +46,17 @@ class FullRules:
 
     def _decide_wmma(self, site: Site, reached: tuple[Block, Instruction] | None) -> Decision:
         if reached is None:
-            return replace(
-                emulate(site, "unreachable", ""), message=f"Site {site.index} is never reached: it has no code."
-            )
+            message = f"Site {site.index} is never reached, so it has no code."
+            return Decision("wmma", False, "unreachable", (site.index,), (site.line,), message)
         form = mma_form(reached[1].opcode)
         if not has_wmma(form):
             what = "m8n8k4, which is four small products" if form.is_four_products else f"{form.a.type.name} inputs"
             return emulate(site, "no-wmma-for-form", f"we have no WMMA lowering for {what}")
         return unless_switched_off(use_wmma(site), self._options)
 
-    def carry_out(self, kept: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
-        taken = [decision for decision in kept if decision.taken]
-        sites = [self._sites[decision.sites[0]] for decision in taken if decision.kind == "wmma"]
-        for site in sites:
-            site.lowering = "single"
-        for first, second in (decision.sites for decision in taken if decision.kind == "pair"):
-            for site, partner in ((self._sites[first], second), (self._sites[second], first)):
-                site.lowering, site.partner = "paired", partner
-        webs = [(self._webs[decision], decision.sites) for decision in taken if decision.kind == "shadow"]
+    def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
+        sites = [site for site in self._sites.values() if site.lowering != "emulated"]
+        webs = [(self._webs[decision], decision.sites) for decision in shadows]
         _Rewrite(self._graph, self._convergence, self._values, self._options.wide_accumulators).run(sites, webs)
         return self._graph, []
 

@@ -20,8 +20,8 @@ class Rules(Protocol):
 
     decisions: list[Decision]
 
-    def carry_out(self, kept: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
-        """Gives the function in SSA form, and writes the verdicts into its sites."""
+    def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
+        """Gives the function in SSA form. Its sites say how each is lowered; this adds how C and D pass."""
 
 
 def plan_rewrite(functions: Sequence[Function], options: Options) -> Plan:
@@ -34,14 +34,25 @@ def plan_rewrite(functions: Sequence[Function], options: Options) -> Plan:
             continue
         rules: Rules = (D4rRules if options.rules == "d4r" else FullRules)(function, sites, options)
         kept = rules.decisions[: None if options.stop_after is None else options.stop_after - len(plan.decisions)]
-        graph, hazards = rules.carry_out(kept)
+        taken = [decision for decision in kept if decision.taken]
         plan.sites += sites.values()
+        _record_lowerings(plan.sites, taken)
+        graph, hazards = rules.carry_out([decision for decision in taken if decision.kind == "shadow"])
         plan.decisions += kept
         plan.decisions_made += len(rules.decisions)
         plan.conversions += _conversions(graph)
         plan.hazards += hazards
         plan.graphs.append(graph)
     return plan
+
+
+def _record_lowerings(sites: list[Site], taken: list[Decision]) -> None:
+    for decision in taken:
+        if decision.kind == "wmma":
+            sites[decision.sites[0]].lowering = "single"
+        elif decision.kind == "pair":
+            for site, partner in (decision.sites, decision.sites[::-1]):
+                sites[site].lowering, sites[site].partner = "paired", partner
 
 
 def _conversions(graph: Graph) -> list[Conversion]:

@@ -8,30 +8,26 @@ from typing import Any
 import numpy as np
 
 from translator.errors import RunError
-from translator.flow.dominance import reachable
 from translator.lower.module import largest_block
 from translator.options import Options
 from translator.ptx.matrices import is_mma
 from translator.ptx.module import Module
 from translator.ptx.program import (
-    Address,
     Function,
     Instruction,
-    Register,
     Special,
-    Symbol,
     Variable,
-    items_of,
-    registers_in,
     variables_in,
 )
 from translator.simulate.gfx.run import LDS_BYTES
 from translator.simulate.grid import Limits
 from translator.simulate.lanes import Array
 from translator.simulate.launch import Launch
+from translator.simulate.parameters import Field, fields_of_parameters
 from translator.simulate.reference.run import run_reference
 
 _SIZES = (64, 128, 32, 16, 256, 4, 1)
+_THREADS = (128, 32, 256)
 _BUFFER_BYTES = 2**20
 _TRIAL_INSTRUCTIONS = 400_000
 _SEED = 0
@@ -61,116 +57,78 @@ def guess_launch(module: Module, kernel: str, options: Options, limits: Limits) 
 
 
 def describe_launch(launch: Launch) -> str:
-    def argument(entry: dict[str, Any]) -> str:
-        kind, value = next(iter(entry.items()))
-        return (
-            value
-            if kind == "buffer"
-            else f"struct with {len(entry['pointers'])} pointers"
-            if kind == "struct"
-            else str(value)
-        )
-
-    shapes = (" × ".join(map(str, sizes)) for sizes in (launch.grid, launch.block))
-    dynamic = f", {launch.dynamic_shared} bytes of dynamic shared memory" * bool(launch.dynamic_shared)
-    return (
-        "grid {}, block {}".format(*shapes)
-        + f"{dynamic}, arguments ({', '.join(map(argument, launch.description['args']))})"
-    )
+    grid, block = (" × ".join(map(str, sizes)) for sizes in (launch.grid, launch.block))
+    dynamic = f", {launch.dynamic_shared} bytes of dynamic shared memory" if launch.dynamic_shared else ""
+    arguments = ", ".join(str(next(iter(entry.values()))) for entry in launch.description["args"])
+    return f"grid {grid}, block {block}{dynamic}, arguments ({arguments})"
 
 
 def _candidates(functions: list[Function], kernel: str, options: Options) -> Iterator[Launch]:
     entry = next(function for function in functions if function.name == kernel)
     code = [instruction for function in functions for instruction in function.instructions]
-    shared = {x for instruction in code for x in variables_in(instruction.sources) if x.space == "shared"}
-    static = sum(variable.size + variable.alignment for variable in shared if not variable.is_extern)
-    dynamic = max(0, LDS_BYTES - static - 1024 * bool(static)) * any(variable.is_extern for variable in shared)
-    fields, random = _fields(entry), np.random.default_rng(_SEED)
+    fields, random = fields_of_parameters(entry), np.random.default_rng(_SEED)
+    parameters = [parameter for parameter in entry.parameters if isinstance(parameter, Variable)]
+    common = {"kernel": kernel, "grid": [1, 1, 1], "dynamic_shared": _dynamic_shared(code)}
     # Halves between -1 and 1 are small and finite as bf16, f32 and f64 too. Indices need the second filling.
-    fillings = [lambda: random.uniform(-1, 1, _BUFFER_BYTES // 2).astype(np.float16)]
-    fillings += [lambda: random.integers(0, 4, _BUFFER_BYTES // 4, np.int32)]
-    for fill in fillings:
+    for fill in (
+        lambda: random.uniform(-1, 1, _BUFFER_BYTES // 2).astype(np.float16),
+        lambda: random.integers(0, 4, _BUFFER_BYTES // 4, np.int32),
+    ):
         buffers: dict[str, Array] = defaultdict(fill)
         for size, block in product(_SIZES, _blocks(entry, code, options)):
-            arrays: dict[str, Array] = {}
-            arguments = [
-                _argument(f"p{i}", x, fields[x], size, arrays)
-                for i, x in enumerate(entry.parameters)
-                if isinstance(x, Variable)
-            ]
-            pointers = [name for x in arguments for name in (*x.get("pointers", {}).values(), x.get("buffer")) if name]
-            description = {
-                "kernel": kernel,
-                "grid": [1, 1, 1],
-                "block": block,
-                "dynamic_shared": dynamic,
-                "args": arguments,
-            }
-            yield Launch(description, arrays | {name: buffers[name] for name in pointers})
+            arguments = _Arguments(size, buffers)
+            entries = [arguments.entry(f"p{index}", x, fields[x]) for index, x in enumerate(parameters)]
+            yield Launch(common | {"block": block, "args": entries}, arguments.arrays)
+
+
+def _dynamic_shared(code: list[Instruction]) -> int:
+    """All that is left of the LDS, if the kernel has a use for it."""
+    shared = {x for instruction in code for x in variables_in(instruction.sources) if x.space == "shared"}
+    # Every variable may need padding, and so may the start of the dynamic part.
+    static = sum(variable.size + variable.alignment for variable in shared if not variable.is_extern)
+    padding = max((variable.alignment for variable in shared), default=0) if static else 0
+    return max(0, LDS_BYTES - static - padding) if any(variable.is_extern for variable in shared) else 0
 
 
 def _blocks(kernel: Function, code: list[Instruction], options: Options) -> list[list[int]]:
     if "reqntid" in kernel.tuning:
         return [[*kernel.tuning["reqntid"], 1, 1][:3]]
     bound = largest_block(kernel, options)
-    counts = dict.fromkeys(min(count, bound) for count in (*[bound] * ("maxntid" in kernel.tuning), 128, 32, 256))
+    likely = (bound, *_THREADS) if "maxntid" in kernel.tuning else _THREADS
     has_rows = any(Special("tid.y") in instruction.sources for instruction in code)
+    counts = dict.fromkeys(min(count, bound) for count in likely)
     return [[32, count // 32, 1] if has_rows and count >= 32 else [count, 1, 1] for count in counts]
 
 
-def _fields(kernel: Function) -> dict[Variable, dict[int, str]]:
-    """What the kernel takes each offset of each parameter for: "pointer", or a scalar type of launch files."""
-    feeds: dict[Register, list[Register]] = defaultdict(list)
-    addresses: list[Register] = []
-    reals: list[Register] = []
-    factors: set[Register] = set()
-    for x in kernel.instructions:
-        name = x.opcode.name
-        addresses += registers_in(
-            tuple(y for y in x.sources if isinstance(y, Address) or name in ("cvta", "st", "call"))
-        )
-        reals += registers_in(
-            tuple(y for y, slot in zip(x.sources, x.signature.sources, strict=False) if slot.type.kind == "f")
-        )
-        factors.update(registers_in(x.sources[:2]) if name in ("mul", "mad", "shl") else ())
-        for result in x.writes() if name in ("mov", "add", "sub", "mad", "selp", "and", "or") else ():
-            feeds[result] += registers_in(x.sources[2:] if name == "mad" else x.sources)
-    pointers, floats = (reachable(uses, lambda register: feeds[register]) for uses in (addresses, reals))
-    pointers -= factors
-    aliases = {x.results[0]: x.sources[0] for x in kernel.instructions if x.opcode.name == "mov" and not x.gap}
-    fields: dict[Variable, dict[int, str]] = defaultdict(dict)
-    for load in (x for x in kernel.instructions if x.opcode.name == "ld" and x.opcode.space == "param" and not x.gap):
-        address, type = load.sources[0], load.opcode.type
-        if isinstance(address, Address) and isinstance(symbol := aliases.get(address.base, address.base), Symbol):
-            for index, register in enumerate(items_of(load.results[0])):
-                is_real = type.bits in (32, 64) and (type.kind == "f" or register in floats)
-                kind = (
-                    "pointer"
-                    if type.bits == 64 and register in pointers and not is_real
-                    else f"{'uf'[is_real]}{min(64, type.bits)}"
-                )
-                fields[symbol.variable][symbol.offset + address.offset + index * type.bytes] = kind
-    return fields
+class _Arguments:
+    """The entries of one candidate's `args`, and the arrays that they name."""
 
+    def __init__(self, size: int, buffers: dict[str, Array]) -> None:
+        self._size, self._buffers = size, buffers
+        self.arrays: dict[str, Array] = {}
 
-def _argument(
-    name: str, parameter: Variable, fields: dict[int, str], size: int, arrays: dict[str, Array]
-) -> dict[str, Any]:
-    def value(kind: str) -> float:
-        return 0.5 if kind[0] == "f" else 1 if kind == "u8" else size
+    def entry(self, name: str, parameter: Variable, fields: list[Field]) -> dict[str, Any]:
+        if parameter.size != parameter.type.bytes or parameter.size > 8:
+            return self._struct(name, parameter, fields)
+        whole = next((field for field in fields if field.size == parameter.size), Field(0, "u", parameter.size))
+        if whole.kind == "pointer":
+            return {"buffer": self._buffer(name)}
+        return {f"{whole.kind}{8 * whole.size}": self._value(whole) if fields else 0}
 
-    if parameter.size == parameter.type.bytes <= 8:
-        kind = fields.get(0, "")
-        kind = kind if kind in ("pointer", f"f{8 * parameter.size}") else f"u{8 * parameter.size}"
-        return {"buffer": name} if kind == "pointer" else {kind: value(kind) if fields else 0}
-    contents = arrays[name] = np.zeros(parameter.size, np.uint8)
-    inside = {
-        at: kind
-        for at, kind in fields.items()
-        if 0 <= at <= parameter.size - (8 if kind == "pointer" else int(kind[1:]) // 8)
-    }
-    for offset, kind in inside.items():
-        if kind != "pointer":
-            item = np.array([value(kind)], f"{kind[0]}{int(kind[1:]) // 8}").view(np.uint8)
-            contents[offset : offset + len(item)] = item
-    return {"struct": name, "pointers": {str(at): f"{name}_{at}" for at, kind in inside.items() if kind == "pointer"}}
+    def _struct(self, name: str, parameter: Variable, fields: list[Field]) -> dict[str, Any]:
+        contents, pointers = np.zeros(parameter.size, np.uint8), {}
+        for field in fields:
+            if field.kind == "pointer":
+                pointers[str(field.offset)] = self._buffer(f"{name}_{field.offset}")
+            else:
+                contents[field.offset :][: field.size].view(f"{field.kind}{field.size}")[0] = self._value(field)
+        self.arrays[name] = contents
+        return {"struct": name, "pointers": pointers}
+
+    def _buffer(self, name: str) -> str:
+        self.arrays[name] = self._buffers[name]
+        return name
+
+    def _value(self, field: Field) -> float:
+        """A byte is most likely a flag."""
+        return 0.5 if field.kind == "f" else 1 if field.size == 1 else self._size

@@ -11,14 +11,14 @@ import numpy as np
 from translator.ptx.constants import signed
 from translator.simulate import floats
 from translator.simulate.gfx.assembly import Instruction
+from translator.simulate.gfx.lookup import operation_named
 from translator.simulate.gfx.operands import registers_of, scalar_reader, scalar_writer, size_of
-from translator.simulate.gfx.operations import Operation, operation_named
+from translator.simulate.gfx.operation import Function
 from translator.simulate.gfx.state import CODE_START, EXEC, M0, VCC, State, Step
 from translator.simulate.grid import Barrier
 from translator.simulate.lanes import FULL_MASK
 from translator.simulate.memory import Fault, UnsupportedError
 
-Function = Callable[..., Any]
 _TIMING = re.compile(
     r"s_(waitcnt\w*|delay_alu|nop|clause|setprio|set_inst_prefetch_distance|sendmsg)|buffer_gl\d_inv|v_nop"
 )
@@ -162,7 +162,7 @@ def _save_exec(function: Function, operands: tuple[str, ...]) -> Step:
 
 def _on_floats(name: str, operands: tuple[str, ...]) -> Step | None:
     """gfx115x has the simpler floating-point instructions on its scalar unit too."""
-    operation: Operation | None = operation_named(name.replace("cvt_hi_", "cvt_"))
+    operation = operation_named(name.replace("cvt_hi_", "cvt_"))
     if operation is None:
         return None
     (type,), is_test, shift = operation.results, operation.results == ("mask",), 16 * ("cvt_hi" in name)

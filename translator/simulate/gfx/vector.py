@@ -10,8 +10,9 @@ import numpy as np
 from translator.simulate import floats
 from translator.simulate.gfx.assembly import Instruction
 from translator.simulate.gfx.exchange import dpp_of
+from translator.simulate.gfx.lookup import operation_named
 from translator.simulate.gfx.operands import Reader, Writer, dtype_of, reader, size_of, writer
-from translator.simulate.gfx.operations import Function, Operation, operation_named
+from translator.simulate.gfx.operation import Function, Operation
 from translator.simulate.gfx.state import EXEC, State, Step
 from translator.simulate.lanes import FULL_MASK, Array
 
