@@ -41,6 +41,7 @@ TO_WHOLE: dict[str, Callable[[Array], Array]] = {
     "rna": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
 _NATIVE = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+_TF32_NAN = 0x7FFFE000
 # e4m3 has no infinity, and one NaN of each sign.
 _E4M3 = np.array([(c & 7 | 8 * (c > 7)) * 2.0 ** (max(c >> 3, 1) - 10) for c in range(127)] + [math.nan])
 _E4M3_SIGNED = np.concatenate([_E4M3, -_E4M3])
@@ -69,8 +70,15 @@ def encode(values: Array, name: str, mode: str = "rn") -> Array:
         bits = wide.view(f"u{wide.itemsize}")
         if name in ("bf16", "e5m2"):
             bits = (bits >> 4 * bits.itemsize).astype(f"u{bits.itemsize // 2}")
-    bits[np.isnan(values)] = 0x7FFFE000 if name == "tf32" else (1 << 8 * bits.itemsize - 1) - 1
+    bits[np.isnan(values)] = _TF32_NAN if name == "tf32" else (1 << 8 * bits.itemsize - 1) - 1
     return bits
+
+
+def to_tf32(bits: Array) -> Array:
+    """From an f32's bits, with ties away from zero. A tf32 GEMM does this to each operand, so it skips `encode`."""
+    result = bits + 0x1000 & 0xFFFFE000
+    result[np.isnan(bits.view(np.float32))] = _TF32_NAN
+    return result
 
 
 def spacing(values: Array, name: str) -> Array:

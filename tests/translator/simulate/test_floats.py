@@ -27,3 +27,11 @@ def test_a_directed_fma_brackets_the_exact_result_as_tightly_as_it_can(a, b, c):
         )
         assert float(low) <= exact <= float(high)
         assert float(low) == exact == float(high) or np.nextafter(low, np.float32(np.inf)) == high
+
+
+def test_the_short_way_to_tf32_rounds_as_the_general_one_does():
+    # Each sign, exponent and leading fraction, with what is dropped at and around nothing, a half and all.
+    dropped = np.array([0, 1, 0xFFF, 0x1000, 0x1001, 0x1FFF], np.uint32)
+    bits = (np.arange(1 << 19, dtype=np.uint32)[:, None] << 13 | dropped).ravel()
+    with np.errstate(all="ignore"):
+        assert np.array_equal(floats.to_tf32(bits), floats.encode(floats.decode(bits, "f32"), "tf32", "rna"))

@@ -206,6 +206,8 @@ def convert(op: Opcode) -> Compute:
     target, source = op.types[:2]
     if "pack" in op:
         return lanewise(partial(_pack, target), np.uint32)
+    if op.text == "cvt.rna.tf32.f32":
+        return floats.to_tf32
     if source.is_integer and target.is_integer:
         dtype = dtype_of(target)
         return lanewise(lambda a: clamped(a, target), dtype) if "sat" in op else lambda a: a.astype(dtype)
