@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from translator.flow.dominance import immediate_dominators, reverse_postorder
 from translator.ptx.matrices import needs_whole_warp
-from translator.ptx.opcodes import decode_opcode
+from translator.ptx.opcodes import Opcode, decode_opcode
 from translator.ptx.program import Function, Instruction, Label, Signature, Slot, items_of
 from translator.ptx.types import PRED, TYPES
 from translator.simulate.floats import FORMATS
@@ -93,7 +93,7 @@ class Program:
         instruction, operands = self.instructions[pc], self._owners[pc]
         if instruction.gap:
             raise UnsupportedError(f"the reference cannot run {instruction.opcode.text}: {instruction.gap}")
-        op, signature = instruction.opcode, _without_needless_signs(instruction)
+        op, signature = instruction.opcode, _without_needless_signs(instruction.opcode, instruction.signature)
         guard = operands.reader(instruction.guard, Slot(PRED)) if instruction.guard else None
         readers = list(map(operands.reader, instruction.sources, signature.sources))
         compiled = Compiled(
@@ -135,9 +135,9 @@ class Program:
         return watched
 
 
-def _without_needless_signs(instruction: Instruction) -> Signature:
+@cache
+def _without_needless_signs(op: Opcode, signature: Signature) -> Signature:
     """Registers are kept unsigned, and to view one as signed costs as much as to add to it."""
-    op, signature = instruction.opcode, instruction.signature
     if not re.fullmatch(r"(add|sub|mul\.lo|mad\.lo)\.s\d+", op.text):
         return signature
     return Signature(*((Slot(TYPES[f"u{op.type.bits}"]),) * len(slots) for slots in signature))

@@ -28,6 +28,7 @@ def means(*names: str, on_integers: bool | None = None) -> Callable[[Meaning], M
     return register
 
 
+@cache
 def meaning_of(opcode: Opcode) -> Compute | None:
     choices = _MEANINGS.get(opcode.name, ())
     return next(
