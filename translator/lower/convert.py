@@ -13,7 +13,6 @@ from translator.lower.rounding import (
     flush,
     is_nan,
     magnitude,
-    mode_of,
     narrow,
     widen,
 )
@@ -39,7 +38,7 @@ def convert(ir: Builder, op: Opcode, a: Value, b: Value | None = None) -> Value:
     if source.is_integer and target.is_integer:
         return ir.resize(_saturated(ir, a, source, target) if "sat" in op else a, target.bits, source.is_signed)
     if source.is_integer:
-        return _rounded(ir, op, _from_integer(ir, a, source, target, mode_of(op)), target)
+        return _rounded(ir, op, _from_integer(ir, a, source, target, op.rounding), target)
     if source.kind in _FP8:
         return clamp(ir, op, fp8_to_half(ir, a, source))
     # Of two sources, the first goes to the upper half.
@@ -101,7 +100,7 @@ def _rounded(ir: Builder, op: Opcode, x: Value, target: Type) -> Value:
         return ir.outlined(f"to.{target.name}", partial(_to_fp8, _FP8[target.kind]), x)
     if target.element_bits == 64:
         return ir.cast("fpext", x, "double")
-    x = narrow(ir, x, target, mode_of(op))
+    x = narrow(ir, x, target, op.rounding)
     return flush(ir, op, x) if target.name == "f32" else x
 
 

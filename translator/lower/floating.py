@@ -18,7 +18,6 @@ from translator.lower.rounding import (
     is_class,
     is_nan,
     magnitude,
-    mode_of,
     narrow,
     widen,
 )
@@ -50,7 +49,7 @@ def result(ir: Builder, op: Opcode, x: Value) -> Value:
 def arithmetic(ir: Builder, op: Opcode, a: Value, b: Value) -> Value:
     # An f32 has more than twice a bf16's bits, so rounding twice is the same as rounding once.
     operation = partial(ir.binary, f"f{op.name}")
-    return result(ir, op, in_mode(ir, mode_of(op), operation, operand(ir, op, a), operand(ir, op, b)))
+    return result(ir, op, in_mode(ir, op.rounding, operation, operand(ir, op, a), operand(ir, op, b)))
 
 
 @lowers("fma", "mad")
@@ -58,7 +57,7 @@ def fused(ir: Builder, op: Opcode, *sources: Value) -> Value:
     a, b, c = (operand(ir, op, x) for x in sources)
     if op.type.kind == "bf":
         return result(ir, op, ir.outlined(f"fma.{op.type.name}", _fused_to_odd, a, b, c))
-    return result(ir, op, in_mode(ir, mode_of(op), partial(ir.intrinsic, "fma"), a, b, c))
+    return result(ir, op, in_mode(ir, op.rounding, partial(ir.intrinsic, "fma"), a, b, c))
 
 
 def _fused_to_odd(ir: Builder, a: Value, b: Value, c: Value) -> Value:

@@ -17,7 +17,6 @@ from translator.lower.rounding import (
     is_class,
     is_ordinary,
     magnitude,
-    mode_of,
     narrow,
     widen,
 )
@@ -49,9 +48,9 @@ def divide(ir: Builder, op: Opcode, a: Value, b: Value) -> Value:
             scale = ir.select(is_class(ir, b, SUBNORMAL), constant(b.type, _SCALE), 1)
             a, b = ir.fmul(a, scale), ir.fmul(b, scale)
         return result(ir, op, ir.fmul(a, _native(ir, "rcp", b)))
-    if mode_of(op) == "rn":
+    if op.rounding == "rn":
         return result(ir, op, ir.binary("fdiv", a, b))
-    return result(ir, op, ir.outlined(f"div.{mode_of(op)}.{a.type}", partial(_directed_quotient, mode_of(op)), a, b))
+    return result(ir, op, ir.outlined(f"div.{op.rounding}.{a.type}", partial(_directed_quotient, op.rounding), a, b))
 
 
 def _split(ir: Builder, x: Value) -> tuple[Value, Value]:
@@ -97,7 +96,7 @@ def _upper_word(ir: Builder, op: Opcode, x: Value) -> Value:
 @lowers("sqrt", "rsqrt")
 def root(ir: Builder, op: Opcode, a: Value) -> Value:
     if "approx" not in op:
-        a, mode = operand(ir, op, a), mode_of(op)
+        a, mode = operand(ir, op, a), op.rounding
         if mode == "rn":
             return ir.intrinsic("sqrt", a)
         return ir.outlined(f"sqrt.{mode}.{a.type}", partial(_directed_root, mode), a)

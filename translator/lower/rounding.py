@@ -18,10 +18,6 @@ SUBNORMAL = 0x90  # as `llvm.is.fpclass` numbers the classes
 _LLVM_MODES = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}
 
 
-def mode_of(op: Opcode) -> str:
-    return op.one_of(("rz", "rm", "rp", "rna")) or "rn"
-
-
 def flushes(ir: Builder, op: Opcode) -> bool:
     return "ftz" in op and not ir.options.ignore_ftz
 

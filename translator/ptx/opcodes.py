@@ -37,6 +37,10 @@ class Opcode:
         return self.types[0]
 
     @property
+    def rounding(self) -> str:
+        return self.one_of(("rz", "rm", "rp", "rna")) or "rn"
+
+    @property
     def vector_size(self) -> int:
         return int((self.one_of(("v2", "v4", "v8")) or "v1")[1])
 

@@ -11,6 +11,8 @@ from translator.simulate.lanes import ALL_LANES, LANES, Array
 JUNK = 0x7FD77FD7
 #: Each region of global memory has 4 GiB to itself, so the upper word of an address says which it is in.
 SHARED_WINDOW, LOCAL_WINDOW, _FIRST_WINDOW = 0x10000, 0x20000, 0x7000
+#: Added to a thread's stack if its depth is not known.
+BYTES_FOR_RECURSION = 16 * 1024
 _START = 0x1000_0000
 _PADDING = 16
 # As arrays, since NumPy converts a Python integer anew for each operation.

@@ -14,10 +14,9 @@ from translator.simulate.gfx.state import EXEC, Observer, State
 from translator.simulate.grid import Barrier, Buffers, Index, Limits, WarpId, run_grid, warps_of
 from translator.simulate.lanes import FULL_MASK
 from translator.simulate.launch import Launch
-from translator.simulate.memory import JUNK, Fault, GlobalMemory, Region
+from translator.simulate.memory import BYTES_FOR_RECURSION, JUNK, Fault, GlobalMemory, Region
 
 LDS_BYTES = 65536
-_BYTES_FOR_RECURSION = 16 * 1024
 _USER_SGPRS = ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id")
 
 
@@ -35,7 +34,7 @@ class Wave(State):
         self, program: Program, listing: list[Line], id: WarpId, memory: GlobalMemory, lds: Region, observer: Observer
     ) -> None:
         setting = program.assembly.setting
-        scratch = setting("private_segment_fixed_size") + _BYTES_FOR_RECURSION * setting("uses_dynamic_stack")
+        scratch = setting("private_segment_fixed_size") + BYTES_FOR_RECURSION * setting("uses_dynamic_stack")
         super().__init__(id, memory, lds, scratch, observer)
         self._program, self._listing = program, listing
 

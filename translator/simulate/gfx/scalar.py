@@ -12,7 +12,7 @@ from translator.ptx.constants import signed
 from translator.simulate import floats
 from translator.simulate.gfx.assembly import Instruction
 from translator.simulate.gfx.lookup import operation_named
-from translator.simulate.gfx.operands import registers_of, scalar_reader, scalar_writer, size_of
+from translator.simulate.gfx.operands import dtype_of, registers_of, scalar_reader, scalar_writer, size_of
 from translator.simulate.gfx.operation import Function
 from translator.simulate.gfx.state import CODE_START, EXEC, M0, VCC, State, Step
 from translator.simulate.grid import Barrier
@@ -171,7 +171,7 @@ def _on_floats(name: str, operands: tuple[str, ...]) -> Step | None:
     write = scalar_writer("null" if is_test else operands[0])
 
     def value(bits: int, type: str) -> Any:
-        lanes = np.full(32, bits >> shift, np.uint32).astype(f"{'i' if type[0] == 'i' else 'u'}{size_of(type) // 8}")
+        lanes = np.full(32, bits >> shift, np.uint32).astype(dtype_of(type))
         return floats.decode(lanes, type) if type[0] == "f" else lanes
 
     def step(wave: State) -> None:

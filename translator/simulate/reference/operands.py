@@ -52,7 +52,6 @@ class Addresses:
         self.parameters, self.parameter_bytes = lay_out(x for x in kernel.parameters if isinstance(x, Variable))
         self._addresses, size = lay_out(variable for variable in shared if not variable.is_extern)
         dynamic = [variable for variable in shared if variable.is_extern]
-        self.has_dynamic_shared = bool(dynamic)
         self.shared_bytes = size + -size % max((variable.alignment for variable in dynamic), default=1)
         self._addresses |= dict.fromkeys(dynamic, self.shared_bytes) | self.parameters
 

@@ -40,10 +40,6 @@ def bits_of(values: Array, type: Type, mode: str = "rn") -> Array:
     return floats.encode(values, type.element.name, mode).view(dtype_of(type))[:, 0]
 
 
-def _mode(op: Opcode) -> str:
-    return op.one_of(("rz", "rm", "rp", "rna")) or "rn"
-
-
 def _reader(type: Type, flushes: bool) -> Compute:
     name, element = type.element.name, dtype_of(type.element)
     if flushes:
@@ -53,7 +49,7 @@ def _reader(type: Type, flushes: bool) -> Compute:
 
 def _finisher(op: Opcode, type: Type, flushes: bool) -> Compute:
     """From exact values to the result's bits."""
-    name, mode, dtype = type.element.name, _mode(op), dtype_of(type)
+    name, mode, dtype = type.element.name, op.rounding, dtype_of(type)
     stages: dict[str, Compute] = {
         "sat": floats.saturated,
         "relu": lambda values: np.where(values <= 0, 0.0, values),
@@ -77,7 +73,7 @@ def _on_values(op: Opcode, function: Compute) -> Compute:
 
 @means("add", "sub", "mul", "fma", "mad", on_integers=False)
 def arithmetic(op: Opcode) -> Compute:
-    name, mode = op.type.element.name, _mode(op)
+    name, mode = op.type.element.name, op.rounding
     if (
         op.name in ("add", "sub", "mul")
         and op.type.name in ("f32", "f64")
@@ -99,7 +95,7 @@ def arithmetic(op: Opcode) -> Compute:
 
 @means("div", "rcp", "sqrt", *_FUNCTIONS, on_integers=False)
 def function(op: Opcode) -> Compute:
-    name, mode = op.type.element.name, _mode(op)
+    name, mode = op.type.element.name, op.rounding
 
     def divide(a: Array, b: Array) -> Array:
         if "approx" not in op or op.name == "rcp":
@@ -213,7 +209,7 @@ def convert(op: Opcode) -> Compute:
         return lanewise(lambda a: clamped(a, target), dtype) if "sat" in op else lambda a: a.astype(dtype)
 
     if source.is_integer:
-        read: Compute = partial(_from_integers, mode=_mode(op) if target.bits == 64 else "odd")
+        read: Compute = partial(_from_integers, mode=op.rounding if target.bits == 64 else "odd")
     else:
         # A subnormal f16 is a normal f32; a subnormal bf16 is not.
         read = _reader(source, "ftz" in op and source.name in ("f32", "bf16"))

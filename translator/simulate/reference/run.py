@@ -8,7 +8,7 @@ from translator.ptx.module import Module
 from translator.ptx.program import Instruction
 from translator.simulate.grid import Buffers, Index, Limits, run_grid, warps_of
 from translator.simulate.launch import Launch
-from translator.simulate.memory import Private, Region
+from translator.simulate.memory import BYTES_FOR_RECURSION, Private, Region
 from translator.simulate.reference.operands import Addresses
 from translator.simulate.reference.program import Program
 from translator.simulate.reference.state import Observer, Threads
@@ -16,7 +16,6 @@ from translator.simulate.reference.warp import ReferenceWarp
 
 #: What the largest of NVIDIA's GPUs give a block, and a thread.
 _MAX_SHARED_BYTES, _MAX_LOCAL_BYTES = 227 * 1024, 512 * 1024
-_BYTES_FOR_RECURSION = 16 * 1024
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def run_reference(
     if shared_bytes > _MAX_SHARED_BYTES or local_bytes > _MAX_LOCAL_BYTES:
         needs = f"{shared_bytes} bytes of shared memory and {local_bytes} of local"
         raise LaunchError(f"the launch needs {needs}; no GPU has over {_MAX_SHARED_BYTES} and {_MAX_LOCAL_BYTES}")
-    local_bytes += _BYTES_FOR_RECURSION * (len(functions) > 1)
+    local_bytes += BYTES_FOR_RECURSION * (len(functions) > 1)
 
     def start_block(block: Index) -> list[ReferenceWarp]:
         shared, warps = Region("shared memory", shared_bytes), []

@@ -36,7 +36,7 @@ def verify(
     assembly = compile(translation.compilation()).assembly
     shown = _attempt(lambda: run_gfx(assembly, translation.lowered.source_map, launch, limits))
 
-    probed = lower_module([plan], options, probed=True)
+    probed = lower_module([plan], options, probed=True) if plan.sites else translation.lowered
     recording = Recording(plan, probed.probes)
     probed_run = shown
     if plan.sites:
