@@ -5,40 +5,44 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from textual.app import App, SystemCommand
-from textual.binding import Binding
+from textual.app import SystemCommand
 from textual.screen import Screen
 
+from inspector.actions.files import pick_sample
 from inspector.files import bundled
-from inspector.screens.main import MainScreen
-from inspector.theme import palette_named, palettes
+from inspector.screens.help import spell_keys
+from inspector.screens.main import KEY_BINDINGS, PANE_BINDINGS, MainScreen
+from inspector.theme import Palette, ThemedApp
 
 
-class Inspector(App[None]):
+class Inspector(ThemedApp):
     TITLE = "ptx-inspect"
     CSS_PATH = bundled("themes") / "inspector.tcss"
 
-    def __init__(self, main: MainScreen, theme: str = "dark", offers_samples: bool = False) -> None:
+    def __init__(self, main: MainScreen, palette: Palette, offers_samples: bool = False) -> None:
         super().__init__()
         self.main, self._offers_samples = main, offers_samples
-        for palette in palettes().values():
-            self.register_theme(palette.theme)
-        self.theme = palette_named(theme).theme.name
+        #: What to tell the user once there is a screen.
+        self.warnings: list[str] = []
+        self.use_palette(palette)
 
     def get_default_screen(self) -> Screen[Any]:
         return self.main
 
     def on_mount(self) -> None:
+        for warning in self.warnings:
+            self.main.tell(warning)
         if self._offers_samples:
-            self.main.action_pick_sample()
+            pick_sample(self.main)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for binding in self.main.BINDINGS if screen is self.main else ():
-            if isinstance(binding, Binding) and "command_palette" not in binding.action:
-                title = binding.tooltip[0].upper() + binding.tooltip[1:]
-                yield SystemCommand(title, self.get_key_display(binding), partial(screen.run_action, binding.action))
+        for binding in KEY_BINDINGS + PANE_BINDINGS if screen is self.main else ():
+            pane = self.main.sites if binding.action == "fold" else self.main.focused or self.main.panes.ptx
+            run = partial((screen if binding in KEY_BINDINGS else pane).run_action, binding.action)
+            title = binding.tooltip or binding.description
+            yield SystemCommand(title[0].upper() + title[1:], spell_keys(self, binding), run)
 
     async def settle(self) -> None:
-        """Waits until the latest options are translated and compiled."""
+        """Waits until the latest options are translated, compiled and compared."""
         while any(not worker.is_finished for worker in self.workers):
             await asyncio.sleep(0.01)

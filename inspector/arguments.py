@@ -8,14 +8,17 @@ from typing import Any
 
 from translator import __version__
 from translator.errors import InputError
-from translator.options import DEFAULT_LIMIT, DESCRIPTIONS, Options, from_environment
+from translator.options import DEFAULT_LIMIT, DESCRIPTIONS, Options, VetoList, from_environment
 
 STAGES = ("ir", "opt-ir", "asm", "obj", "hsaco")
+VIEWS = ("ir", "lanes", "figures", "cuda", "assembly")
+_SCREENS = ("inspect", "screenshot", "bug-report")
 SMALLEST_SCREEN, LARGEST_SCREEN = (40, 12), (1000, 500)
 _COMMANDS = {
     "report": "print verdicts, reasons, gaps and resources",
     "emit": "write one stage of the translation",
     "screenshot": "save the inspector's screen, with no terminal",
+    "bug-report": "write a folder to file a bug with, in full or redacted",
     "run": "run a launch on the CPU",
     "verify": "run the PTX and its translation, and compare them",
 }
@@ -60,16 +63,31 @@ def _parser(command: str) -> argparse.ArgumentParser:
         )
         parser.add_argument("--allow-gaps", action="store_true", help="write it even though gaps make it wrong")
     if command == "screenshot":
-        parser.add_argument("--verify", action="store_true", help="verify first, as the v key does")
-        parser.add_argument("-o", dest="output", type=Path, metavar="OUT", required=True, help=".svg, .png or .txt")
-        parser.add_argument("--site", type=int, metavar="N", help="the site to put the cursor on")
-        parser.add_argument("--size", type=_size, default=(200, 50), metavar="WxH", help="in cells (default: 200x50)")
-    if command in ("inspect", "screenshot", "run", "verify"):
+        help = ".svg, .png, .html or .txt"
+        parser.add_argument("-o", dest="output", type=Path, metavar="OUT", required=True, help=help)
+    if command == "bug-report":
+        parser.add_argument("-o", dest="output", type=Path, metavar="DIR", required=True, help="a new or empty folder")
+        parser.add_argument("--redact", action="store_true", help="leave out all source text, names and paths")
+    if command in _SCREENS:
+        _add_screen(parser, command)
+    if command in (*_SCREENS, "run", "verify"):
         _add_launch(parser, command)
-    if command in ("inspect", "screenshot"):
-        parser.add_argument("--theme", default="dark", metavar="NAME", help="dark (the default) or light")
     _add_options(parser)
     return parser
+
+
+def _add_screen(parser: argparse.ArgumentParser, command: str) -> None:
+    group = parser.add_argument_group("the screen")
+    cursor = group.add_mutually_exclusive_group()
+    cursor.add_argument("--site", type=int, metavar="N", help="put the cursor on this site, counted from 0")
+    cursor.add_argument("--line", type=_count, metavar="N", help="put the cursor on this line of the PTX")
+    group.add_argument("--decision", type=_count, metavar="N", help="show this decision, counted from 1")
+    group.add_argument("--view", choices=VIEWS, help="the pane to show beside the PTX")
+    themes = "dark, light, high-contrast, colour-blind, monochrome, or a .toml file (default: the last chosen)"
+    group.add_argument("--theme", metavar="NAME", help=themes)
+    if command != "inspect":
+        group.add_argument("--size", type=_size, default=(200, 50), metavar="WxH", help="in cells (default: 200x50)")
+        group.add_argument("--verify", action="store_true", help="verify first, as the v key does")
 
 
 def _add_launch(parser: argparse.ArgumentParser, command: str) -> None:
@@ -79,6 +97,8 @@ def _add_launch(parser: argparse.ArgumentParser, command: str) -> None:
     group.add_argument(
         "--limit", type=_count, default=DEFAULT_LIMIT, metavar="N", help="give up after N warp instructions"
     )
+    if command in ("verify", "screenshot", "bug-report"):
+        group.add_argument("--bisect", action="store_true", help="find the decision after which verify fails")
     if command == "verify":
         source.add_argument(
             "--save-launch", type=Path, metavar="L.json", help="save the launch that is made up, and L.npz"
@@ -110,6 +130,11 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
             group.add_argument(option.off_flag, action="store_false", help=f"the opposite of {option.flag}", **common)
         elif option.is_switch:
             group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=help, **common)
+        elif isinstance(option, VetoList):
+            metavar = "N[:wmma|pair|shadow],..."
+            group.add_argument(
+                option.flag, action="extend", type=_checked(option.parse), metavar=metavar, help=help, **common
+            )
         else:
             metavar = "|".join(map(str, option.choices)) or f"N|{option.none}"
             group.add_argument(option.flag, type=_checked(option.parse), metavar=metavar, help=help, **common)

@@ -1,5 +1,6 @@
 """`ptx-inspect`: reads the input, runs a command, and turns errors into messages and an exit status."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -20,6 +21,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    # A compiler's objects mostly live on. At the default of 700, a third of the time goes to looking at them again.
+    gc.set_threshold(100_000)
     arguments = parse_arguments(sys.argv[1:] if words is None else words, os.environ)
     try:
         status = _run(arguments)
@@ -40,7 +43,7 @@ def _run(arguments: Namespace) -> Status:
         if arguments.file:
             source = read_stream(sys.stdin.buffer, name) if arguments.file == "-" else read_file(Path(name))
         # Imported by name, so that `report` and `emit` do not wait for Textual to load.
-        command = import_module(f"inspector.commands.{arguments.command}")
+        command = import_module(f"inspector.commands.{arguments.command.replace('-', '_')}")
         return Status(command.run(source and Module(source), arguments))
     except LaunchError as error:
         print(describe_error(str(arguments.launch or name), error, None), file=sys.stderr)

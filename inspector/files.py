@@ -3,7 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from translator.errors import InputError
@@ -27,7 +28,7 @@ def refuse_to_replace(output: Path | None, inputs: Iterable[Path | None]) -> Non
 
 def write_whole(path: Path, data: bytes) -> None:
     """Writes all of `data`, or leaves what was at `path` as it was."""
-    try:
+    with _saying_why(path):
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # a pipe or a device is not ours to replace
             return
@@ -38,5 +39,31 @@ def write_whole(path: Path, data: bytes) -> None:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
+
+
+def check_new_folder(path: Path) -> None:
+    """A folder is handed on whole, so it must hold nothing from before."""
+    with _saying_why(path):
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise OutputError(f"cannot write {path}: it must be a new or empty folder")
+
+
+def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    check_new_folder(path)
+    with _saying_why(path):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            for name, data in files.items():
+                (path / name).write_bytes(data)
+        except OSError:
+            for name in files:
+                (path / name).unlink(missing_ok=True)
+            raise
+
+
+@contextmanager
+def _saying_why(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise OutputError(f"cannot write {path}: {error.strerror}") from None

@@ -67,3 +67,20 @@ class AssemblyLexer(RegexLexer):
             (r".", Punctuation),
         ],
     }
+
+
+class CudaLexer(RegexLexer):
+    """Just enough for C++ and Python alike, one line at a time."""
+
+    name = "kernel source"
+    tokens: ClassVar[dict[str, list[Any]]] = {
+        "root": [
+            (r"//.*|/\*.*?(\*/|$)|# .*", Comment),
+            (r'"[^"]*"', String),
+            (r"#\w+|__\w+__", Keyword.Declaration),
+            (r"(?:for|while|if|else|return|const|constexpr|template|def|asm)\b", Keyword),
+            (r"\d[\w.]*", Number),
+            (r"\w+|\s+", Text),
+            (r".", Punctuation),
+        ],
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from inspector.text import counted
 from translator.mma.plan import Plan, Site
 from translator.options import DESCRIPTIONS, Options
 
@@ -14,24 +15,40 @@ def verdicts_of(site: Site) -> list[str]:
     return [verdict for verdict in LETTERS if verdict in (site.lowering, site.c, site.d)]
 
 
+def describe_lowering(site: Site) -> str:
+    return site.lowering if site.partner is None else f"paired {site.partner}"
+
+
+def describe_verdict(site: Site) -> str:
+    return describe_lowering(site) + (f", C {site.c}, D {site.d}" if site.c else "")
+
+
+def describe_form(site: Site) -> str:
+    form = site.form
+    return f"{form.shape}, {form.a.type.name} × {form.b.type.name} into {form.d.type.name}"
+
+
 def count_verdicts(plan: Plan) -> dict[str, int]:
     found = [verdict for site in plan.sites for verdict in verdicts_of(site)]
     return {verdict: found.count(verdict) for verdict in LETTERS if verdict in found}
+
+
+def describe_verdicts(plan: Plan, separator: str = ", ") -> str:
+    verdicts = (f"{count} {verdict}" for verdict, count in count_verdicts(plan).items())
+    return separator.join([counted(len(plan.sites), "site"), *verdicts])
 
 
 def describe_options(options: Options, from_environment: Collection[str] = ()) -> list[str]:
     """The target, the rules, the block bound, and whatever else is not as by default."""
     described = []
     for name, option in DESCRIPTIONS.items():
-        value, flag = getattr(options, name), option.flag.lstrip("-")
+        value = getattr(options, name)
         if name not in (*_ALWAYS_SHOWN, *from_environment) and value == getattr(Options(), name):
             continue
         if name in _ALWAYS_SHOWN:
             text = {"arch": value, "rules": f"{value} rules", "max_block": f"block ≤ {value or 1024}"}[name]
-        elif option.is_switch:
-            text = flag if value else (option.off_flag or f"no-{flag}").lstrip("-")
         else:
-            text = f"{flag} {option.spell(value)}"
+            text = " ".join(option.as_words(value)).lstrip("-")
         notes = [f"from {option.variable}"] * (name in from_environment)
         notes += ["changes results"] * bool(option.changes_results and value)
         described.append(f"{text} ({', '.join(notes)})" if notes else text)

@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def diagnostic(name: str, message: str, position: Position | None = None, source: Source | None = None) -> str:

@@ -1,7 +1,10 @@
 import os
+import time
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from translator.backend import compiler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -12,6 +15,37 @@ def _own_environment(tmp_path_factory):
     """The user's cache and d4r's variables must not decide a test."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PTX_INSPECT_CACHE", str(tmp_path_factory.mktemp("cache")))
-        for name in [name for name in os.environ if name.startswith("D4R_")]:
+        for name in [name for name in os.environ if name.startswith(("D4R_", "NO_COLOR"))]:
             patch.delenv(name)
         yield
+
+
+@pytest.fixture(autouse=True)
+def config(tmp_path_factory, monkeypatch):
+    """An empty folder for settings and themes."""
+    monkeypatch.setenv("PTX_INSPECT_CONFIG", str(folder := tmp_path_factory.mktemp("config")))
+    return folder
+
+
+@pytest.fixture
+def stuck_worker(tmp_path, monkeypatch):
+    """The real worker, with an LLVM that never finishes. Gives a function that waits for its process number."""
+    script, number = tmp_path / "stuck.py", tmp_path / "pid"
+    script.write_text(
+        "import os, pathlib, time\nfrom translator.backend import worker\n"
+        f"def stick(**_):\n pathlib.Path({str(number)!r}).write_text(str(os.getpid()))\n time.sleep(600)\n"
+        "worker.compile_module = stick\nworker.main()\n"
+    )
+    monkeypatch.setattr(compiler, "_WORKER", script)
+
+    def started():
+        while not (number.exists() and number.read_text()):
+            time.sleep(0.01)
+        return int(number.read_text())
+
+    started.script = script
+    return started
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-snapshots", action="store_true", help="save the screens as they are now")

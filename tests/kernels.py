@@ -60,6 +60,17 @@ def unless(predicate, *lines):
     return "\n".join([f"{{ @{predicate} bra $skip;", *lines, "$skip: }"])
 
 
+PAIR = mma_kernel(mma("c0", "a0", "b0"), mma("c2", "a0", "b2"))
+#: Not a pair, since A is written between the two.
+REWRITTEN = mma_kernel(mma("c0", "a0", "b0"), "not.b32 %a1, %a1;", mma("c2", "a0", "b2"))
+#: Two pairs, the second of which adds to the first's results.
+CHAINED = mma_kernel(*(mma(c, a, b) for a in ("a0", "a4") for c, b in (("c0", "b0"), ("c2", "b2"))))
+
+
+def sample(name):
+    return (SAMPLES / f"{name}.ptx").read_text()
+
+
 def line_of(text, part):
     return text[: text.index(part)].count("\n") + 1
 

@@ -1,5 +1,6 @@
 """The options of a translation: one frozen value, from which the flags, the toggles and the cache keys follow."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -40,7 +41,7 @@ class Description:
             return value in self.choices
         return value is None or (isinstance(value, int) and value in self.numbers)
 
-    def parse(self, text: str) -> str | int | None:
+    def parse(self, text: str) -> Any:
         value = None if text == self.none else int(text) if text.isdecimal() and len(text) < 20 else text
         if not self.accepts(value):
             raise InputError(f"{self.flag} must be {self.allowed}, not {text!r}")
@@ -49,6 +50,12 @@ class Description:
     def spell(self, value: object) -> str:
         return ("on" if value else "off") if self.is_switch else str(self.none if value is None else value)
 
+    def as_words(self, value: object) -> list[str]:
+        """What a command line says to give `value`."""
+        if self.is_switch:
+            return [self.flag if value else self.off_flag or f"--no-{self.flag[2:]}"]
+        return [self.flag, self.spell(value)]
+
     @property
     def allowed(self) -> str:
         if self.numbers is not None:
@@ -56,8 +63,37 @@ class Description:
         return "True or False" if self.is_switch else f"one of {', '.join(map(str, self.choices))}"
 
 
-def _option(default: Any, flag: str, help: str, **details: Any) -> Any:
-    return field(default=default, metadata={"description": Description(flag, help, **details)})
+@dataclass(frozen=True, order=True)
+class Veto:
+    """The decisions of one `kind` about one site are refused."""
+
+    site: int
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.site}:{self.kind}"
+
+
+class VetoList(Description):
+    is_switch = False
+    allowed = "sites such as 3:pair,7:shadow,9:wmma, or none"
+
+    def accepts(self, value: object) -> bool:
+        return isinstance(value, list | tuple) and all(isinstance(item, Veto) for item in value)
+
+    def parse(self, text: str) -> tuple[Veto, ...]:
+        items = [] if text == self.none else text.split(",")
+        found = [re.fullmatch(r"([0-9]{1,9})(?::(wmma|pair|shadow))?", item.strip()) for item in items]
+        if not all(found):
+            raise InputError(f"{self.flag} must be {self.allowed}, not {text!r}")
+        return tuple(Veto(int(item[1]), item[2] or "wmma") for item in found if item)
+
+    def spell(self, value: Any) -> str:
+        return ",".join(map(str, value)) or str(self.none)
+
+
+def _option(default: Any, flag: str, help: str, kind: type[Description] = Description, **details: Any) -> Any:
+    return field(default=default, metadata={"description": kind(flag, help, **details)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +105,9 @@ class Options:
     shadow: bool = _option(True, "--shadow", "accumulators may stay in WMMA layout")
     stop_after: int | None = _option(
         None, "--stop-after", "keep only the first N decisions", numbers=range(10**9), none="all"
+    )
+    site_off: tuple[Veto, ...] = _option(
+        (), "--site-off", "veto a site's WMMA, pairing or shadow", VetoList, none="none"
     )
     wide_accumulators: bool = _option(
         False,
@@ -105,6 +144,13 @@ class Options:
         for name, description in DESCRIPTIONS.items():
             if not description.accepts(value := getattr(self, name)):
                 raise InputError(f"{name} must be {description.allowed}, not {value!r}")
+        # The same vetoes in another order are the same options.
+        object.__setattr__(self, "site_off", tuple(sorted(set(self.site_off))))
+
+    def as_words(self) -> list[str]:
+        """The flags that give these options."""
+        changed = (name for name in DESCRIPTIONS if getattr(self, name) != getattr(Options(), name))
+        return [word for name in changed for word in DESCRIPTIONS[name].as_words(getattr(self, name))]
 
 
 DESCRIPTIONS: dict[str, Description] = {option.name: option.metadata["description"] for option in fields(Options)}

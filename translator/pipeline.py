@@ -23,8 +23,8 @@ class Translation:
     lowered: Lowered
     seconds: float
 
-    def compilation(self, as_object: bool = False) -> Compilation:
-        return Compilation(self.lowered.text, self.options, as_object)
+    def compilation(self, as_object: bool = False, quick: bool = False) -> Compilation:
+        return Compilation(self.lowered.text, self.options, as_object, quick)
 
 
 def translate(module: Module, kernels: Sequence[str], options: Options) -> Translation:

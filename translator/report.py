@@ -25,7 +25,7 @@ def report_kernel(translation: Translation) -> dict[str, Any]:
         "name": name,
         "sites": [{key: getattr(site, key) for key in _SITE_KEYS} for site in plan.sites],
         "decisions": [
-            {"index": index, **asdict(decision), "sites": list(decision.sites), "lines": list(decision.lines)}
+            {"index": index, **asdict(decision), "remedy": decision.remedy}
             for index, decision in enumerate(plan.decisions)
         ],
         "conversions": list(map(asdict, plan.conversions)),

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from inspector.commands import Status, print_gaps
+from inspector.commands import Status, kernels_for, print_gaps
 from inspector.files import OutputError, refuse_to_replace, write_whole
 from translator.backend.linker import link
 from translator.pipeline import Translation, translate
@@ -17,7 +17,7 @@ def run(module: Module, arguments: Namespace) -> Status:
     if arguments.stage in _BINARY_STAGES and not arguments.output and sys.stdout.isatty():
         raise OutputError(f"--as {arguments.stage} is not text: name a file with -o")
     refuse_to_replace(arguments.output, [Path(arguments.file)])
-    translation = translate(module, module.select_kernels(arguments.kernel), arguments.options)
+    translation = translate(module, kernels_for(module, arguments), arguments.options)
     gaps = translation.lowered.gaps
     print_gaps(gaps, module.source)
     if gaps and not arguments.allow_gaps:

@@ -1,15 +1,21 @@
 """`ptx-inspect FILE`: the inspector."""
 
+import gc
+import os
 import sys
 from argparse import Namespace
 
 from inspector.app import Inspector
 from inspector.commands import Status
+from inspector.files import bundled
+from inspector.model.navigation import Start
 from inspector.samples import sample_files
 from inspector.screens.main import MainScreen
+from inspector.screens.workbench import Request
+from inspector.settings import read_settings, remember
+from inspector.theme import DEFAULT, NO_COLOUR, Palette, read_palette
 from translator.errors import InputError
 from translator.ptx.module import Module
-from translator.simulate.launch import read_launch
 from translator.source import read_file
 
 
@@ -17,7 +23,13 @@ def run(module: Module | None, arguments: Namespace) -> Status:
     app = make_app(module, arguments)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("the inspector needs a terminal; `report` and `screenshot` work without one")
+    try:
+        if arguments.theme:
+            remember(theme=app.palette.choice)
+    except InputError as error:
+        app.warnings.append(error.message)
     app.run()
+    gc.freeze()  # or Python takes seconds to collect a large kernel, only to exit
     return Status.DONE if not app.return_code else Status.NOT_TRANSLATED
 
 
@@ -26,9 +38,25 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
     kernel = opened.first_kernel(arguments.kernel)
     # An error in the kernel that was asked for belongs on the command line, where an editor can follow it.
     opened.reachable_from(kernel)
-    main = MainScreen(opened, kernel, arguments.options, arguments.from_environment)
-    main.limit = arguments.limit
     if arguments.launch:
+        from translator.simulate.launch import read_launch  # it brings NumPy, which is slow to load
+
         read_launch(arguments.launch)
-        main.launch = opened.source.name, arguments.launch
-    return Inspector(main, arguments.theme, offers_samples=module is None)
+    start = Start(arguments.site, arguments.line, arguments.decision)
+    request = Request(arguments.from_environment, start, arguments.view, arguments.launch, arguments.limit)
+    palette, warnings = _choose_palette(arguments.theme)
+    app = Inspector(MainScreen(opened, kernel, arguments.options, request), palette, offers_samples=module is None)
+    app.warnings += warnings
+    return app
+
+
+def _choose_palette(asked_for: str | None) -> tuple[Palette, list[str]]:
+    """The flag, then NO_COLOR, then the choice that is remembered."""
+    # Textual must not see it: it would turn colours to greys, and not to none, and whatever the user then chooses.
+    no_colour = os.environ.pop("NO_COLOR", "")
+    if asked_for or no_colour:
+        return read_palette(asked_for or NO_COLOUR), []
+    try:
+        return read_palette(read_settings().get("theme", DEFAULT)), []
+    except InputError as error:
+        return read_palette(str(bundled("themes") / f"{DEFAULT}.toml")), [error.message]

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from inspector.commands import Status, print_gaps
-from inspector.summary import count_verdicts, describe_options
+from inspector.commands import Status, kernels_for, print_gaps
+from inspector.summary import describe_lowering, describe_options, describe_verdicts
 from inspector.text import counted, printable
 from translator.pipeline import Translation, translate
 from translator.ptx.module import Module
@@ -17,7 +17,7 @@ from translator.report import report_kernel, report_module
 
 
 def run(module: Module, arguments: Namespace) -> Status:
-    translations = [translate(module, [name], arguments.options) for name in module.select_kernels(arguments.kernel)]
+    translations = [translate(module, [name], arguments.options) for name in kernels_for(module, arguments)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         kernels = list(pool.map(report_kernel, translations))
     if arguments.json:
@@ -37,8 +37,7 @@ def run(module: Module, arguments: Namespace) -> Status:
 
 def _describe(translation: Translation, kernel: dict[str, Any]) -> Iterator[str]:
     (plan,) = translation.plans
-    counts = [f"{count} {verdict}" for verdict, count in count_verdicts(plan).items()]
-    yield f"{kernel['name']}: {', '.join([counted(len(plan.sites), 'site'), *counts])}"
+    yield f"{kernel['name']}: {describe_verdicts(plan)}"
     if resources := kernel["resources"]:
         yield (
             "  VGPRs {vgprs}, SGPRs {sgprs}, spills {spills}, scratch {scratch_bytes} bytes, LDS {lds_bytes} bytes, "
@@ -50,7 +49,7 @@ def _describe(translation: Translation, kernel: dict[str, Any]) -> Iterator[str]
         yield ""
         yield f"  {'site':>4}  {'line':>6}  {'lowering':12}{'C':11}{'D':11}opcode"
     for site in plan.sites:
-        lowering = site.lowering if site.partner is None else f"paired {site.partner}"
+        lowering = describe_lowering(site)
         yield f"  {site.index:4}  {site.line:6}  {lowering:12}{site.c or '-':11}{site.d or '-':11}{site.opcode}"
     in_loops = sum(conversion.in_loop for conversion in plan.conversions)
     sections = {

@@ -1,6 +1,7 @@
 """`ptx-inspect verify`: runs a launch on both executors, and names the first place where they part."""
 
 import json
+import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,15 @@ from typing import Any
 from inspector.commands import Status, print_gaps
 from inspector.commands.launching import as_json_number, launch_for, print_lines, showing_progress
 from inspector.files import OutputError, write_whole
-from inspector.outcomes import describe_verification
-from translator.pipeline import translate
+from inspector.outcomes import describe_bisection, describe_verification
+from translator.pipeline import Translation, translate
 from translator.ptx.module import Module
 from translator.report import SCHEMA
 from translator.simulate.guess import describe_launch, guess_launch
 from translator.simulate.launch import Launch, archive_of
+from translator.simulate.verify.bisection import Bisection, bisect_decisions
 from translator.simulate.verify.compare import verify
-from translator.simulate.verify.findings import Finding
+from translator.simulate.verify.findings import Finding, Verification
 
 _STATUS = {"agree": Status.DONE, "differ": Status.DIFFERENT, "inconclusive": Status.INCONCLUSIVE}
 
@@ -33,6 +35,12 @@ def run(module: Module, arguments: Namespace) -> Status:
         if arguments.save_launch:
             _save(launch, arguments.save_launch)
         result = verify(module, translation, launch, limits)
+
+        def trial(fewer: Translation) -> Verification:
+            print(f"trying --stop-after {fewer.options.stop_after}", file=sys.stderr)
+            return verify(module, fewer, launch, limits)
+
+        bisection = bisect_decisions(module, translation, result, trial) if arguments.bisect else None
     if arguments.json:
         report = {
             "schema": SCHEMA,
@@ -44,6 +52,7 @@ def run(module: Module, arguments: Namespace) -> Status:
             "site_runs": result.site_runs,
             "notes": result.notes,
             "launch": launch.description,
+            "bisection": bisection and _bisection_as_json(bisection),
         }
         print(json.dumps(report, indent=2))
     else:
@@ -51,6 +60,8 @@ def run(module: Module, arguments: Namespace) -> Status:
         if len(module.kernels) > 1 and not (given or arguments.kernel):
             chosen.append(f"This is one of {len(module.kernels)} kernels; --kernel chooses another.")
         print_lines(f"{kernel}: {result.outcome}", *describe_verification(result), *chosen)
+        if bisection:
+            print_lines("", *describe_bisection(bisection, translation.plans[0]))
     return _STATUS[result.outcome]
 
 
@@ -60,6 +71,11 @@ def _save(launch: Launch, path: Path) -> None:
         raise OutputError(f"cannot write {path}: its data would replace {data}")
     write_whole(data, archive_of(launch.arrays))
     write_whole(path, json.dumps(launch.description | {"data": data.name}, indent=2).encode() + b"\n")
+
+
+def _bisection_as_json(found: Bisection) -> dict[str, Any]:
+    trials = [{"stop_after": count, "outcome": outcome} for count, outcome in found.trials.items()]
+    return {"decision": found.decision, "message": found.message, "trials": trials}
 
 
 def _as_json(finding: Finding | None) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
 from inspector.screens.prompt import Prompt
-from inspector.widgets.rows import palette_of
+from inspector.theme import palette_of
 from translator.options import DESCRIPTIONS, Options
 
 _BLOCK_SIZES = (32, 64, 128, 256, 512, 1024, None)
@@ -32,7 +32,7 @@ class OptionsScreen(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog:
-            dialog.border_title, dialog.border_subtitle = "Options", "← → change · enter types a number · esc closes"
+            dialog.border_title, dialog.border_subtitle = "Options", "← → change · enter types a value · esc closes"
             yield self._list
 
     def on_mount(self) -> None:
@@ -42,7 +42,7 @@ class OptionsScreen(ModalScreen[None]):
     def on_option_list_option_selected(self) -> None:
         name = self._current
         option = DESCRIPTIONS[name]
-        if option.numbers is None:
+        if option.none is None:
             self.action_step(1)
         else:
             self.app.push_screen(Prompt(f"{option.flag}: {option.allowed}", lambda x: self._set(option.parse(x))))
@@ -59,15 +59,18 @@ class OptionsScreen(ModalScreen[None]):
     def _values(self, name: str) -> tuple[Any, ...]:
         if name == "stop_after":
             return *range(self._count_decisions()), None
+        if name == "site_off":
+            return ((),)
         return _BLOCK_SIZES if name == "max_block" else DESCRIPTIONS[name].choices or (False, True)
 
     def _set(self, value: Any) -> None:
-        self._options = replace(self._options, **{self._current: value})
+        options = replace(self._options, **{self._current: value})
+        self._apply(options)
+        self._options = options
         self._list.replace_option_prompt_at_index(self._list.highlighted or 0, self._row(self._current))
-        self._apply(self._options)
 
     def _row(self, name: str) -> Text:
         option, value, palette = DESCRIPTIONS[name], getattr(self._options, name), palette_of(self)
-        spelled = f"{option.spell(value):18}", palette["strong" if value == getattr(Options(), name) else "shadowed"]
+        spelled = f"{option.spell(value):17} ", palette["strong" if value == getattr(Options(), name) else "shadowed"]
         warning = "changes results: " * option.changes_results, palette["converted"]
         return Text.assemble(f"{option.flag:21}", spelled, warning, option.help)

@@ -19,14 +19,16 @@ class Prompt(ModalScreen[None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [("escape", "dismiss", "cancel")]
 
-    def __init__(self, question: str, accept: Callable[[str], None], answer: str = "") -> None:
+    def __init__(self, question: str, accept: Callable[[str], None], answer: str = "", hint: str = "") -> None:
         super().__init__()
-        self._question, self._accept, self._answer = question, accept, answer
+        self._question, self._accept, self._answer, self._hint = question, accept, answer, hint
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog:
             dialog.border_title, dialog.border_subtitle = Content(self._question), "enter accepts · esc cancels"
             yield Input(self._answer, compact=True)
+            if self._hint:
+                yield Static(self._hint, markup=False)
             yield Static(id="problem", markup=False)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

@@ -1,156 +1,251 @@
-"""The main screen. It connects the widgets to each other and to the session, and draws nothing itself."""
+"""The main screen's state. It connects the widgets to each other and to the session, and draws nothing itself."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from pathlib import Path
+from time import monotonic
 
 from textual import work
-from textual.app import ComposeResult
-from textual.containers import Horizontal
-from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Footer
 
-from inspector.screens import navigation
-from inspector.screens.navigation import Place
-from inspector.session import Planned, Session
+from inspector.model import navigation
+from inspector.model.background import in_background
+from inspector.model.built import Built
+from inspector.model.comparison import Baseline, Comparison
+from inspector.model.edits import LineMap
+from inspector.model.navigation import Place, Start
+from inspector.model.planned import Planned
+from inspector.model.session import Session
 from inspector.summary import count_verdicts, describe_options
-from inspector.text import counted, describe_error
-from inspector.widgets.code import ListingPane, Selection
+from inspector.text import counted, describe_error, printable
 from inspector.widgets.decision import DecisionPanel
 from inspector.widgets.heading import Heading
+from inspector.widgets.listings import ListingPane
 from inspector.widgets.panes import Panes
 from inspector.widgets.rows import Rows
-from inspector.widgets.sites import Sites
-from translator.backend.compiler import CompileError
+from inspector.widgets.sites import SiteTable
 from translator.errors import InputError
-from translator.options import Options
+from translator.mma.planner import check_vetoes
+from translator.options import DEFAULT_LIMIT, Options
 from translator.ptx.module import Module
 from translator.ptx.names import plain_name
 
+_VERDICT_STYLES = {"agree": "paired", "differ": "problem", "inconclusive": "converted"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the command line asks for, beside the kernel and the options."""
+
+    from_environment: Collection[str] = ()
+    start: Start = field(default_factory=Start)
+    view: str | None = None
+    #: For the file that was named there.
+    launch: Path | None = None
+    limit: int = DEFAULT_LIMIT
+
 
 class Workbench(Screen[None]):
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (140, "wide")]  # noqa: RUF012
-
-    def __init__(self, module: Module, kernel: str, options: Options, from_environment: Collection[str]) -> None:
+    def __init__(self, module: Module, kernel: str, options: Options, request: Request) -> None:
         super().__init__()
-        self.session, self.kernel, self.options = Session(module), kernel, options
-        self.from_environment = from_environment
-        self.heading, self.panes, self.sites, self.reasons = Heading(), Panes(), Sites(), DecisionPanel()
-        self.place = Place(Selection())
-        #: The last translation of this kernel, and why it or its compilation failed.
+        self.session, self.kernel, self.options, self.request = Session(module), kernel, options, request
+        self.heading, self.panes, self.sites, self.reasons = Heading(), Panes(), SiteTable(), DecisionPanel()
+        for rows in (*self.panes.all, self.sites):
+            rows.moved = self._follow_cursor_of
+        self.place = Place()
+        #: The last translation of this kernel, and its assembly once there is one: the quick mode's at first.
         self.planned: Planned | None = None
-        self.failure: InputError | CompileError | None = None
+        self.built: Built | None = None
+        #: Why the kernel, or the place to start at, was refused.
+        self.refusal: InputError | None = None
+        self.baseline: Baseline | None = None
+        self.comparison: Comparison | None = None
+        self.last_search = self.first_theme = ""
+        self._compiling_since: float | None = None
 
-    def compose(self) -> ComposeResult:
-        yield self.heading
-        yield self.panes
-        yield Horizontal(self.sites, self.reasons, id="details")
-        yield Footer(compact=True, show_command_palette=False)
-
-    def on_mount(self) -> None:
-        self.open(self.session.module, self.kernel)
-        self.panes.ptx.focus()
-        self.app.theme_changed_signal.subscribe(self, lambda _: self.go(self.place, self.focused))
+    def tell(self, message: str) -> None:
+        self.notify(printable(message), markup=False)
 
     # Translating
 
     def open(self, module: Module, kernel: str) -> None:
         if module is not self.session.module:
-            self.session = Session(module)
-        self.kernel, self.planned = kernel, None
+            self.session, self.request = Session(module), replace(self.request, launch=None)
+        if self.planned or kernel != self.kernel:
+            # These number the sites and decisions of one kernel.
+            self.options = replace(self.options, stop_after=None, site_off=())
+        self.kernel, self.planned, self.built, self.baseline, self.comparison = kernel, None, None, None, None
         self.heading.file, self.heading.kernel = Path(module.source.name).name, plain_name(kernel)
-        self.heading.figures = self.heading.reference = {}
-        self.heading.counts, self.heading.is_pinned = [], False
+        self.heading.built = self.heading.reference = None
+        self.heading.counts, self.heading.status, self.heading.is_pinned = [], {}, False
         self.panes.ptx.set_texts(module.source.lines)
         self.panes.clear()
-        self.sites.table.show([], None)
-        self.sites.border_title = "Sites"
+        self.sites.show(None, None)
         self.reasons.show_message("Decisions", "Translating…")
-        self.go(Place(Selection(module.line_of(kernel))))
+        self.go(Place(module.line_of(kernel)))
         self.set_options(self.options)
 
     def set_options(self, options: Options) -> None:
-        self.from_environment = [x for x in self.from_environment if getattr(options, x) == getattr(self.options, x)]
-        self.options = options
-        self.heading.options, self.heading.is_stale = describe_options(options, self.from_environment), True
+        if self.planned and self.planned.module is self.session.module:
+            check_vetoes(self.planned.plan, options)
+        unchanged = [x for x in self.request.from_environment if getattr(options, x) == getattr(self.options, x)]
+        self.options, self.request = options, replace(self.request, from_environment=unchanged)
+        self.heading.options, self.heading.is_stale = describe_options(options, unchanged), True
         self.heading.refresh(layout=True)
+        self.workers.cancel_group(self, "verify")
+        self.workers.cancel_group(self, "compare")
+        self.built, self._compiling_since = None, monotonic()
         self.panes.expect_new()
+        self.show_verified()
+        self.show_progress()
         self._translate()
+
+    @property
+    def current(self) -> Planned | None:
+        """The translation for the options in force, once it is made."""
+        planned = self.planned
+        return planned if planned and (planned.module, planned.options) == (self.session.module, self.options) else None
 
     @work(exclusive=True)
     async def _translate(self) -> None:
         """Exclusive, so a newer request cancels this one wherever it stands."""
-        self.failure, built = None, None
         try:
             planned = await self.session.plan(self.kernel, self.options)
-            self._show_planned(planned)
-            built = await self.session.build(planned)
-            self.sites.table.show(planned.plan.sites, built.instructions_by_site)
-            self.panes.show_built(built)
-        except CompileError as error:
-            self.failure = error
-            self.panes.show_built(None, str(error))
         except InputError as error:
-            self.failure = error
-            self._show_input_error(error)
-        if not self.heading.is_pinned and self.heading.figures:
-            self.heading.reference = self.heading.figures
-        self.heading.figures, self.heading.is_stale = built.figures if built else {}, False
-        self.heading.refresh(layout=True)
+            self._show_refusal(error)
+            return
+        before = self.planned
+        lines = (
+            await in_background(lambda: LineMap(before, planned))
+            if before and before.module is not planned.module
+            else None
+        )
+        self._show_planned(planned, lines)
+        await self.session.build(planned, self._show_built)
+        self._compiling_since = None
+        self._show_built(planned.built)
 
-    def _show_planned(self, planned: Planned) -> None:
-        before, self.planned, plan = self.planned, planned, planned.plan
-        problems = {"gap": len(planned.translation.lowered.gaps), "hazard": len(plan.hazards)}
+    def _show_planned(self, planned: Planned, edit: LineMap | None) -> None:
+        before, self.planned, plan, ptx = self.planned, planned, planned.plan, self.panes.ptx
+        line = edit[self.place.line] if edit else self.place.line
+        if ptx.texts is not planned.module.source.lines:
+            ptx.show_edited(planned.module.source.lines, line - 1)
+            self.panes.clear()  # its links lead to the old lines
+        self.place = (
+            navigation.carried_over(before.plan, self.place, plan, line) if before else self._first_place(planned)
+        )
+        problems = {"gap": len(planned.gaps), "hazard": len(plan.hazards)}
         self.heading.counts = [(f"{count} {verdict}", verdict) for verdict, count in count_verdicts(plan).items()]
         self.heading.counts += [(counted(count, noun), "problem") for noun, count in problems.items() if count]
+        self.heading.kernel = plain_name(planned.kernel)
         self.heading.refresh(layout=True)
-        self.sites.border_title = Content(" · ".join([counted(len(plan.sites), "site"), *dict(self.heading.counts)]))
-        self.sites.table.show(plan.sites, None)
+        self.sites.show(planned, None)
         self.panes.show_planned(planned)
-        if before:
-            self.go(navigation.carried_over(before.plan, self.place, plan))
-        elif plan.sites:
-            self.go(navigation.at_site(plan, 0))
-        else:
-            self.go(next((Place(Selection(gap.line)) for gap in planned.translation.lowered.gaps), self.place))
+        self.go(self.place)
 
-    def _show_input_error(self, error: InputError) -> None:
-        source, line = self.session.module.source, error.position.line if error.position else self.place.selection.line
+    def _first_place(self, planned: Planned) -> Place:
+        start, self.request = self.request.start, replace(self.request, start=Start())
+        try:
+            return navigation.first_place(planned, start)
+        except InputError as error:
+            self.refusal = error
+            self.tell(error.message)
+            return navigation.first_place(planned, Start())
+
+    def _show_built(self, built: Built | None) -> None:
+        assert self.planned
+        heading, self.built, self.comparison = self.heading, built, None
+        if not heading.is_pinned and heading.built and not heading.built.is_quick:
+            heading.reference = heading.built
+        heading.built, heading.is_stale = built, False
+        heading.refresh(layout=True)
+        self.panes.show_built(built, None if built else str(self.planned.failure))
+        self.sites.show(self.planned, built)
+        self.show_progress()
+        self.show_verified()
+        self._follow()
+        self.compare()
+
+    def _show_refusal(self, error: InputError) -> None:
+        source, line = self.session.module.source, error.position.line if error.position else self.place.line
+        self.refusal, self._compiling_since = error, None
         self.panes.ptx.mark(None, [line])
-        self.panes.show_built(None, f"Line {line}: {error.message}")
-        self.reasons.show_message("This kernel is not valid PTX", describe_error(Path(source.name).name, error, source))
-        self.go(Place(Selection(line)))
+        self.panes.show_built(None, error.message)
+        self.show_progress()
+        self.reasons.show_message(
+            "This kernel cannot be translated", describe_error(Path(source.name).name, error, source)
+        )
+        self.go(Place(line))
+
+    def show_progress(self) -> None:
+        text = ""
+        if self._compiling_since is not None:
+            seconds = int(monotonic() - self._compiling_since)
+            stage = (
+                "quick mode · full compile"
+                if self.built
+                else "stale · compiling"
+                if self.heading.built
+                else "compiling"
+            )
+            text = f"{stage}…{f' {seconds} s' * bool(seconds)}"
+        self.panes.show_progress(text)
+        # The assembly may be behind a tab.
+        self.heading.set_status("compile", text if text.endswith(" s") else "", "converted")
+
+    def show_verified(self) -> None:
+        """The outcome, and how often each line ran."""
+        verified = self.current.verified if self.current else None
+        outcome = verified.result.outcome if verified else None
+        self.heading.set_status(
+            "verify", f"verified: {outcome}" if outcome else "", _VERDICT_STYLES.get(outcome or "", "faint")
+        )
+        reference, gfx = (verified.result.reference, verified.result.gfx) if verified else (None, None)
+        # A line with several instructions shows how often it ran, and not their sum.
+        runs = sorted(reference.counts.items(), key=itemgetter(1)) if reference else []
+        self.panes.ptx.show_runs({instruction.line - 1: count for instruction, count in runs})
+        self.panes.assembly.show_runs(gfx.counts if gfx and self.built and not self.built.is_quick else {})
+
+    @work(exclusive=True, group="compare")
+    async def compare(self) -> None:
+        baseline, planned, built, self.comparison = self.baseline, self.planned, self.built, None
+        if baseline and planned and built and not built.is_quick:
+            self.comparison = await in_background(lambda: Comparison(baseline, planned, built))
+        elif not self.panes.is_comparing:
+            return
+        self.panes.show_comparison(self.comparison)
+        self.sites.show(planned, built, self.comparison.changed if self.comparison else ())
+        self._follow()
 
     # Moving
 
     def go(self, place: Place, source: object = None) -> None:
         """Shows `place` in every widget; `source` is the one whose cursor is there already."""
-        self.place, selection, ptx = place, place.selection, self.panes.ptx
-        self.panes.select(selection, source)
-        ptx.lit = ptx.blamed = ()
+        self.place = place
+        self.panes.select(place, source)
+        self._follow(source)
+
+    def _follow(self, source: object = None) -> None:
         if self.planned:
-            plan = self.planned.plan
-            sites = selection.origin.sites if selection.origin else ()
-            if selection.site is not None:
-                sites += (partner,) if (partner := plan.sites[selection.site].partner) is not None else ()
-                self.sites.table.place_cursor(selection.site)
-            if place.decision is not None:
-                decision = plan.decisions[place.decision]
-                sites += decision.sites if selection.site in decision.sites else ()
-                ptx.blamed = {line - 1 for line in decision.lines}
-            ptx.lit = {plan.sites[site].line - 1 for site in sites}
-            self.reasons.show(self.planned, self.session.module.source.lines, selection, place.decision)
-        ptx.refresh()
+            self.reasons.show_place(self.planned, self.built, self.place)
+            if source is not self.sites:
+                self.sites.follow(self.place)
 
     def go_to_line(self, line: int, source: object = None) -> None:
-        plan = self.planned and self.planned.plan
-        self.go(navigation.at_line(plan, self.place, line) if plan else Place(Selection(line)), source)
+        self.go(navigation.at_line(self.planned.plan, self.place, line) if self.planned else Place(line), source)
 
-    def on_rows_moved(self, event: Rows.Moved) -> None:
-        rows = event.rows
-        if rows is self.panes.ptx:
+    def _follow_cursor_of(self, rows: Rows) -> None:
+        panes = self.panes
+        if rows is panes.ptx:
             self.go_to_line(rows.cursor + 1, rows)
-        elif self.planned and rows is self.sites.table:
-            self.go(navigation.at_site(self.planned.plan, rows.cursor), rows)
-        elif self.planned and isinstance(rows, ListingPane) and (origin := rows.origins[rows.cursor]):
+        elif rows is self.sites and (place := self.sites.place_under_cursor()):
+            self.go(place, rows)
+        elif (
+            self.planned and isinstance(rows, ListingPane) and rows.count and (origin := rows.view.origins[rows.cursor])
+        ):
             self.go(navigation.at_line(self.planned.plan, self.place, origin.line, origin), rows)
+        elif rows is panes.cuda and panes.sources and (lines := panes.sources.ptx_lines(panes.cuda.location)):
+            sites = [line for line in lines if self.planned and line in self.planned.plan.sites_on_line]
+            self.go_to_line((sites or lines)[0], rows)
+            panes.ptx.lit = {line - 1 for line in lines}

@@ -1,42 +1,75 @@
-"""The three panes of code."""
+"""A pane of code: colours, marks on its text, and search."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
+from typing import NamedTuple, TypeAlias
 
 from pygments.lexer import Lexer
-from rich.text import Text
+from rich.segment import Segment
+from rich.style import Style
+from textual.content import Content
 
-from inspector.lexers import PtxLexer
-from inspector.summary import LETTERS, verdicts_of
 from inspector.text import printable
 from inspector.theme import Palette
-from inspector.widgets.rows import Rows, palette_of
-from translator.backend.listing import Line
-from translator.lower.origins import Origin, Role
-from translator.mma.plan import Plan
+from inspector.widgets.rows import Rows
+from translator.flow.chains import Mention
 
 _LONGEST_LINE = 2000
-_ROOM_FOR_ROLES = 52
-_SHORT_ROLES = dict(zip(Role, ("A", "B", "mul", "round", "in", "out"), strict=True))
+_ROOM_BESIDE = 32  # for the gutter and the role
+_HEAD_KEPT = len("  mma.sync.aligned.m16n8k16")
+_ELIDED = -1
+_NAME = re.compile(r"[%$\w]+")
+#: The columns to mark in a row, from the row and its text.
+Marker: TypeAlias = Callable[[int, str], Iterable[tuple[int, int]]]
+_Marks: TypeAlias = tuple[tuple[int, int, str], ...]
 
 
-@dataclass(frozen=True)
-class Selection:
-    """What the cursor stands on: a line of PTX, its site if it has one, and the part of it that was pointed at."""
+class Followed(NamedTuple):
+    """A register being followed: where that began, as `Flow.mentions` gives it, and the rows that it leads to."""
 
-    line: int = 1
-    site: int | None = None
-    origin: Origin | None = None
+    start: tuple[int, Mention, bool]
+    definitions: list[int]
+    uses: list[int]
 
 
-@lru_cache(maxsize=2048)
-def _highlighted(lexer: Lexer, palette: Palette, line: str) -> Text:
-    line = printable(line).expandtabs(2)
-    return Text.assemble(*((text, palette.of_token(kind)) for _, kind, text in lexer.get_tokens_unprocessed(line)))
+def marking_names(names: Collection[str]) -> Marker:
+    """An IR value is marked with the register that it is named after, and a vector with its components."""
+    stems = {name.partition(".")[0] for name in names}
+    return lambda row, text: (found.span() for found in _NAME.finditer(text) if found[0] in stems) if stems else ()
+
+
+@lru_cache(maxsize=4096)
+def _drawn(
+    text: str, lexer: Lexer | None, marks: _Marks, palette: Palette, columns: range, wanted: tuple[int, int] | None
+) -> list[Segment]:
+    """If what is `wanted` in view lies past the last of the `columns`, the middle of the line gives way to it."""
+    shown, width = [*range(columns.start, min(len(text), columns.stop + 1))], len(columns)
+    head = min(_HEAD_KEPT, width * 3 // 5)
+    if wanted and wanted[1] >= columns.stop and wanted[0] > columns.start + head:
+        resume = min(wanted[0], wanted[1] + head + 2 - width)
+        shown[head:] = [_ELIDED, *range(resume, min(len(text), resume + width - head))]
+    if len(shown) > width:
+        shown[width - 1 :] = [_ELIDED]
+    styles = _styles_of(text, lexer, palette, max(shown, default=0))
+    for start, end, name in marks:
+        styles[start:end] = [palette[name]] * (end - start)
+    text, styles = f"{text}…", [*styles, None]
+    runs = [list(run) for _, run in groupby(shown, key=lambda column: id(styles[column]))]
+    return Segment.adjust_line_length([Segment("".join([text[x] for x in run]), styles[run[0]]) for run in runs], width)
+
+
+def _styles_of(text: str, lexer: Lexer | None, palette: Palette, last: int) -> list[Style | None]:
+    """Of each character up to the `last`. A space takes the style before it, which halves the segments."""
+    styles: list[Style | None] = []
+    style = None
+    for start, kind, piece in lexer.get_tokens_unprocessed(text) if lexer else ():
+        if start > last:
+            break
+        style = style if piece.isspace() else palette.of_token(kind)
+        styles += [style] * len(piece)
+    return styles + [None] * (len(text) - len(styles))
 
 
 class CodePane(Rows):
@@ -45,158 +78,119 @@ class CodePane(Rows):
         self.texts: Sequence[str] = ()
         #: The rows that belong to the selection.
         self.lit: Collection[int] = ()
-        self._lexer = lexer
+        #: By the name of their style.
+        self.markers: dict[str, Marker] = {"register": marking_names(())}
+        self._registers: tuple[str, ...] = ()
+        self.followed: Followed | None = None
+        self.lexer = lexer
         self._runs: Mapping[int, int] = {}
         self._runs_width = 0
+        self._captions: dict[str, str] = {}
+
+    def set_texts(self, texts: Sequence[str]) -> None:
+        self.texts = texts
+        self.forget_found()
+        self.set_size(len(texts))
 
     def show_runs(self, runs: Mapping[int, int]) -> None:
         """How often each line ran, by its index in the whole text."""
         self._runs, self._runs_width = runs, len(str(max(runs.values(), default="")))
-        self.refresh()
+        self.repaint()
+
+    def caption(self, **captions: str) -> None:
+        """What was `found` hides the `status` under the pane."""
+        if not captions.items() <= self._captions.items():
+            self._captions |= captions
+            text = self._captions.get("found") or self._captions.get("status")
+            self.border_subtitle = Content(printable(text)) if text else None
+
+    def mark_registers(self, names: tuple[str, ...]) -> None:
+        if names != self._registers:
+            self._registers, self.markers["register"] = names, marking_names(names)
+            self.repaint()
 
     def index_in_text(self, row: int) -> int:
         return row
 
-    def _runs_of(self, row: int) -> Text:
-        count = self._runs.get(self.index_in_text(row))
-        text = f" {count:{self._runs_width}}×" if count else " " * (self._runs_width + 2)
-        return Text(text if self._runs else "", palette_of(self)["emulated"])
+    def row_of(self, index: int) -> int:
+        return index
 
-    def set_texts(self, texts: Sequence[str]) -> None:
-        self.texts = texts
-        # Room for the gutter and the role, so that the end of every line can be scrolled into view.
-        self.set_size(len(texts), min(_LONGEST_LINE, max(map(len, texts), default=0)) + 32)
+    # Drawing
 
-    def gutter_of(self, row: int) -> Text:
-        return Text("▶" if row == self.cursor else " ", palette_of(self)["strong"])
+    def columns_hidden(self, row: int) -> int:
+        return len(self._shown(row)) + _ROOM_BESIDE - self.size.width
 
-    def code_of(self, row: int) -> Text:
-        return _highlighted(self._lexer, palette_of(self), self.texts[row][:_LONGEST_LINE])
+    def _shown(self, row: int) -> str:
+        return printable(self.texts[row][:_LONGEST_LINE]).expandtabs(2)
 
-    def note_of(self, row: int, width: int) -> Text:
-        return Text()
+    def pointer_of(self, row: int) -> str:
+        return "▶" if row == self.cursor else " "
 
-    def draw_row(self, row: int, width: int) -> Text:
-        gutter, note = Text.assemble(self.gutter_of(row), self._runs_of(row)), self.note_of(row, width)
-        code = self.code_of(row)[self.scroll_offset.x :]
-        code.truncate(max(1, width - gutter.cell_len - note.cell_len), overflow="ellipsis", pad=True)
-        return Text.assemble(gutter, code, note)
+    def gutter_of(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        return []
+
+    def note_of(self, row: int, width: int, palette: Palette) -> Segment:
+        return Segment("")
+
+    def tone_of(self, row: int) -> str | None:
+        """A style for the whole of a row's text, in place of its syntax's."""
+        return None
 
     def row_style(self, row: int) -> str:
         if row == self.cursor and (self.has_focus or row in self.lit):
             return "cursor"
         return "linked" if row in self.lit else "plain"
 
-    def find(self, wanted: str) -> bool:
+    def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        gutter = [Segment(self.pointer_of(row), palette["strong"]), *self.gutter_of(row, width, palette)]
+        if self._runs:
+            count = self._runs.get(self.index_in_text(row))
+            runs = f" {count:{self._runs_width}}×" if count else " " * (self._runs_width + 2)
+            gutter.append(Segment(runs, palette["emulated"]))
+        note, tone = self.note_of(row, width, palette), self.tone_of(row)
+        text = self._shown(row)
+        marks = tuple((*span, name) for name, marker in self.markers.items() for span in marker(row, text))
+        # Those of the last marker, which is a search if there is one.
+        spans = [mark[:2] for mark in marks if mark[2] == marks[-1][2]] if self.row_style(row) != "plain" else []
+        wanted = (spans[0][0], spans[-1][1]) if spans else None
+        left, room = self.left, max(1, width - sum(len(segment.text) for segment in (*gutter, note)))
+        lexer, marks = (None, ((0, len(text), tone), *marks)) if tone else (self.lexer, marks)
+        return [*gutter, *_drawn(text, lexer, marks, palette, range(left, left + room), wanted), note]
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self.repaint()
+
+    # Finding
+
+    def find(self, wanted: str, direction: int) -> bool:
         """Goes to the next row that has `wanted`, in either case, going round at the end."""
         pattern = re.compile(re.escape(wanted), re.IGNORECASE)
-        rows = chain(range(self.cursor + 1, self.count), range(min(self.cursor + 1, self.count)))
-        found = next((row for row in rows if pattern.search(self.texts[row])), None)
-        if found is not None:
-            self.go_to(found)
-        return found is not None
+        found = [row for row, text in enumerate(self.texts) if pattern.search(text)] if wanted else []
+        if found:
+            row = self.next_among(found, direction)
+            self.show_found(
+                lambda row, text: (x.span() for x in pattern.finditer(text)),
+                f"{wanted}: {found.index(row) + 1} of {len(found)}",
+            )
+            self.go_to(row)
+        return bool(found)
 
+    def next_among(self, rows: Sequence[int], direction: int = 1) -> int:
+        ordered = rows[::direction]
+        return next(chain((row for row in ordered if (row - self.cursor) * direction > 0), ordered))
 
-class PtxPane(CodePane):
-    """The whole file. The gutter has the verdicts as letters, and joins partners."""
+    def marking(self, register: Mention, rows: Collection[int]) -> Marker:
+        name = re.compile(rf"(?<![%$\w]){re.escape(register.name)}(?![\w$.])")
+        return lambda row, text: (found.span() for found in name.finditer(text)) if row in rows else ()
 
-    def __init__(self) -> None:
-        super().__init__("ptx", PtxLexer())
-        self.blamed: Collection[int] = ()
-        self._verdicts: dict[int, set[str]] = {}
-        self._joins: dict[int, str] = {}
-        self._conversions: set[int] = set()
-        self._problems: set[int] = set()
+    def show_found(self, marker: Marker, caption: str) -> None:
+        self.markers["match"], self.followed = marker, None
+        self.caption(found=caption)
+        self.repaint()
 
-    def mark(self, plan: Plan | None, problem_lines: Collection[int]) -> None:
-        self._verdicts, self._joins = defaultdict(set), {}
-        self._problems = {line - 1 for line in problem_lines}
-        self._conversions = {conversion.line - 1 for conversion in plan.conversions} if plan else set()
-        for site in plan.sites if plan else ():
-            self._verdicts[site.line - 1].update(verdicts_of(site))
-            if plan and site.partner is not None and site.line < (last := plan.sites[site.partner].line):
-                # Where pairs overlap, the ends of each go over the lines of the others.
-                self._joins.update({row: "│" for row in range(site.line, last - 1) if row not in self._joins})
-                self._joins |= {site.line - 1: "╭", last - 1: "╰"}
-        self.refresh()
-
-    def gutter_of(self, row: int) -> Text:
-        palette, verdicts = palette_of(self), self._verdicts.get(row, ())
-        number = f"{row + 1:{len(str(self.count))}}"
-        gutter = Text.assemble(super().gutter_of(row), (number, palette["strong" if row == self.cursor else "faint"]))
-        gutter.append("!" if row in self._problems else " ", palette["problem"])
-        gutter.append(self._joins.get(row, " "), palette["paired"])
-        for column in (("paired", "emulated"), ("shadowed",), ("converted",)):
-            verdict = next((name for name in column if name in verdicts), None)
-            if verdict is None and column == ("converted",) and row in self._conversions:
-                gutter.append("c", palette["converted"])
-            else:
-                gutter.append(LETTERS[verdict] if verdict else " ", palette[verdict or "faint"])
-        return gutter
-
-    def row_style(self, row: int) -> str:
-        return "cursor" if row == self.cursor else "blamed" if row in self.blamed else super().row_style(row)
-
-
-class ListingPane(CodePane):
-    """IR or assembly, whose lines know their origins. It can show a message in their place."""
-
-    def __init__(self, id: str, lexer: Lexer) -> None:
-        super().__init__(id, lexer)
-        self.origins: list[Origin | None] = []
-        self.is_stale = False
-        self._is_message = False
-        self._indices: list[int] = []
-        self._rows_of_line: dict[int, list[int]] = {}
-        self._rows_of_site: dict[int, list[int]] = {}
-
-    def show(self, lines: Sequence[Line], with_details: bool) -> None:
-        self._indices = [index for index, line in enumerate(lines) if with_details or line.brief is not None]
-        shown = [lines[index] for index in self._indices]
-        self.origins, self._is_message = [line.origin for line in shown], False
-        self._rows_of_line, self._rows_of_site = defaultdict(list), defaultdict(list)
-        for row, origin in enumerate(self.origins):
-            if origin:
-                self._rows_of_line[origin.line].append(row)
-                for site in origin.sites:
-                    self._rows_of_site[site].append(row)
-        self.set_texts([line.text if with_details else line.brief or "" for line in shown])
-
-    def index_in_text(self, row: int) -> int:
-        return self._indices[row]
-
-    def show_message(self, message: str) -> None:
-        self.show([Line(text) for text in message.split("\n")], with_details=True)
-        self._is_message, self.lit = True, ()
-        self.place_cursor(0)
-
-    def follow(self, selection: Selection, move_cursor: bool) -> None:
-        """Lights what belongs to `selection`, and goes to the line that says the most about it."""
-        rows = self._rows_of_line.get(selection.line, [])
-        if selection.site is not None:
-            others = [row for row in rows if not (origin := self.origins[row]) or not origin.sites]
-            rows = sorted([*others, *self._rows_of_site.get(selection.site, [])])
-        self.lit = set(rows)
-        if rows and move_cursor:
-            self.place_cursor(max(rows, key=lambda row: self._relevance(row, selection)))
-        self.refresh()
-
-    def _relevance(self, row: int, selection: Selection) -> tuple[bool, ...]:
-        origin, text = self.origins[row], self.texts[row]
-        is_multiply = origin is not None and origin.role is Role.MULTIPLY and selection.site in origin.sites
-        return origin == selection.origin, is_multiply, is_multiply and "wmma" in text, "s_delay_alu" not in text
-
-    def code_of(self, row: int) -> Text:
-        if self._is_message or self.is_stale:
-            text = printable(self.texts[row][:_LONGEST_LINE]).expandtabs(2)
-            return Text.assemble((text, palette_of(self)["problem" if self._is_message else "faint"]))
-        return super().code_of(row)
-
-
-class AssemblyPane(ListingPane):
-    def note_of(self, row: int, width: int) -> Text:
-        origin = self.origins[row]
-        if origin is None or origin.role is None:
-            return Text()
-        name = origin.role if width >= _ROOM_FOR_ROLES else _SHORT_ROLES[origin.role]
-        return Text(f" {name}", palette_of(self)["faint" if self.is_stale else origin.role])
+    def forget_found(self) -> None:
+        self.markers.pop("match", None)
+        self.followed = None
+        self.caption(found="")
+        self.repaint()

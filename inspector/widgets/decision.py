@@ -1,74 +1,96 @@
-"""Says why: the current decision, the others about its site, and what is wrong with the cursor's line."""
+"""Says why: the current decision with its cost and its remedy, the others about its site, and what is on the line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from functools import partial
 
 from rich.text import Text
-from textual.app import ComposeResult
-from textual.containers import VerticalScroll
-from textual.widgets import Static
 
-from inspector.session import Planned
+from inspector.model.built import Built
+from inspector.model.costs import describe_cost
+from inspector.model.navigation import Place
+from inspector.model.planned import Planned
 from inspector.text import printable
-from inspector.widgets.code import Selection
-from inspector.widgets.rows import palette_of
-from translator.mma.plan import Decision
+from inspector.theme import Palette
+from inspector.widgets.code import marking_names
+from inspector.widgets.rows import Page
 
-_OUTCOME_STYLES = {"taken": "paired", "refused": "converted", "not needed": "shadowed"}
+OUTCOME_STYLES = {"taken": "paired", "refused": "converted", "not needed": "shadowed", "dropped": "emulated"}
+_OTHERS_SHOWN = 8
 
 
-class DecisionPanel(VerticalScroll):
+class DecisionPanel(Page):
     def __init__(self) -> None:
-        super().__init__()
-        self._body = Static()
-
-    def compose(self) -> ComposeResult:
-        yield self._body
+        super().__init__("reasons")
+        self._shown: object = None
 
     def show_message(self, title: str, message: str) -> None:
-        self._show(title, [Text(printable(line)) for line in message.split("\n")])
+        self._shown, self.border_title, self.border_subtitle = None, title, None
+        self.show(lambda palette, width: [Text(printable(line).expandtabs(2)) for line in message.split("\n")])
 
-    def show(self, planned: Planned, source: Sequence[str], selection: Selection, index: int | None) -> None:
-        plan, paragraphs = planned.plan, self._about_line(planned, selection.line)
-        if index is None:
-            self._show("Decisions", paragraphs or [Text(_why_none(planned))])
+    def show_place(self, planned: Planned, built: Built | None, place: Place) -> None:
+        plan, index, notes = planned.plan, place.decision, tuple(_about_line(planned, place.line))
+        if (shown := (planned, built, index, place.site, notes)) == self._shown:
             return
-        decision = plan.decisions[index]
-        paragraphs.append(self._verdict(decision, "strong"))
-        for line in decision.lines:
-            quote = f"  line {line}: {' '.join(printable(source[line - 1][:400]).split())}"
-            paragraphs.append(Text(quote, palette_of(self)["converted"]))
-        if selection.site in decision.sites:
-            others = [x for x in plan.decisions if selection.site in x.sites and x is not decision]
-            paragraphs += [self._verdict(other, "faint") for other in others]
-        dropped = f" ({plan.decisions_made} in all)" * (plan.decisions_made > len(plan.decisions))
-        self._show(f"Decision {index + 1} of {len(plan.decisions)}{dropped}", paragraphs)
-        self.border_subtitle = f"{decision.kind} · {decision.reason}"
-
-    def _about_line(self, planned: Planned, line: int) -> list[Text]:
-        palette, plan = palette_of(self), planned.plan
-        problems = [("Gap", gap.message + ".") for gap in planned.translation.lowered.gaps if gap.line == line]
-        problems += [("Hazard", hazard.message) for hazard in plan.hazards if hazard.line == line]
-        found = [Text.assemble((f"{kind}: ", palette["problem"]), printable(text)) for kind, text in problems]
-        if not any(site.line == line for site in plan.sites):
-            for direction in ("in", "out"):
-                if here := [x for x in plan.conversions if (x.line, x.direction) == (line, direction)]:
-                    what = "an accumulator is" if len(here) == 1 else f"{len(here)} accumulators are"
-                    text = f"{what} converted {direction} here{', inside a loop' * here[0].in_loop}."
-                    found.append(Text.assemble((f"Line {line}: ", palette["converted"]), text))
-        return found
-
-    def _verdict(self, decision: Decision, emphasis: str) -> Text:
-        palette = palette_of(self)
-        outcome = f"{decision.outcome.capitalize()}: ", palette[_OUTCOME_STYLES[decision.outcome]]
-        return Text.assemble(outcome, (printable(decision.message), palette[emphasis]))
-
-    def _show(self, title: str, paragraphs: list[Text]) -> None:
-        self.border_title, self.border_subtitle = title, None
-        self._body.update(Text("\n").join(paragraphs))
-        self.scroll_home(animate=False)
+        self._shown = shown
+        if index is None:
+            self.border_title, self.border_subtitle = "Decisions", None
+        else:
+            kept = f" · {len(plan.decisions)} kept" * bool(plan.dropped)
+            self.border_title = f"Decision {index + 1} of {len(plan.steps)}{kept}"
+            self.border_subtitle = f"{plan.steps[index].kind} · {plan.steps[index].reason}"
+        self.show(partial(_explain, planned, built, place, notes))
 
 
-def _why_none(planned: Planned) -> str:
-    if not planned.plan.sites:
-        return "This kernel has no MMA that we translate, so there is nothing to decide."
-    return "No decision about this site is kept, so it is emulated. See stop-after, among the options."
+def _explain(
+    planned: Planned,
+    built: Built | None,
+    place: Place,
+    notes: tuple[tuple[str, str], ...],
+    palette: Palette,
+    width: int,
+) -> Iterator[Text]:
+    plan, index = planned.plan, place.decision
+    for heading, note in notes:
+        yield Text.assemble((f"{heading}: ", palette["problem"]), printable(note))
+    if index is None:
+        if not notes:
+            yield Text(
+                "Press ] for the first." if plan.sites else "There is no MMA that we translate, so nothing is decided."
+            )
+        return
+    decision = plan.steps[index]
+    yield _verdict(planned, index, palette, "strong")
+    for line in decision.lines if decision.lines != (plan.sites[decision.sites[0]].line,) else ():
+        quote = Text(f"line {line}: {' '.join(printable(planned.module.source.lines[line - 1][:400]).split())}")
+        yield _with_registers(quote, decision.registers, palette, "converted")
+    if index < len(plan.decisions):
+        yield Text.assemble(("Cost: ", palette["shadowed"]), describe_cost(decision, planned, built))
+        yield Text.assemble(("To change it: ", palette["shadowed"]), decision.remedy)
+    else:
+        yield Text(f"--stop-after {len(plan.decisions)} leaves it out. Press a to rebuild as of this decision.")
+    if place.site in decision.sites:
+        others = [other for other in plan.steps_of_site[place.site] if other != index]
+        yield from (_verdict(planned, other, palette, "faint") for other in others[:_OTHERS_SHOWN])
+
+
+def _verdict(planned: Planned, index: int, palette: Palette, emphasis: str) -> Text:
+    decision = planned.plan.steps[index]
+    outcome = decision.outcome if index < len(planned.plan.decisions) else "dropped"
+    registers = decision.registers if emphasis == "strong" else ()
+    message = _with_registers(Text(printable(decision.message)), registers, palette, emphasis)
+    return Text.assemble((f"{outcome.capitalize()}: ", palette[OUTCOME_STYLES[outcome]]), message)
+
+
+def _with_registers(text: Text, registers: tuple[str, ...], palette: Palette, style: str) -> Text:
+    text.stylize(palette[style])
+    for start, end in marking_names(registers)(0, text.plain):
+        text.stylize(palette["register"], start, end)
+    return text
+
+
+def _about_line(planned: Planned, line: int) -> Iterator[tuple[str, str]]:
+    yield from planned.problems.get(line, ())
+    for direction in ("in", "out") if line not in planned.plan.sites_on_line else ():
+        if here := [x for x in planned.conversions_on_line.get(line, ()) if x.direction == direction]:
+            what = "an accumulator is" if len(here) == 1 else f"{len(here)} accumulators are"
+            yield f"Line {line}", f"{what} converted {direction} here{', inside a loop' * here[0].in_loop}."

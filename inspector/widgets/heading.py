@@ -1,34 +1,39 @@
 """The top of the screen: what is shown, with which options, and what it costs."""
 
-from collections.abc import Mapping
-
 from rich.text import Text
-from textual.widgets import Static
+from textual.widget import Widget
 
+from inspector.model.built import Built
 from inspector.text import printable
-from inspector.widgets.rows import palette_of
+from inspector.theme import Palette, palette_of
+from inspector.widgets.figures import difference
 
-_LABELS = {
-    "vgprs": "VGPRs",
-    "spills": "spills",
-    "occupancy": "waves",
-    "lane_moves": "lane moves",
-    "instructions": "instructions",
-}
 _LONGEST_NAME = 48
+_ROOM_FOR_ALL_FIGURES = 100
 
 
-class Heading(Static):
+def headline_figures(built: Built) -> dict[str, int | None]:
+    figures = built.figures | {"lane moves": built.mix["lane moves"]}
+    return {name: figures[name] for name in ("VGPRs", "spills", "waves", "lane moves", "instructions")}
+
+
+class Heading(Widget):
     def __init__(self) -> None:
         super().__init__()
         self.file = self.kernel = ""
         self.options: list[str] = []
         self.counts: list[tuple[str, str]] = []
-        self.status: list[tuple[str, str]] = []
-        self.figures: Mapping[str, int | None] = {}
-        #: What the figures are compared with: the ones before, or those that the user pinned.
-        self.reference: Mapping[str, int | None] = {}
+        #: Each a text and its style, by what it is about.
+        self.status: dict[str, tuple[str, str]] = {}
+        self.built: Built | None = None
+        #: What the figures are compared with: the compile before, or the one that the user pinned.
+        self.reference: Built | None = None
         self.is_pinned = self.is_stale = False
+
+    def set_status(self, subject: str, text: str, style: str = "faint") -> None:
+        if self.status.get(subject, ("", style)) != (text, style):
+            self.status[subject] = text, style
+            self.refresh(layout=True)
 
     def render(self) -> Text:
         palette, width = palette_of(self), self.app.size.width - 2
@@ -36,26 +41,29 @@ class Heading(Static):
         options = Text(" · ").join(
             Text(option, palette["converted"] if "changes results" in option else "") for option in self.options
         )
-        counts = Text(" · ").join(Text(text, palette[style]) for text, style in self.counts + self.status)
+        counts = Text(" · ").join(Text(text, palette[style]) for text, style in self.counts)
+        status = [Text(printable(text), palette[style]) for text, style in self.status.values()]
         lines = [Text()]
-        for part in filter(None, (names, options, counts, self._figures())):
+        for part in filter(None, (names, options, counts, self._figures(palette), *status)):
             if lines[-1] and lines[-1].cell_len + 3 + part.cell_len > width:
                 lines.append(Text())
             lines[-1].append("   " if lines[-1] else "").append(part)
         return Text("\n").join(lines)
 
-    def _figures(self) -> Text:
-        palette, parts = palette_of(self), []
-        for name, label in _LABELS.items():
-            value, before = self.figures.get(name), self.reference.get(name)
-            if value is None or (name == "instructions" and self.app.size.width < 100):
+    def _figures(self, palette: Palette) -> Text:
+        if self.built is None:
+            return Text()
+        # The quick mode's code differs for a reason of its own.
+        before = headline_figures(self.reference) if self.reference and not self.built.is_quick else {}
+        parts = []
+        for name, value in headline_figures(self.built).items():
+            if value is None or (name == "instructions" and self.app.size.width < _ROOM_FOR_ALL_FIGURES):
                 continue
-            parts.append(Text.assemble((f"{label} ", palette["faint"]), str(value)))
-            if before is not None and before != value:
-                is_better = (value > before) == (name == "occupancy")
-                parts[-1].append(
-                    f" ({value - before:+})".replace("-", "−"), palette["better" if is_better else "worse"]
-                )
+            parts.append(part := Text.assemble((f"{name} ", palette["faint"]), str(value)))
+            if change := difference(name, value, before.get(name), palette):
+                part.append(f" ({change.plain})", change.style)
+            if name == "waves" and self.built.limits:
+                part.append(f" by {'+'.join(limit.resource for limit in self.built.limits)}", palette["faint"])
         figures = Text("  ").join([*parts, *[Text("vs baseline", palette["faint"])] * self.is_pinned])
         if self.is_stale:
             figures.stylize(palette["faint"])

@@ -1,103 +1,127 @@
-"""A list of rows with a cursor, which draws only those in view."""
+"""What the keys move in: a list of rows with a cursor, and a page of text."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable, Iterable
+from typing import ClassVar, TypeAlias
 
+from rich.segment import Segment
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
-from textual.message import Message
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.widget import Widget
 
-from inspector.theme import Palette, palettes
+from inspector.theme import Palette, palette_of
+from inspector.widgets.canvas import Canvas
 
 _CONTEXT_ROWS = 2
 _SIDEWAYS_STEP = 8
+#: Gives the paragraphs of a page, for a width.
+Author: TypeAlias = Callable[[Palette, int], Iterable[Text]]
 
 
-def palette_of(widget: Widget) -> Palette:
-    return palettes()[widget.app.theme]
-
-
-class Rows(ScrollView, can_focus=True, inherit_bindings=False):
+class Rows(Canvas, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "move(1)", "down", show=False),
-        Binding("up,k", "move(-1)", "up", show=False),
-        Binding("pagedown", "page(1)", "a page down", show=False),
-        Binding("pageup", "page(-1)", "a page up", show=False),
-        Binding("g,home", "edge(0)", "first line", show=False),
-        Binding("G,end", "edge(1)", "last line", show=False),
-        Binding("right,l", "sideways(1)", "scroll right", show=False),
-        Binding("left,h", "sideways(-1)", "scroll left", show=False),
+        Binding("down,j", "move(1)", "a line down"),
+        Binding("up,k", "move(-1)", "a line up"),
+        Binding("pagedown", "page(1)", "a page down"),
+        Binding("pageup", "page(-1)", "a page up"),
+        Binding("g,home", "edge(0)", "first line"),
+        Binding("G,end", "edge(1)", "last line"),
+        Binding("right,l", "sideways(1)", "scroll right"),
+        Binding("left,h", "sideways(-1)", "scroll left"),
     ]
 
-    @dataclass
-    class Moved(Message):
-        """The user moved the cursor."""
-
-        rows: "Rows"
-
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
         self.cursor = 0
-        self.count = 0
-
-    def draw_row(self, row: int, width: int) -> Text:
-        raise NotImplementedError
+        #: Is told when the user moves the cursor. A message would leave the other panes a frame behind.
+        self.moved: Callable[[Rows], None] = lambda rows: None
 
     def row_style(self, row: int) -> str:
         return "cursor" if row == self.cursor else "plain"
 
-    def set_size(self, count: int, width: int = 0) -> None:
+    def columns_hidden(self, row: int) -> int:
+        """How far one may have to scroll sideways to see the end of a row."""
+        return 0
+
+    def set_size(self, count: int) -> None:
         self.count, self.cursor = count, max(0, min(self.cursor, count - 1))
-        self.virtual_size = Size(width, count)
-        self.refresh()
+        self.scroll_view(self.top)
 
     def place_cursor(self, row: int) -> None:
         """A short move scrolls as little as it can, and a jump puts the cursor in the middle."""
-        self.cursor = max(0, min(row, self.count - 1))
-        top, height = self.scroll_offset.y, self.size.height
+        self.cursor, top, height = max(0, min(row, self.count - 1)), self.top, self.rows_in_view
         margin = min(_CONTEXT_ROWS, (height - 1) // 2)
         if top - 1 <= self.cursor <= top + height:
             top = min(max(top, self.cursor + margin + 1 - height), self.cursor - margin)
         else:
             top = self.cursor - height // 2
-        if height:
-            self.scroll_to(y=max(0, top), animate=False, immediate=True, force=True)
-        self.refresh()
+        self.scroll_view(top if height else self.top)
 
     def go_to(self, row: int) -> None:
         if self.count:
             self.place_cursor(row)
-            self.post_message(self.Moved(self))
-
-    def render_line(self, y: int) -> Strip:
-        row, width, palette = y + self.scroll_offset.y, self.scrollable_content_region.width, palette_of(self)
-        if row >= self.count:
-            return Strip.blank(width, palette["plain"])
-        style = palette["plain"] + palette[self.row_style(row)]
-        strip = Strip(self.draw_row(row, width).render(self.app.console))
-        return strip.apply_style(style).adjust_cell_length(width, style)
+            self.moved(self)
 
     def on_resize(self) -> None:
         self.place_cursor(self.cursor)
 
+    def on_show(self) -> None:
+        self.place_cursor(self.cursor)
+
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset is not None and offset.y + self.scroll_offset.y < self.count:
-            self.go_to(offset.y + self.scroll_offset.y)
+        if offset is not None and self.top <= (row := self.top + offset.y - self.HEADINGS) < self.count:
+            self.go_to(row)
 
     def action_move(self, step: int) -> None:
         self.go_to(self.cursor + step)
 
     def action_page(self, direction: int) -> None:
-        self.go_to(self.cursor + direction * self.size.height)
+        self.action_move(direction * self.rows_in_view)
 
     def action_edge(self, end: int) -> None:
-        self.go_to(end * self.count)
+        self.action_move(self.count if end else -self.count)
 
     def action_sideways(self, direction: int) -> None:
-        self.scroll_to(x=self.scroll_offset.x + direction * _SIDEWAYS_STEP, animate=False, force=True)
+        in_view = range(self.top, min(self.count, self.top + self.rows_in_view))
+        self.left = max(
+            0, min(self.left + direction * _SIDEWAYS_STEP, max(map(self.columns_hidden, in_view), default=0))
+        )
+        self.repaint()
+
+
+class Page(Rows):
+    """Wrapped text that scrolls, with no cursor. It is written only while it is in view."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
+        self._author: Author = lambda palette, width: ()
+        self._text: list[list[Segment]] = []
+
+    def show(self, author: Author, from_top: bool = True) -> None:
+        self._author, self.top = author, 0 if from_top else self.top
+        self.rewrite()
+
+    def rewrite(self) -> None:
+        if self.display and (width := self.size.width):
+            console, paragraphs = self.app.console, self._author(palette_of(self), width)
+            lines = [line for text in paragraphs for line in ([text] if text.no_wrap else text.wrap(console, width))]
+            # Assembled, because a text that has no spans renders without its own style.
+            self._text = [list(Text.assemble(line).render(console)) for line in lines]
+            self.set_size(len(lines))
+
+    def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        return list(Strip(self._text[row]).crop(self.left)) if self.left else self._text[row]
+
+    def columns_hidden(self, row: int) -> int:
+        return Segment.get_line_length(self._text[row]) - self.size.width
+
+    def row_style(self, row: int) -> str:
+        return "plain"
+
+    def place_cursor(self, row: int) -> None:
+        """All that calls for this, such as a change of size, calls for the text to be wrapped again."""
+        self.rewrite()
+
+    def action_move(self, step: int) -> None:
+        self.scroll_view(self.top + step)

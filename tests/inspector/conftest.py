@@ -1,8 +1,10 @@
+import threading
 from typing import NamedTuple
 
 import pytest
 
 from inspector.cli import main
+from translator.backend.compiler import Compilation
 
 
 class Outcome(NamedTuple):
@@ -30,3 +32,26 @@ def saved(tmp_path):
         return tmp_path / name
 
     return save
+
+
+@pytest.fixture
+def held_llvm(monkeypatch):
+    """While `hold` is cleared, compilations wait. `cancelled` lists those that were cancelled as they waited."""
+    hold, run, cancel = threading.Event(), Compilation.run, Compilation.cancel
+    hold.set()
+    hold.cancelled, hold.lets_quick_pass = [], False
+
+    def is_quick(compilation):
+        return b'"quick": true' in compilation._request
+
+    def run_when_let(self):
+        return ((hold.lets_quick_pass and is_quick(self)) or hold.wait(60)) and run(self)
+
+    def note_and_cancel(self):
+        hold.cancelled += [self] * (not hold.is_set() and not is_quick(self))
+        cancel(self)
+
+    monkeypatch.setattr(Compilation, "run", run_when_let)
+    monkeypatch.setattr(Compilation, "cancel", note_and_cancel)
+    yield hold
+    hold.set()

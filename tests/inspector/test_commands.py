@@ -2,12 +2,11 @@ import io
 import json
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
 from inspector.samples import sample_files
-from tests.kernels import SAMPLES, kernel
+from tests.kernels import PAIR, SAMPLES, kernel
 
 HAZARD = SAMPLES / "hazard.ptx"
 WITH_A_GAP = kernel("frobnicate %r1;")
@@ -28,9 +27,19 @@ def test_the_json_report(cli):
         "c": "shadowed",
         "d": "shadowed",
     }
-    assert set(found["decisions"][0]) == {"index", "kind", "taken", "reason", "sites", "lines", "message"}
-    assert set(found["conversions"][0]) == {"line", "direction", "in_loop"}
-    assert set(found["resources"]) == {"vgprs", "sgprs", "spills", "scratch_bytes", "lds_bytes", "occupancy"}
+    assert set(found["decisions"][0]) == {
+        "index",
+        "kind",
+        "taken",
+        "reason",
+        "sites",
+        "lines",
+        "message",
+        "registers",
+        "remedy",
+    }
+    assert set(found["conversions"][0]) == {"line", "direction", "in_loop", "sites", "decision"}
+    assert set(found["resources"]) > {"vgprs", "sgprs", "spills", "scratch_bytes", "lds_bytes", "occupancy"}
     assert [hazard["line"] for hazard in found["hazards"]] == [50]
     assert min(found["seconds"].values()) > 0
 
@@ -106,9 +115,15 @@ def test_an_error_is_quoted_with_its_place(cli, saved, command):
         (["report", HAZARD, "--arch", "gfx900"], "one of gfx1100"),
         (["report", HAZARD, "--max-block", "0"], "from 1 to 1024, or off"),
         (["report", HAZARD, "--stop-after", "-1"], "--stop-after"),
-        (["screenshot", HAZARD, "-o", "x.gif"], "one of .svg, .png, .txt"),
+        (["screenshot", HAZARD, "-o", "x.gif"], "one of .svg, .png, .html, .txt"),
+        (["report", HAZARD, "--site-off", "2:pair"], "there is no site 2"),
+        (["report", HAZARD, "--site-off", "0:paired"], "such as 3:pair"),
+        (["screenshot", HAZARD, "-o", "x.txt", "--site-off", "2"], "there is no site 2"),
+        (["screenshot", HAZARD, "-o", "x.txt", "--decision", "99"], "there is no decision 99"),
+        (["bug-report", HAZARD, "-o", "x", "--line", "999"], "there is no line 999"),
+        (["bug-report", HAZARD, "-o", SAMPLES], "a new or empty folder"),
         (["screenshot", HAZARD, "-o", "x.txt", "--site", "2"], "there is no site 2"),
-        (["screenshot", HAZARD, "-o", "x.txt", "--theme", "nope"], "dark, light"),
+        (["screenshot", HAZARD, "-o", "x.txt", "--theme", "nope"], "one of: dark, "),
         (["screenshot", HAZARD, "-o", "x.txt", "--size", "5x5"], "from 40x12"),
         (["emit", HAZARD, "--as", "ir", "-o", "no/such/folder"], "cannot write"),
         ([HAZARD], "needs a terminal"),
@@ -140,24 +155,7 @@ def test_a_failed_export_leaves_the_file_as_it_was(cli, saved, monkeypatch):
     assert [path.read_text() for path in target.parent.iterdir()] == ["precious"]
 
 
-@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
-def test_the_first_screen_shows_the_site_its_wmma_and_the_counts(cli, tmp_path, size):
-    cli("screenshot", SAMPLES / "gemm.ptx", "-o", tmp_path / "s.txt", "--size", "{}x{}".format(*size), "--site", 2)
-    text = (tmp_path / "s.txt").read_text()
-    assert (max(map(len, text.splitlines())), len(text.splitlines())) == size
-    assert all(part in text for part in ("▶188 ╭PS", "▶  v_wmma_f32", "16 paired", "VGPRs", "q quit"))
-
-
-def test_png(cli, tmp_path):
-    assert cli("screenshot", HAZARD, "-o", tmp_path / "s.png", "--size", "80x24", "--theme", "light").status == 0
-    assert (tmp_path / "s.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_users_text_stays_text(cli, saved, tmp_path):
-    nasty = "[red]<b>&\x1b[2J"
-    path = saved(kernel(f"frobnicate %r1; // {nasty}"), f"{nasty}.ptx")
-    outcome = cli("screenshot", path, "-o", tmp_path / "s.svg")
-    shown = "".join(ElementTree.parse(tmp_path / "s.svg").getroot().itertext())
-    assert shown.count("[red]<b>&\N{REPLACEMENT CHARACTER}[2J") == 2
-    assert outcome.status == 3
-    assert "\x1b" not in outcome.err
+def test_a_veto_needs_one_kernel(cli, saved):
+    path = saved(PAIR + ".entry other() { ret; }")
+    assert "--kernel" in cli("report", path, "--site-off", "0").err
+    assert "1 emulated" in cli("report", path, "--site-off", "0", "--kernel", "k").out

@@ -1,7 +1,8 @@
 import pytest
 
+from inspector.arguments import parse_arguments
 from translator.errors import InputError
-from translator.options import Options, from_environment
+from translator.options import Options, Veto, from_environment
 
 
 @pytest.mark.parametrize(
@@ -26,3 +27,15 @@ def test_d4rs_variables(variable, value, expected):
 def test_a_wrong_value_is_refused(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         Options(**wrong)
+
+
+def test_options_come_back_from_their_flags():
+    vetoes = Veto(7, "shadow"), Veto(3, "wmma")
+    options = Options(
+        wmma=False, cu_mode=False, ignore_ftz=True, max_block=None, stop_after=0, opt_level=1, site_off=vetoes
+    )
+    assert parse_arguments(["k.ptx", *options.as_words()], {}).options == options
+    assert (
+        parse_arguments(["k.ptx", "--site-off", "3", "--site-off", "7:shadow,3:wmma"], {}).options.site_off
+        == vetoes[::-1]
+    )

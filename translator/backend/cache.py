@@ -1,15 +1,16 @@
 """LLVM's results on disk, by what it was asked. The IR stands for the source and for the options that shaped it."""
 
 import hashlib
-import os
+import shutil
 import sqlite3
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import diskcache
 import llvmlite
-from platformdirs import user_cache_dir
 
+from translator.folders import cache_folder
 from translator.version import __version__
 
 MAX_BYTES = 512 * 2**20
@@ -18,20 +19,30 @@ _TROUBLE = (OSError, sqlite3.Error, diskcache.Timeout, zlib.error)
 
 
 def load(request: bytes) -> bytes | None:
-    with suppress(*_TROUBLE), _open() as entries:
+    with suppress(*_TROUBLE), _opened() as entries:
         if entry := entries.get(_key(request)):
             return zlib.decompress(entry)
     return None
 
 
 def store(request: bytes, reply: bytes) -> None:
-    with suppress(*_TROUBLE), _open() as entries:
+    with suppress(*_TROUBLE), _opened() as entries:
         entries.set(_key(request), zlib.compress(reply, 1))
+        # By itself it evicts only a few entries for each new one, however large that is.
+        entries.cull()
 
 
-def _open() -> diskcache.Cache:
-    directory = os.environ.get("PTX_INSPECT_CACHE") or user_cache_dir("ptx-inspect")
-    return diskcache.Cache(directory, timeout=2, size_limit=MAX_BYTES)
+@contextmanager
+def _opened() -> Iterator[diskcache.Cache]:
+    # A folder of our own, since it may have to be removed.
+    directory = cache_folder() / "llvm-results"
+    try:
+        with diskcache.Cache(directory, timeout=2, size_limit=MAX_BYTES) as entries:
+            yield entries
+    except sqlite3.DatabaseError as error:
+        if not isinstance(error, sqlite3.OperationalError):  # damaged for good, and not just busy
+            shutil.rmtree(directory)
+        raise
 
 
 def _key(request: bytes) -> str:

@@ -37,8 +37,10 @@ class Compiled:
 
 
 class Compilation:
-    def __init__(self, ir: str, options: Options, as_object: bool = False) -> None:
-        request = {"ir": ir, "arch": options.arch, "opt_level": options.opt_level, "as_object": as_object}
+    def __init__(self, ir: str, options: Options, as_object: bool = False, quick: bool = False) -> None:
+        """`quick` leaves out the passes that are slowest on a huge block. The code is right, and a little worse."""
+        request = {"ir": ir, "arch": options.arch, "opt_level": options.opt_level}
+        request |= {"as_object": as_object, "quick": quick}
         self._request = json.dumps(request).encode() + b"\n"
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None

@@ -9,7 +9,20 @@ _LOCATION = re.compile(r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, co
 _ATTACHED = re.compile(r",? !dbg (!\d+)")
 _IR_DETAIL = ("!", "attributes ", "declare ", "; Function Attrs", "; ModuleID", "source_filename", "target ")
 _BLOCK_LABEL = re.compile(r"\.LBB\w+:|; %bb\.|[\w$\"]\S*:")
-_LANE_MOVE = re.compile(r"\s*(ds_b?permute|ds_swizzle|v_permlane|v_\w+_dpp)")
+# The first that matches names an instruction's class.
+_CLASSES = {
+    "WMMA": r"v_wmma",
+    "lane moves": r"ds_b?permute|ds_swizzle|v_permlane|v_\w+_dpp",
+    "vector ALU": r"v_",
+    "LDS": r"ds_",
+    "scratch": r"scratch_",
+    "memory": r"global_|flat_|buffer_|image_|s_load|s_buffer",
+    "waits": r"s_wait|s_delay_alu|s_nop|s_clause",
+    "branches": r"s_c?branch|s_setpc|s_swappc",
+    "scalar": r"",
+}
+_CLASS = re.compile("|".join(f"({pattern})" for pattern in _CLASSES.values()))
+CLASSES = tuple(_CLASSES)
 
 
 class Line(NamedTuple):
@@ -17,6 +30,11 @@ class Line(NamedTuple):
     origin: Origin | None = None
     #: The line without its debug metadata, or None if it is nothing but metadata or a directive.
     brief: str | None = None
+
+    @property
+    def is_code(self) -> bool:
+        """In assembly: an instruction, and not a label or a directive."""
+        return self.brief is not None and is_instruction(self.text)
 
 
 def list_ir(text: str, source_map: SourceMap) -> list[Line]:
@@ -43,7 +61,7 @@ def list_assembly(text: str, source_map: SourceMap) -> list[Line]:
             origin, in_function = None, not line.startswith(".Lfunc_end")
         shown = line.expandtabs(2)
         if in_function and is_instruction(line):
-            lines.append(Line(shown, origin, shown))
+            lines.append(Line(shown, origin, re.sub(r" +;", " ;", shown)))
         else:
             lines.append(
                 Line(shown, None, re.sub(r"\s+", " ", line) if in_function and _BLOCK_LABEL.match(line) else None)
@@ -55,5 +73,12 @@ def is_instruction(line: str) -> bool:
     return line[:1].isspace() and line.lstrip()[:1].isalpha()
 
 
-def moves_lanes(line: str) -> bool:
-    return _LANE_MOVE.match(line) is not None
+def class_of(instruction: str) -> str:
+    found = _CLASS.match(instruction.lstrip())
+    assert found and found.lastindex
+    return CLASSES[found.lastindex - 1]
+
+
+def is_spill(instruction: str) -> bool:
+    """A store of a VGPR to scratch memory, or a load that brings it back. LLVM says which these are."""
+    return instruction.endswith((" Spill", " Reload"))

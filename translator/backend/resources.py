@@ -14,6 +14,8 @@ class Resources:
     lds_bytes: int
     #: Waves on one SIMD. Dynamic shared memory is not known here, and may lower it.
     occupancy: int | None
+    #: The threads of the largest block that the code allows.
+    max_block: int
 
 
 def read_resources(assembly: str) -> Resources:
@@ -33,4 +35,5 @@ def read_resources(assembly: str) -> Resources:
         scratch_bytes=figure("private_segment_fixed_size"),
         lds_bytes=figure("group_segment_fixed_size"),
         occupancy=int(occupancy[1]) if occupancy else None,
+        max_block=figure("max_flat_workgroup_size"),
     )

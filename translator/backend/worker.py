@@ -14,11 +14,13 @@ from typing import Any
 from llvmlite import binding as llvm
 
 
-def compile_module(ir: str, arch: str, opt_level: int, as_object: bool) -> dict[str, Any]:
+def compile_module(ir: str, arch: str, opt_level: int, as_object: bool, quick: bool) -> dict[str, Any]:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # That pass moves a WMMA down to the block that uses its result, away from its operands, and they spill.
     llvm.set_option("ptx-inspect", "-disable-machine-sink")
+    for option in ("-enable-post-misched=false", "-amdgpu-scalar-ir-passes=false") if quick else ():
+        llvm.set_option("ptx-inspect", option)
     start = time.process_time()
     target = llvm.Target.from_triple("amdgcn-amd-amdhsa")
     machine = target.create_target_machine(cpu=arch, opt=opt_level, reloc="pic", codemodel="small")

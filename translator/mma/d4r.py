@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from translator.errors import Position
 from translator.flow.graph import Graph
 from translator.mma.d4r_rewrite import Pair, rewrite
-from translator.mma.decisions import emulate, unless_switched_off, use_wmma
+from translator.mma.decisions import emulate, unless_overruled, use_wmma
 from translator.mma.plan import Decision, Hazard, Site, name_sites
 from translator.options import Options
 from translator.ptx.program import Function, Instruction, Label, Operand, Register, items_of, registers_in
@@ -21,7 +21,8 @@ class D4rRules:
         self._function, self._sites, self._options = function, sites, options
         self._mmas = {i: x for i, x in enumerate(function.body) if isinstance(x, Instruction) and x.position in sites}
         wmma = {index: self._decide_wmma(mma) for index, mma in self._mmas.items()}
-        self._chosen = [index for index, decision in wmma.items() if decision.taken]
+        # A veto leaves the other pairs and the shadows as they were, so that what changes is due to it alone.
+        self._chosen = [index for index, x in wmma.items() if x.taken or (x.reason == "vetoed" and options.wmma)]
         self._shadows: dict[Decision, Pair] = {}
         made = [*wmma.items(), *self._decide_shadows()]
         self._shadowed = {pair for decision, pair in self._shadows.items() if decision.taken}
@@ -31,7 +32,7 @@ class D4rRules:
 
     def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
         """Rule 3."""
-        pairs = [self._shadows[decision] for decision in shadows]
+        pairs = {self._shadows[decision]: decision for decision in shadows}
         for index, mma in self._mmas.items():
             if (site := self._site(index)).lowering != "emulated":
                 site.c = "shadowed" if mma.sources[2] in pairs else "converted"
@@ -46,7 +47,7 @@ class D4rRules:
         site = self._sites[mma.position]
         if mma.opcode.name != "mma" or sorted(mma.opcode.modifiers) != _FORM:
             return emulate(site, "not-d4r-form", "d4r takes only m16n8k16 with f16 inputs and an f16 accumulator")
-        return unless_switched_off(use_wmma(site), self._options)
+        return unless_overruled(use_wmma(site), self._options)
 
     def _decide_shadows(self) -> Iterator[tuple[int, Decision]]:
         """Rule 2: one decision for each candidate, at its first site, and one for each C that is none."""
@@ -59,20 +60,22 @@ class D4rRules:
                     continue
             reason, why = _wrongly_declared(c) or ("not-two-registers", "it is not two different registers")
             message = f"The C of site {site.index} gets no shadow: {why}."
-            yield index, Decision("shadow", False, reason, (site.index,), (site.line,), message)
+            yield index, Decision("shadow", False, reason, (site.index,), (site.line,), message, site.registers("c"))
         containing = defaultdict(list)
         for pair in candidates:
             for register in pair:
                 containing[register].append(pair)
         for pair, indices in candidates.items():
             sites = tuple(self._site(index).index for index in indices)
+            names = pair[0].name, pair[1].name
             if rivals := [other for register in pair for other in containing[register] if other != pair]:
                 line = self._site(candidates[rivals[0]][0]).line
                 message = f"{_spell(pair)} gets no shadow: it overlaps {_spell(rivals[0])}, the C at line {line}."
-                yield indices[0], Decision("shadow", False, "overlapping-candidates", sites, (line,), message)
+                yield indices[0], Decision("shadow", False, "overlapping-candidates", sites, (line,), message, names)
             else:
                 message = f"{_spell(pair)}, the C of {name_sites(sites)}, has a shadow in the whole function."
-                decision = unless_switched_off(Decision("shadow", True, "candidate", sites, (), message), self._options)
+                candidate = Decision("shadow", True, "candidate", sites, (), message, names)
+                decision = unless_overruled(candidate, self._options)
                 self._shadows[decision] = pair
                 yield indices[0], decision
 
@@ -89,35 +92,38 @@ class D4rRules:
                 continue
             sites = one.index, self._site(second).index
             if refusal := self._why_not_paired(first, second):
-                reason, line, why = refusal
+                reason, line, why, registers = refusal
                 message = f"Site {sites[0]} is not paired with site {sites[1]}: {why}."
-                yield second, Decision("pair", False, reason, sites, (line,), message)
+                yield second, Decision("pair", False, reason, sites, (line,), message, registers)
             else:
                 paired = second
                 message = f"Sites {sites[0]} and {sites[1]} are paired: they are neighbours, and name the same A."
-                yield second, unless_switched_off(Decision("pair", True, "shares-a", sites, (), message), self._options)
+                pairing = Decision("pair", True, "shares-a", sites, (), message, one.registers("a"))
+                yield second, unless_overruled(pairing, self._options)
 
-    def _why_not_paired(self, first: int, second: int) -> tuple[str, int, str] | None:
-        """The first condition of rule 4 that fails."""
-        span, later = self._function.body[first : second + 1], self._mmas[second]
+    def _why_not_paired(self, first: int, second: int) -> tuple[str, int, str, tuple[str, ...]] | None:
+        """The first condition of rule 4 that fails: its reason, line, explanation and registers."""
+        span, later, names = self._function.body[first : second + 1], self._mmas[second], self._site(second).registers
         for item in span:
             if isinstance(item, Label) or item.guard or item.opcode.name in _BLOCK_ENDS:
                 what = "label" if isinstance(item, Label) else f"{'guarded ' * bool(item.guard)}{item.opcode.name}"
-                return "different-blocks", item.position.line, f"the {what} at line {item.position.line} ends a block"
+                line = item.position.line
+                return "different-blocks", line, f"the {what} at line {line} ends a block", ()
         a, b, c = later.sources
         if self._mmas[first].sources[0] != a:
-            return "different-a", later.line, "they do not name the same A registers"
+            both = self._site(first).registers("a") + names("a")
+            return "different-a", later.line, "they do not name the same A registers", both
         if wrong := _wrongly_declared(a) or _wrongly_declared(b):
-            return wrong[0], later.line, wrong[1]
+            return wrong[0], later.line, wrong[1], names("ab")
         if c not in self._shadowed:
-            return "c-has-no-shadow", later.line, "the second's C has no shadow"
-        if held := [register for register in registers_in(b) if register in self._in_shadow]:
-            return "b-is-in-a-shadow", later.line, f"the second's B register {held[0].name} belongs to a shadow"
+            return "c-has-no-shadow", later.line, "the second's C has no shadow", names("c")
+        if held := next((register.name for register in registers_in(b) if register in self._in_shadow), None):
+            return "b-is-in-a-shadow", later.line, f"the second's B register {held} belongs to a shadow", (held,)
         roles = {x: name for name, words in zip("CBA", (c, b, a), strict=True) for x in registers_in(words)}
         for item in span[:-1]:
             if isinstance(item, Instruction) and (written := next((x for x in item.writes() if x in roles), None)):
                 why = f"the second's {roles[written]} register {written.name} is written at line {item.line}"
-                return "operand-written-between", item.line, why
+                return "operand-written-between", item.line, why, (written.name,)
         return None
 
 

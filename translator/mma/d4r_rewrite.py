@@ -13,7 +13,7 @@ from translator.flow.convergence import Convergence
 from translator.flow.dominance import reachable
 from translator.flow.graph import Block, Graph, build_graph
 from translator.flow.ssa import convert_to_ssa
-from translator.mma.plan import Hazard, Site
+from translator.mma.plan import Decision, Hazard, Site
 from translator.mma.steps import convert_in, convert_out, multiply, new_shadow
 from translator.ptx.matrices import is_mma, mma_form
 from translator.ptx.opcodes import decode_opcode
@@ -25,17 +25,19 @@ _FRAGMENT = mma_form(decode_opcode("mma.sync.aligned.m16n8k16.row.col.f16.f16.f1
 
 
 def rewrite(
-    function: Function, sites: Mapping[Position, Site], pairs: list[Pair], wide: bool
+    function: Function, sites: Mapping[Position, Site], pairs: Mapping[Pair, Decision], wide: bool
 ) -> tuple[Graph, list[Hazard]]:
     rewriter = _Rewriter(function, sites, pairs, wide)
     return convert_to_ssa(rewriter.graph), [Hazard(*entry) for entry in sorted(rewriter.hazards.items())]
 
 
 class _Rewriter:
-    def __init__(self, function: Function, sites: Mapping[Position, Site], pairs: list[Pair], wide: bool) -> None:
+    def __init__(
+        self, function: Function, sites: Mapping[Position, Site], pairs: Mapping[Pair, Decision], wide: bool
+    ) -> None:
         self.graph = build_graph(function)
         self.hazards: dict[int, str] = {}
-        self._wide = wide
+        self._wide, self._causes = wide, pairs
         self._sites = {position: site for position, site in sites.items() if site.lowering != "emulated"}
         self._mmas = {sites[x.position].index: x for x in function.instructions if x.position in self._sites}
         self._shadows: dict[Operand, Register] = {pair: new_shadow(pair, _FRAGMENT, wide) for pair in pairs}
@@ -65,10 +67,14 @@ class _Rewriter:
         return list(dict.fromkeys(self._pair_of[register] for register in registers if register in self._pair_of))
 
     def _out(self, pair: Pair, position: Position) -> Instruction:
-        return convert_out(position, _FRAGMENT, self._shadows[pair], pair, self._owners[pair])
+        return convert_out(position, _FRAGMENT, self._shadows[pair], pair, self._owners[pair]).serving(
+            self._causes[pair]
+        )
 
     def _in(self, pair: Pair, position: Position) -> Instruction:
-        return convert_in(position, _FRAGMENT, pair, self._shadows[pair], self._owners[pair])
+        return convert_in(position, _FRAGMENT, pair, self._shadows[pair], self._owners[pair]).serving(
+            self._causes[pair]
+        )
 
     def _rewritten(self, instruction: Instruction) -> Iterator[Instruction]:
         if is_mma(instruction.opcode) and (site := self._sites.get(instruction.position)):

@@ -7,18 +7,25 @@ from translator.options import Options
 
 
 def use_wmma(site: Site) -> Decision:
-    return Decision("wmma", True, "has-wmma", (site.index,), (), f"Site {site.index} is computed by WMMA.")
+    message = f"Site {site.index} is computed by WMMA: gfx11 has one for {site.form.a.type.name} inputs."
+    return Decision("wmma", True, "has-wmma", (site.index,), (), message, site.registers("ab"))
 
 
 def emulate(site: Site, reason: str, why: str) -> Decision:
     message = f"Site {site.index} is emulated with dot products: {why}."
-    return Decision("wmma", False, reason, (site.index,), (site.line,), message)
+    return Decision("wmma", False, reason, (site.index,), (site.line,), message, site.registers("ab"))
 
 
-def unless_switched_off(decision: Decision, options: Options) -> Decision:
-    """Refuses a decision that the rules would take, if its option is off."""
-    if not decision.taken or getattr(options, decision.kind):
+def unless_overruled(decision: Decision, options: Options) -> Decision:
+    """Refuses a decision that the rules would take, if its option is off or one of its sites has a veto."""
+    if not decision.taken:
         return decision
+    # A pair needs both of its WMMAs.
+    kinds = ("pair", "wmma") if decision.kind == "pair" else (decision.kind,)
+    veto = next((x for x in options.site_off if x.kind in kinds and x.site in decision.sites), None)
+    if getattr(options, decision.kind) and not veto:
+        return decision
+    reason, flag = ("vetoed", f"--site-off {veto}") if veto else ("option-off", f"--no-{decision.kind}")
     outcome = {"wmma": "is not computed by WMMA", "pair": "are not paired", "shadow": "cannot use a shadow"}
-    message = f"{name_sites(decision.sites).capitalize()} {outcome[decision.kind]}: --no-{decision.kind} is set."
-    return replace(decision, taken=False, reason="option-off", lines=(), message=message)
+    message = f"{name_sites(decision.sites).capitalize()} {outcome[decision.kind]}: {flag} is set."
+    return replace(decision, taken=False, reason=reason, lines=(), message=message)

@@ -10,7 +10,7 @@ from translator.flow.graph import Block, Graph, Phi, build_graph
 from translator.flow.halves import rejoin_halves
 from translator.flow.ssa import convert_to_ssa
 from translator.flow.values import Place, Values
-from translator.mma.decisions import emulate, unless_switched_off, use_wmma
+from translator.mma.decisions import emulate, unless_overruled, use_wmma
 from translator.mma.layouts import has_wmma
 from translator.mma.pairing import pair_block, shared_operand
 from translator.mma.placement import block_to_convert_in, block_to_convert_out
@@ -33,16 +33,19 @@ class FullRules:
         reached = {x.position: (block, x) for block in graph.blocks for x in block.code if is_mma(x.opcode)}
 
         decisions = [self._decide_wmma(site, reached.get(site.position)) for site in sites.values()]
-        chosen = {site.position: site for site, x in zip(sites.values(), decisions, strict=True) if x.taken}
+        wmmas = list(zip(sites.values(), decisions, strict=True))
+        chosen = {site.position: site for site, decision in wmmas if decision.taken}
+        # A veto leaves the other pairs as they were, so that what changes is due to it alone.
+        pairable = {site.position: site for site, x in wmmas if x.taken or (x.reason == "vetoed" and options.wmma)}
         lines = {value: place.line for value, place in self._values.definitions.items()}
         for block in graph.blocks:
-            decisions += pair_block(block, chosen, lines)
+            decisions += pair_block(block, pairable, lines)
         shadowing = Shadowing([Place(*reached[x]) for x in chosen], chosen, self._values, self._convergence)
         self._webs = shadowing.webs
         decisions += shadowing.decisions
         # A decision follows the last of its sites, so that it never comes before a WMMA that it needs.
         decisions.sort(key=lambda decision: (max(decision.sites), _ORDER.index(decision.kind)))
-        self.decisions = [unless_switched_off(decision, options) for decision in decisions]
+        self.decisions = [unless_overruled(decision, options) for decision in decisions]
 
     def _decide_wmma(self, site: Site, reached: tuple[Block, Instruction] | None) -> Decision:
         if reached is None:
@@ -52,11 +55,11 @@ class FullRules:
         if not has_wmma(form):
             what = "m8n8k4, which is four small products" if form.is_four_products else f"{form.a.type.name} inputs"
             return emulate(site, "no-wmma-for-form", f"we have no WMMA lowering for {what}")
-        return unless_switched_off(use_wmma(site), self._options)
+        return unless_overruled(use_wmma(site), self._options)
 
     def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
         sites = [site for site in self._sites.values() if site.lowering != "emulated"]
-        webs = [(self._webs[decision], decision.sites) for decision in shadows]
+        webs = [(self._webs[decision], decision) for decision in shadows]
         _Rewrite(self._graph, self._convergence, self._values, self._options.wide_accumulators).run(sites, webs)
         return self._graph, []
 
@@ -67,13 +70,13 @@ class _Rewrite:
     def __init__(self, graph: Graph, convergence: Convergence, values: Values, wide: bool) -> None:
         self._graph, self._convergence, self._before, self._wide = graph, convergence, values, wide
         self._shadows: dict[Tile, Register] = {}
-        self._owners: dict[Tile, tuple[int, ...]] = {}
+        self._causes: dict[Tile, Decision] = {}
         self._edge_shadows: dict[tuple[Tile, Block], Register] = {}
 
-    def run(self, sites: list[Site], webs: list[tuple[Web, tuple[int, ...]]]) -> None:
-        for web, owners in webs:
+    def run(self, sites: list[Site], webs: list[tuple[Web, Decision]]) -> None:
+        for web, decision in webs:
             for tile in (*web.results, *web.merges, *filter(None, [web.converted])):
-                self._shadows[tile], self._owners[tile] = self._new_shadow(tile), owners
+                self._shadows[tile], self._causes[tile] = self._new_shadow(tile), decision
         converted = [web.converted for web, _ in webs if web.converted]
         by_position = {site.position: site for site in sites}
         for block in self._graph.blocks:
@@ -127,7 +130,7 @@ class _Rewrite:
             if arriving in web:
                 phi.incoming[source] = self._shadows[arriving]
             else:
-                self._owners.setdefault(arriving, self._owners[tile])
+                self._causes.setdefault(arriving, self._causes[tile])
                 phi.incoming[source] = self._edge_shadows.setdefault((arriving, source), self._new_shadow(arriving))
         merge.block.phis = [*(other for other in merge.block.phis if other not in merge.phis), phi]
 
@@ -138,10 +141,9 @@ class _Rewrite:
             homes = [self._before.definitions[word].block for word in registers_in(tile.words)]
             block = block_to_convert_in(homes, [use.block for use in uses], self._convergence)
             assert block
-            before = pending.first_use(block, uses)
-            pending.add(
-                before, convert_in(before.position, tile.fragment, tile.words, shadow, self._owners[tile], free)
-            )
+            before, cause = pending.first_use(block, uses), self._causes[tile]
+            step = convert_in(before.position, tile.fragment, tile.words, shadow, cause.sites, free)
+            pending.add(before, step.serving(cause))
         pending.apply(self._graph)
 
     def _convert_out(self, tiles: list[Tile]) -> None:
@@ -151,8 +153,9 @@ class _Rewrite:
                 shadow = self._shadows[tile]
                 home, lives_on = values.definitions[shadow].block, bool(values.uses[shadow])
                 block = block_to_convert_out(home, [use.block for use in uses], self._convergence, late=lives_on)
-                before = pending.first_use(block, uses)
-                pending.add(before, convert_out(before.position, tile.fragment, shadow, tile.words, self._owners[tile]))
+                before, cause = pending.first_use(block, uses), self._causes[tile]
+                step = convert_out(before.position, tile.fragment, shadow, tile.words, cause.sites)
+                pending.add(before, step.serving(cause))
         pending.apply(self._graph)
 
 

@@ -11,8 +11,6 @@ from translator.mma.plan import Decision, Site
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction, Register, registers_in
 
-_WASTE = "Half of its WMMA is wasted."
-
 
 def pair_block(block: Block, sites: Mapping[Position, Site], lines: Mapping[Register, int]) -> list[Decision]:
     """One decision for each pair and each site left over. `lines` says where each value is written."""
@@ -85,50 +83,52 @@ class _Pairing:
         for index, mask in waits.items():
             if mask & both:
                 waits[index] = mask | both | before
-        operand = shared_operand(self._code[first], self._code[second]).upper()
-        one, other = self._sites[first].index, self._sites[second].index
-        message = f"Sites {one} and {other} are paired: they have the same {operand}, and neither waits for the other."
-        return Decision("pair", True, f"shares-{operand.lower()}", (one, other), (), message)
+        operand = shared_operand(self._code[first], self._code[second])
+        one, other = self._sites[first], self._sites[second]
+        why = f"they have the same {operand.upper()}, and neither waits for the other"
+        message = f"Sites {one.index} and {other.index} are paired: {why}."
+        registers = tuple(dict.fromkeys(one.registers(operand) + other.registers(operand)))
+        return Decision("pair", True, f"shares-{operand}", (one.index, other.index), (), message, registers)
 
     def _refusal(self, index: int) -> Decision:
         site, mma = self._sites[index], self._code[index]
 
-        def refuse(reason: str, other: int | None, line: int | None, why: str) -> Decision:
+        def refuse(reason: str, other: int | None, line: int, why: str, registers: tuple[str, ...]) -> Decision:
             others = () if other is None else (self._sites[other].index,)
             subject = f"Site {site.index} is not paired{''.join(f' with site {x}' for x in others)}"
-            return Decision("pair", False, reason, (site.index, *others), (line or site.line,), f"{subject}: {why}")
+            return Decision("pair", False, reason, (site.index, *others), (line,), f"{subject}: {why}.", registers)
 
         def nearest(indices: list[int]) -> int:
             return min(indices, key=lambda other: abs(other - index))
 
-        if not sharable_operands(mma_form(mma.opcode).shape):
-            return refuse("fills-wmma", None, None, "it fills a WMMA by itself.")
-        candidates = self._candidates(index)
+        if not sharable_operands(site.form.shape):
+            return refuse("fills-wmma", None, site.line, "it fills a WMMA by itself", ())
+        candidates, own_a = self._candidates(index), site.registers("a")
         if free := [other for other in candidates if other not in self._partners]:
-            other = nearest(free)
-            return refuse("dependent", other, *self._dependence(min(index, other), max(index, other)))
+            first, second = sorted((index, other := nearest(free)))
+            return refuse("dependent", other, *self._dependence(first, second), self._sites[first].registers("d"))
         if candidates:
             other = nearest(candidates)
-            why = f"that one is paired with site {self._sites[self._partners[other]].index} already. {_WASTE}"
-            return refuse("partner-taken", other, self._sites[other].line, why)
+            why = f"that one was matched with site {self._sites[self._partners[other]].index} first"
+            return refuse("partner-taken", other, self._sites[other].line, why, own_a)
         if namesakes := [x for x in self._same_names[_names(mma)] if self._code[x].sources[0] != mma.sources[0]]:
             other = nearest(namesakes)
             earlier, later = (registers_in(self._code[x].sources[0]) for x in sorted((index, other)))
             if value := next((new for old, new in zip(earlier, later, strict=True) if old is not new), None):
-                why = (
-                    f"their A registers have the same names, but {value.name} is written at line {self._lines[value]}."
-                )
-                return refuse("operand-written-between", other, self._lines[value], f"{why} {_WASTE}")
+                line = self._lines[value]
+                why = f"their A registers have the same names, but {value.name} is written at line {line}"
+                return refuse("operand-written-between", other, line, why, (value.name,))
         if others := self._candidates(index, "b"):
-            why = f"they share only B. Their two A fill {2 * mma_form(mma.opcode).shape.m} rows, and a WMMA has 16."
-            return refuse("shares-only-b", nearest(others), self._sites[nearest(others)].line, f"{why} {_WASTE}")
-        return refuse("nothing-shared", None, None, f"no other MMA of this form in its block has the same A. {_WASTE}")
+            other = nearest(others)
+            why = f"they share only B. Their two A fill {2 * site.form.shape.m} rows, and a WMMA has 16"
+            return refuse("shares-only-b", other, self._sites[other].line, why, site.registers("b"))
+        return refuse("nothing-shared", None, site.line, "no other MMA of this form in its block has the same A", own_a)
 
     def _dependence(self, first: int, second: int) -> tuple[int, str]:
         one, other, bit = self._sites[first], self._sites[second], self._bit[first]
         if first in self._dependences[second]:
-            return one.line, f"site {other.index} reads the result of site {one.index}. {_WASTE}"
+            return one.line, f"site {other.index} reads the result of site {one.index}"
         if through := [x for x in self._dependences[second] if self._waits_for[x] & bit]:
             line = self._code[min(through)].line
-            return line, f"site {other.index} needs line {line}, which must come after site {one.index}. {_WASTE}"
-        return one.line, f"one waits for the other, through a pair that is made already. {_WASTE}"
+            return line, f"site {other.index} needs line {line}, which must come after site {one.index}"
+        return one.line, "one waits for the other, through a pair that is made already"

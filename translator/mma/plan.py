@@ -1,17 +1,20 @@
 """The plan: what the rewrite decided and why. The panes, the stepper, the report and the tests all read this."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from translator.errors import Position
 from translator.flow.graph import Graph
 from translator.mma.layouts import Scheme
+from translator.mma.reasons import REASONS, Reason
+from translator.ptx.matrices import MmaForm
 
 Lowering: TypeAlias = Literal["paired", "single", "emulated"]
 Passage: TypeAlias = Literal["shadowed", "converted", "free"]
 Direction: TypeAlias = Literal["in", "out"]
 Kind: TypeAlias = Literal["wmma", "pair", "shadow"]
-_NOTHING_TO_GAIN = ("free", "unused", "fills-wmma", "unreachable")
 
 
 @dataclass(eq=False)
@@ -21,8 +24,13 @@ class Site:
     index: int
     position: Position
     opcode: str
+    form: MmaForm
+    #: The words of "a", "b", "c" and "d", named as the instruction names them. A constant is None.
+    words: dict[str, tuple[str | None, ...]]
     lowering: Lowering = "emulated"
     partner: int | None = None
+    #: The operand that it shares with its partner.
+    shared: str | None = None
     c: Passage | None = None
     d: Passage | None = None
 
@@ -30,10 +38,13 @@ class Site:
     def line(self) -> int:
         return self.position.line
 
+    def registers(self, operands: str) -> tuple[str, ...]:
+        return tuple(name for operand in operands for name in self.words[operand] if name)
+
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """`reason` is a code for programs, and `lines` are those to blame."""
+    """`reason` is a code for programs, `lines` are those to blame, and `registers` those that it turns on."""
 
     kind: Kind
     taken: bool
@@ -41,11 +52,26 @@ class Decision:
     sites: tuple[int, ...]
     lines: tuple[int, ...]
     message: str
+    registers: tuple[str, ...] = ()
+
+    @property
+    def explanation(self) -> Reason:
+        return REASONS[self.kind, self.reason]
 
     @property
     def outcome(self) -> str:
-        """Some refusals cost nothing."""
-        return "taken" if self.taken else "not needed" if self.reason in _NOTHING_TO_GAIN else "refused"
+        return "taken" if self.taken else "not needed" if self.explanation.is_harmless else "refused"
+
+    @property
+    def remedy(self) -> str:
+        """What would change it."""
+        return self.explanation.remedy.format(site=self.sites[0])
+
+    @property
+    def subjects(self) -> tuple[int, ...]:
+        """The sites whose verdict it settles. A pair that the rules refuse also names the partner that was tried."""
+        is_one_sided = self.kind == "pair" and not self.taken and self.reason not in ("option-off", "vetoed")
+        return self.sites[:1] if is_one_sided else self.sites
 
 
 @dataclass(frozen=True)
@@ -53,6 +79,9 @@ class Conversion:
     line: int
     direction: Direction
     in_loop: bool
+    sites: tuple[int, ...]
+    #: The index of the decision whose shadow it serves, or None for a site's own conversion.
+    decision: int | None
 
 
 @dataclass(frozen=True)
@@ -65,13 +94,33 @@ class Hazard:
 class Plan:
     scheme: Scheme
     sites: list[Site]
-    #: Those that are kept, of `decisions_made`.
+    #: Those that are kept, and those that `--stop-after` drops.
     decisions: list[Decision] = field(default_factory=list)
-    decisions_made: int = 0
+    dropped: list[Decision] = field(default_factory=list)
     conversions: list[Conversion] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
     #: The kernel and its callees in SSA form, with the kept decisions carried out.
     graphs: list[Graph] = field(default_factory=list)
+
+    @cached_property
+    def steps(self) -> list[Decision]:
+        """Every decision that was made, kept or not."""
+        return self.decisions + self.dropped
+
+    @cached_property
+    def steps_of_site(self) -> dict[int, list[int]]:
+        found = defaultdict(list)
+        for index, decision in enumerate(self.steps):
+            for site in decision.sites:
+                found[site].append(index)
+        return found
+
+    @cached_property
+    def sites_on_line(self) -> dict[int, list[Site]]:
+        found = defaultdict(list)
+        for site in self.sites:
+            found[site.line].append(site)
+        return dict(found)
 
 
 def name_sites(indices: tuple[int, ...]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from translator.errors import InputError
 from translator.flow.graph import Graph, build_graph
 from translator.flow.ssa import convert_to_ssa
 from translator.mma.d4r import D4rRules
@@ -11,8 +12,8 @@ from translator.mma.layouts import D4R_SCHEME, FULL_SCHEME
 from translator.mma.plan import Conversion, Decision, Hazard, Plan, Site
 from translator.mma.steps import Convert
 from translator.options import Options
-from translator.ptx.matrices import is_mma
-from translator.ptx.program import Function
+from translator.ptx.matrices import is_mma, mma_form
+from translator.ptx.program import Function, Instruction, Register, items_of
 
 
 class Rules(Protocol):
@@ -28,7 +29,7 @@ def plan_rewrite(functions: Sequence[Function], options: Options) -> Plan:
     plan = Plan(D4R_SCHEME if options.rules == "d4r" else FULL_SCHEME, [])
     for function in functions:
         mmas = [instruction for instruction in function.instructions if is_mma(instruction.opcode)]
-        sites = {x.position: Site(index, x.position, x.opcode.text) for index, x in enumerate(mmas, len(plan.sites))}
+        sites = {x.position: _site(index, x) for index, x in enumerate(mmas, len(plan.sites))}
         if not sites:
             plan.graphs.append(convert_to_ssa(build_graph(function)))
             continue
@@ -39,11 +40,30 @@ def plan_rewrite(functions: Sequence[Function], options: Options) -> Plan:
         _record_lowerings(plan.sites, taken)
         graph, hazards = rules.carry_out([decision for decision in taken if decision.kind == "shadow"])
         plan.decisions += kept
-        plan.decisions_made += len(rules.decisions)
-        plan.conversions += _conversions(graph)
+        plan.dropped += rules.decisions[len(kept) :]
+        plan.conversions += _conversions(graph, plan.decisions)
         plan.hazards += hazards
         plan.graphs.append(graph)
+    check_vetoes(plan, options)
     return plan
+
+
+def check_vetoes(plan: Plan, options: Options) -> None:
+    for veto in options.site_off:
+        if veto.site >= len(plan.sites):
+            raise InputError(f"--site-off {veto}: {no_such_site(plan, veto.site)}")
+
+
+def no_such_site(plan: Plan, index: int) -> str:
+    return f"there is no site {index}: the kernel has {len(plan.sites)}, counted from 0"
+
+
+def _site(index: int, mma: Instruction) -> Site:
+    words = {
+        name: tuple(word.name if isinstance(word, Register) else None for word in items_of(operand))
+        for name, operand in zip("dabc", (*mma.results, *mma.sources), strict=True)
+    }
+    return Site(index, mma.position, mma.opcode.text, mma_form(mma.opcode), words)
 
 
 def _record_lowerings(sites: list[Site], taken: list[Decision]) -> None:
@@ -53,11 +73,15 @@ def _record_lowerings(sites: list[Site], taken: list[Decision]) -> None:
         elif decision.kind == "pair":
             for site, partner in (decision.sites, decision.sites[::-1]):
                 sites[site].lowering, sites[site].partner = "paired", partner
+                sites[site].shared = decision.reason.removeprefix("shares-")
 
 
-def _conversions(graph: Graph) -> list[Conversion]:
+def _conversions(graph: Graph, decisions: list[Decision]) -> list[Conversion]:
+    indices = {decision: index for index, decision in enumerate(decisions)}
     found = [
-        Conversion(step.line, step.direction, block.loop_depth > 0)
+        Conversion(
+            step.line, step.direction, block.loop_depth > 0, step.sites, indices[step.cause] if step.cause else None
+        )
         for block in graph.blocks
         for step in block.code
         if isinstance(step, Convert) and not step.is_free

@@ -74,6 +74,7 @@ class Shadowing:
         while self._drop_merges():
             pass
         self.webs: dict[Decision, Web] = {}
+        self._by_index = {site.index: site for site in sites.values()}
         self.decisions = [*self._decide_results(), *self._decide_inputs()]
 
     def _find_merges(self) -> None:
@@ -153,18 +154,19 @@ class Shadowing:
         way = " round the loop" if loops else " through the branches" if web.merges else ""
         route = f"from {name_sites(sources)}{way} to {name_sites(targets)}"
         reason = "loop-carried" if loops else "feeds-mma"
-        return self._take(web, reason, (*sources, *targets), f"{tiles[0]} stays in WMMA layout {route}.")
+        message = f"{tiles[0]} stays in WMMA layout {route}: an MMA takes it as its C, whole and unchanged."
+        return self._take(web, reason, (*sources, *targets), message, self._names(tiles, targets, sources))
 
     def _only_read(self, tile: Tile, place: Place) -> Decision:
         (site,) = self._indices([place])
-        uses = self._values.uses_of(tile.words)
+        uses, names = self._values.uses_of(tile.words), self._names([tile], as_d=(site,))
         if not uses:
-            return Decision("shadow", False, "unused", (site,), (), f"Nothing reads the D of site {site}.")
+            return Decision("shadow", False, "unused", (site,), (), f"Nothing reads the D of site {site}.", names)
         first = min(uses, key=lambda use: (use.block.index, use.line))
         block = block_to_convert_out(place.block, [use.block for use in uses], self._convergence, late=False)
         if block.loop_depth < place.block.loop_depth:
-            message = f"The D of site {site}, {tile}, stays in WMMA layout until its loop is over."
-            return self._take(Web([tile]), "read-after-loop", (site,), message)
+            message = f"The D of site {site}, {tile}, stays in WMMA layout to the end of its loop, and is read after."
+            return self._take(Web([tile]), "read-after-loop", (site,), message, names)
         if isinstance(first.owner, Phi):
             what = f"it merges with other values after line {first.line}"
         elif is_mma(first.owner.opcode):
@@ -172,29 +174,30 @@ class Shadowing:
         else:
             what = f"{first.owner.opcode.name} reads it at line {first.line}"
         message = f"The D of site {site}, {tile}, is converted out: {what}."
-        return Decision("shadow", False, "read-by-other-code", (site,), (first.line,), message)
+        return Decision("shadow", False, "read-by-other-code", (site,), (first.line,), message, names)
 
     def _decide_inputs(self) -> Iterator[Decision]:
         for tile, places in self._consumers.items():
             if tile in self._producers or tile in self._merges:
                 continue
             sites = self._indices(places)
+            names = self._names([tile], as_c=sites)
             if self._convergence.is_uniform(tile.words):
                 for site in sites:
                     message = f"The C of site {site} is free: it is the same in every lane, so nothing has to move."
-                    yield Decision("shadow", False, "free", (site,), (), message)
+                    yield Decision("shadow", False, "free", (site,), (), message, names)
                 continue
             homes = [self._values.definitions[word].block for word in registers_in(tile.words)]
             block = block_to_convert_in(homes, [place.block for place in places], self._convergence)
             if block and (len(places) > 1 or block.loop_depth < places[0].block.loop_depth):
                 where = "once" if block.loop_depth >= places[0].block.loop_depth else "once, before the loop,"
-                message = f"{tile} is converted in {where} for {name_sites(sites)}."
-                yield self._take(Web(converted=tile), "converted-once", sites, message)
+                message = f"{tile} is converted in {where} for {name_sites(sites)}: it does not change meanwhile."
+                yield self._take(Web(converted=tile), "converted-once", sites, message, names)
                 continue
             reason, line, why = self._why_converted(tile)
             for site in sites:
                 message = f"The C of site {site}, {tile}, is converted in: {why}."
-                yield Decision("shadow", False, reason, (site,), (line,), message)
+                yield Decision("shadow", False, reason, (site,), (line,), message, names)
 
     def _why_converted(self, tile: Tile) -> tuple[str, int, str]:
         writers = self._writers(tile)
@@ -225,8 +228,15 @@ class Shadowing:
         owners = (self._values.definitions[value].owner for value in self._merged(tile))
         return [owner for owner in owners if isinstance(owner, Instruction)]
 
-    def _take(self, web: Web, reason: str, sites: tuple[int, ...], message: str) -> Decision:
-        decision = Decision("shadow", True, reason, tuple(sorted(set(sites))), (), message)
+    def _names(self, tiles: list[Tile], as_c: tuple[int, ...] = (), as_d: tuple[int, ...] = ()) -> tuple[str, ...]:
+        """Of the values, and of the registers that bring them to their sites: copies may lie between."""
+        names = [word.name for tile in tiles for word in registers_in(tile.words)]
+        for operand, sites in (("c", as_c), ("d", as_d)):
+            names += [name for site in sites for name in self._by_index[site].registers(operand)]
+        return tuple(dict.fromkeys(names))
+
+    def _take(self, web: Web, reason: str, sites: tuple[int, ...], message: str, names: tuple[str, ...]) -> Decision:
+        decision = Decision("shadow", True, reason, tuple(sorted(set(sites))), (), message, names)
         self.webs[decision] = web
         return decision
 

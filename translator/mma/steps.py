@@ -1,11 +1,11 @@
 """The instructions that a plan puts in place of its sites. A shadow is one value, of a vector type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from translator.errors import Position
 from translator.mma.layouts import shadow_type
-from translator.mma.plan import Direction
+from translator.mma.plan import Decision, Direction
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import Instruction, Operand, Register, Signature, Slot, items_of
@@ -22,6 +22,11 @@ class Convert(Instruction):
     sites: tuple[int, ...]
     #: The words are the same in every lane, so nothing moves between lanes.
     is_free: bool = False
+    #: The shadow that it serves, or None for a site's own conversion.
+    cause: Decision | None = None
+
+    def serving(self, cause: Decision) -> "Convert":
+        return replace(self, cause=cause)
 
 
 @dataclass(eq=False, slots=True, kw_only=True)

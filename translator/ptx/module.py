@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from translator.errors import InputError, Position
 from translator.ptx import syntax
 from translator.ptx.decode import decode_function
+from translator.ptx.locations import Locations, read_file_names
 from translator.ptx.names import plain_name
 from translator.ptx.outline import COMMENT, split_outline
 from translator.ptx.parser import parse_body, parse_outline
@@ -30,6 +31,7 @@ class Module:
         with _refusing_deep_nests(None):
             outline = parse_outline(text)
             self._index(outline)
+        self._file_names = read_file_names(text)
         self.address_size = outline.address_size
         self.kernels = [name for name, header in self._headers.items() if header.is_kernel and header.body]
 
@@ -53,13 +55,21 @@ class Module:
                 pending += [callee.name for callee in calls if isinstance(callee, Callee)]
         return sorted(found.values(), key=lambda function: function.position)
 
+    def locations_in(self, functions: list[Function]) -> Locations:
+        locations = Locations(self._file_names)
+        for body in filter(None, (self._headers[function.name].body for function in functions)):
+            locations.read(self.source.text[self._bodies[body]], body.line)
+        return locations
+
     def count_mmas(self, kernel: str) -> int:
         """The MMA instructions of a kernel and its callees, counted without parsing them."""
         count, seen, pending = 0, {kernel}, [kernel]
         while pending:
             header = self._headers.get(pending.pop())
-            if header and header.body:
-                for mma, callee in _MMA_OR_CALL.findall(self.source.text[self._bodies[header.body]]):
+            text = self.source.text[self._bodies[header.body]] if header and header.body else ""
+            # The pattern is a hundred times slower than these two searches.
+            if "mma" in text or "call" in text:
+                for mma, callee in _MMA_OR_CALL.findall(text):
                     count += bool(mma)
                     if callee not in seen:
                         seen.add(callee)

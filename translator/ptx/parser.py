@@ -1,5 +1,6 @@
 """Runs grammar.lark, and builds syntax nodes as it reduces: no parse tree is ever made."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, cast
 from lark import Lark, TextSlice, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
 from translator.errors import InputError, Position
+from translator.folders import cache_folder
 from translator.ptx import constants
 from translator.ptx.syntax import (
     Alias,
@@ -39,7 +41,13 @@ def parse_body(text: str, span: slice) -> Scope:
 
 @cache
 def _lark() -> Lark:
-    return Lark.open("grammar.lark", __file__, parser="lalr", start=["module", "scope"], transformer=_Builder())
+    # Making the tables takes as long as starting Textual. lark remakes them if their file is damaged or out of date.
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    tables = str(cache_folder() / "grammar-tables")
+    return Lark.open(
+        "grammar.lark", __file__, parser="lalr", start=["module", "scope"], transformer=_Builder(), cache=tables
+    )
 
 
 def _parse(text: TextSlice[str], start: str) -> object:

@@ -2,40 +2,20 @@ import os
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 
-from tests.kernels import SAMPLES, assembly_of, kernel, mma, mma_kernel, translated
-from translator.backend import compiler
+from tests.executors import executed
+from tests.kernels import PAIR, SAMPLES, assembly_of, kernel, translated
 from translator.backend.compiler import CancelledError, Compilation, CompileError
 from translator.backend.listing import is_instruction, list_assembly, list_ir
 from translator.backend.resources import read_resources
 from translator.lower.origins import Role
 from translator.options import ARCHITECTURES, Options
+from translator.simulate.launch import read_launch
+from translator.simulate.running import check_expectations
 
 STORE = kernel("ld.param.u64 %d1, [out]; st.global.u32 [%d1], 7;")
-PAIR = mma_kernel(mma("c0", "a0", "b0"), mma("c2", "a0", "b2"))
-
-
-@pytest.fixture
-def stuck_worker(tmp_path, monkeypatch):
-    """The real worker, with an LLVM that never finishes. Gives a function that waits for its process number."""
-    script, number = tmp_path / "stuck.py", tmp_path / "pid"
-    script.write_text(
-        "import os, pathlib, time\nfrom translator.backend import worker\n"
-        f"def stick(**_):\n pathlib.Path({str(number)!r}).write_text(str(os.getpid()))\n time.sleep(600)\n"
-        "worker.compile_module = stick\nworker.main()\n"
-    )
-    monkeypatch.setattr(compiler, "_WORKER", script)
-
-    def started():
-        while not (number.exists() and number.read_text()):
-            time.sleep(0.01)
-        return int(number.read_text())
-
-    started.script = script
-    return started
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
@@ -93,10 +73,11 @@ def test_a_second_compile_comes_from_the_cache(monkeypatch):
         translated(STORE, opt_level=2).compilation().run()
 
 
-def test_a_damaged_cache_is_only_slower(tmp_path, monkeypatch):
-    monkeypatch.setenv("PTX_INSPECT_CACHE", str(tmp_path))
-    (tmp_path / "cache.db").write_text("not a database" * 100)
-    assert "global_store" in assembly_of(STORE)
+def test_the_quick_mode_is_other_code_with_the_same_results():
+    launch, text = read_launch(SAMPLES / "gemm.json"), (SAMPLES / "gemm.ptx").read_text()
+    quick = translated(text).compilation(quick=True).run().assembly
+    assert quick != assembly_of(text)
+    assert not list(check_expectations(launch, executed("gfx", text, launch, edit=lambda _: quick).buffers.contents()))
 
 
 def test_cancelling_kills_the_worker(stuck_worker):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 
 from tests.kernels import loop, mma_kernel, unless
+from translator.options import Veto
 
 
 class Form(NamedTuple):
@@ -109,5 +110,8 @@ switches = st.fixed_dictionaries(
         **{name: mostly(st.just(True), st.just(False)) for name in ("pair", "shadow")},
         "wmma": mostly(st.just(True), mostly(st.just(True), st.just(False))),
         "stop_after": mostly(st.none(), st.integers(0, 24)),
+        "site_off": st.lists(
+            st.builds(Veto, st.integers(0, 5), st.sampled_from(["wmma", "pair", "shadow"])), max_size=2
+        ),
     }
 )

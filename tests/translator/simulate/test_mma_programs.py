@@ -13,7 +13,8 @@ def test_generated_programs_compute_what_the_reference_does(rules, forms):
     def check(text, options):
         # Small enough that feeding results back seldom overflows; the last row is for stores along the way.
         data = np.append(small_halves() / 4, np.zeros(64, np.float16))
-        result = verified(text, launch_of(data, 2), rules=rules, **options)
+        vetoes = [veto for veto in options["site_off"] if veto.site < text.count("mma.sync")]
+        result = verified(text, launch_of(data, 2), rules=rules, **options | {"site_off": vetoes})
         assert result.outcome == "agree", result.message
 
     check()

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from translator.backend.instructions import Instruction
 from translator.simulate import floats
-from translator.simulate.gfx.assembly import Instruction
 from translator.simulate.gfx.operands import (
     Reader,
     dtype_of,

@@ -9,37 +9,8 @@ from translator.backend.listing import is_instruction
 
 _SIZES = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
 _LABEL = re.compile(r'"?([^\s":]+)"?:')
-_MODIFIER = re.compile(r" ([a-z]\w*)(?::(\S+))?$")
 _SETTING = re.compile(r"^\s+\.(?:amdhsa_)?(\w+):? +(\d+|true)$", re.MULTILINE)
 _PARAMETER = re.compile(r"\.offset: +(\d+)\n +\.size: +(\d+)\n +\.value_kind: +(\w+)")
-_FLAGS = ("clamp", "glc", "slc", "dlc", "gds", "row_mirror", "row_half_mirror")
-
-
-@dataclass(frozen=True)
-class Instruction:
-    name: str
-    operands: tuple[str, ...]
-    modifiers: dict[str, str]
-    #: The other half of a dual issue.
-    partner: "Instruction | None" = None
-
-    def number(self, modifier: str, default: int = 0) -> int:
-        return int(self.modifiers[modifier], 0) if modifier in self.modifiers else default
-
-    def flags(self, modifier: str, default: int = 0) -> list[int]:
-        """A list such as `op_sel:[0,1]`, filled up with `default`."""
-        given = self.modifiers[modifier][1:-1].split(",") if modifier in self.modifiers else ()
-        return [*map(int, given), *[default] * 4]
-
-
-def parse_instruction(text: str) -> Instruction:
-    first, _, second = text.partition(" :: ")
-    modifiers = {}
-    while (found := _MODIFIER.search(first)) and (found[2] or found[1] in _FLAGS):
-        modifiers[found[1]], first = found[2] or "", first[: found.start()]
-    name, _, operands = first.partition(" ")
-    partner = parse_instruction(second) if second else None
-    return Instruction(name, tuple(operands.split(", ")) if operands else (), modifiers, partner)
 
 
 @dataclass

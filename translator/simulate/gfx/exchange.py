@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from translator.simulate.gfx.assembly import Instruction
+from translator.backend.instructions import Instruction
 from translator.simulate.gfx.operands import Reader, reader, registers_of, scalar_reader, scalar_writer, writer
 from translator.simulate.gfx.state import EXEC, M0, State, Step
 from translator.simulate.lanes import FULL_MASK, LANES, Array

@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from translator.backend.instructions import Instruction, parse_instruction
 from translator.simulate.gfx.accesses import compile_access
-from translator.simulate.gfx.assembly import Assembly, Instruction, parse_instruction
+from translator.simulate.gfx.assembly import Assembly
 from translator.simulate.gfx.exchange import compile_exchange
 from translator.simulate.gfx.operands import read_rows, registers_of
 from translator.simulate.gfx.scalar import compile_scalar

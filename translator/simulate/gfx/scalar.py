@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from translator.backend.instructions import Instruction
 from translator.ptx.constants import signed
 from translator.simulate import floats
-from translator.simulate.gfx.assembly import Instruction
 from translator.simulate.gfx.lookup import operation_named
 from translator.simulate.gfx.operands import dtype_of, registers_of, scalar_reader, scalar_writer, size_of
 from translator.simulate.gfx.operation import Function

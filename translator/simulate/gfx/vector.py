@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from translator.backend.instructions import Instruction
 from translator.simulate import floats
-from translator.simulate.gfx.assembly import Instruction
 from translator.simulate.gfx.exchange import dpp_of
 from translator.simulate.gfx.lookup import operation_named
 from translator.simulate.gfx.operands import Reader, Writer, dtype_of, reader, size_of, writer

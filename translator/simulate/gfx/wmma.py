@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from translator.backend.instructions import Instruction
 from translator.simulate import floats
-from translator.simulate.gfx.assembly import Instruction
 from translator.simulate.gfx.operands import reader, registers_of
 from translator.simulate.gfx.state import EXEC, State, Step
 from translator.simulate.gfx.vector import fields_of

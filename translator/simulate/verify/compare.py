@@ -1,6 +1,7 @@
 """The three runs of a verification, and its verdict."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -33,15 +34,16 @@ def verify(
 ) -> Verification:
     """Raises a RunError only where an executor falls short. `compile` lets a caller keep a handle to cancel with."""
     (kernel,), (plan,), options = translation.kernels, translation.plans, translation.options
-    assembly = compile(translation.compilation()).assembly
-    shown = _attempt(lambda: run_gfx(assembly, translation.lowered.source_map, launch, limits))
-
     probed = lower_module([plan], options, probed=True) if plan.sites else translation.lowered
     recording = Recording(plan, probed.probes)
-    probed_run = shown
-    if plan.sites:
-        probed_assembly = compile(Compilation(probed.text, options)).assembly
-        probed_run = _attempt(lambda: run_gfx(probed_assembly, probed.source_map, launch, limits, recording))
+    with ThreadPoolExecutor(1) as pool:
+        compiling = pool.submit(compile, Compilation(probed.text, options)) if plan.sites else None
+        assembly = compile(translation.compilation()).assembly
+        probed_run = shown = _attempt(lambda: run_gfx(assembly, translation.lowered.source_map, launch, limits))
+    if compiling:
+        probed_run = _attempt(
+            lambda: run_gfx(compiling.result().assembly, probed.source_map, launch, limits, recording)
+        )
 
     sites = SiteChecker(plan, recording, options.wide_accumulators)
     watcher = Watcher(sites)

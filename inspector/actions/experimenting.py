@@ -1,0 +1,73 @@
+"""What if: options, vetoes, rebuilding as of a decision, and the baseline."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from inspector.actions import Action, translation_of
+from inspector.model.comparison import Baseline
+from inspector.screens.options import OptionsScreen
+from inspector.screens.workbench import Workbench
+from translator.errors import InputError
+from translator.options import DESCRIPTIONS, Veto
+
+
+def _cycle(name: str, bench: Workbench) -> None:
+    values: tuple[Any, ...] = DESCRIPTIONS[name].choices or (False, True)
+    bench.set_options(replace(bench.options, **{name: values[values.index(getattr(bench.options, name)) - 1]}))
+
+
+def _all_options(bench: Workbench) -> None:
+    def count_decisions() -> int:
+        return len(bench.planned.plan.steps) if bench.planned else 0
+
+    bench.app.push_screen(OptionsScreen(bench.options, count_decisions, bench.set_options))
+
+
+def _veto(kind: str, bench: Workbench) -> None:
+    """Lifts the veto that stands in the way, which may be a partner's, or else makes one."""
+    plan, site, vetoes = translation_of(bench).plan, bench.place.site, set(bench.options.site_off)
+    if site is None:
+        raise InputError("A veto is for a site. Press n to go to one.")
+    decisions = [x for index in plan.steps_of_site[site] if (x := plan.steps[index]).kind == kind]
+    involved = {site, *(other for x in decisions if x.reason == "vetoed" for other in x.sites)}
+    standing = vetoes & {Veto(other, kind) for other in involved}
+    if not standing and not any(decision.taken for decision in decisions):
+        raise InputError(f"Site {site} has no {kind} decision that is taken, so there is nothing to veto.")
+    bench.set_options(replace(bench.options, site_off=tuple(vetoes ^ (standing or {Veto(site, kind)}))))
+
+
+def _as_of(bench: Workbench) -> None:
+    if bench.place.decision is None:
+        raise InputError("There is no decision under the cursor.")
+    count = bench.place.decision + 1
+    bench.set_options(replace(bench.options, stop_after=None if bench.options.stop_after == count else count))
+
+
+def _undo(bench: Workbench) -> None:
+    bench.set_options(replace(bench.options, stop_after=None, site_off=()))
+
+
+def _baseline(bench: Workbench) -> None:
+    planned, built = translation_of(bench), bench.built
+    if not bench.baseline and (built is None or built.is_quick):
+        raise InputError("There is nothing to pin until a compile has finished.")
+    bench.baseline = Baseline(planned, built) if built and not bench.baseline else None
+    bench.heading.is_pinned, bench.heading.reference = bench.baseline is not None, built
+    bench.heading.refresh(layout=True)
+    bench.compare()
+
+
+ACTIONS = [
+    Action("w", "toggle WMMA", partial(_cycle, "wmma"), "wmma"),
+    Action("p", "toggle pairing", partial(_cycle, "pair"), "pair"),
+    Action("s", "toggle shadowing", partial(_cycle, "shadow"), "shadow"),
+    Action("r", "switch rules: full or d4r", partial(_cycle, "rules"), "rules"),
+    Action("o", "all options", _all_options, "options"),
+    Action("W", "veto this site's WMMA, or lift that", partial(_veto, "wmma")),
+    Action("P", "veto this site's pairing, or lift that", partial(_veto, "pair")),
+    Action("S", "veto this site's shadow, or lift that", partial(_veto, "shadow")),
+    Action("a", "rebuild as of this decision", _as_of, "as of"),
+    Action("A", "keep all decisions, lift all vetoes", _undo),
+    Action("b", "pin or unpin a baseline", _baseline, "baseline"),
+]

@@ -1,0 +1,91 @@
+"""Opening kernels, and saving pictures and reports."""
+
+import os
+import re
+from itertools import count
+from pathlib import Path
+
+from inspector.actions import Action
+from inspector.files import refuse_to_replace
+from inspector.model.background import in_background
+from inspector.reports import bug_report, export
+from inspector.samples import describe_sample, sample_files
+from inspector.screens.picker import Picker
+from inspector.screens.prompt import Prompt
+from inspector.screens.workbench import Workbench
+from inspector.text import counted
+from translator.ptx.module import Module
+from translator.ptx.names import plain_name
+from translator.source import read_file
+
+_FORMS = {
+    "full": "Full: with the site's PTX, IR and assembly, and the screen as it is",
+    "redacted": "Redacted: verdicts, reasons and figures, with no source text, name or path",
+}
+
+
+async def _pick_kernel(bench: Workbench) -> None:
+    module = bench.session.module
+
+    def label(name: str) -> str:
+        mangled = f"  {name}" * (plain_name(name) != name)
+        return f"{counted(module.count_mmas(name), 'MMA'):>10}  {plain_name(name)}{mangled}"
+
+    def chosen(name: str | None) -> None:
+        if name and name in bench.session.module.kernels:  # the file may have changed meanwhile
+            bench.open(bench.session.module, name)
+
+    labels = await in_background(lambda: {name: label(name) for name in module.kernels})
+    bench.app.push_screen(Picker("Kernels", labels, bench.kernel), chosen)
+
+
+def pick_sample(bench: Workbench) -> None:
+    def chosen(path: str | None) -> None:
+        if path:
+            module = Module(read_file(Path(path)))
+            bench.open(module, module.first_kernel(None))
+
+    labels = {str(path): f"{path.stem:16}{describe_sample(path)}" for path in sample_files()}
+    bench.app.push_screen(Picker("Samples", labels), chosen)
+
+
+def _export(bench: Workbench) -> None:
+    picture = export.capture(bench)
+
+    def accept(text: str) -> None:
+        refuse_to_replace(_path(text), [Path(bench.session.module.source.name)])
+        export.save(picture, _path(text))
+        bench.tell(f"Saved {text}")
+
+    stem = re.sub(r"\W+", "_", plain_name(bench.kernel))[:60]
+    bench.app.push_screen(Prompt(f"Export as {', '.join(export.FORMATS)}", accept, _unused(stem, ".svg")))
+
+
+def _report(bench: Workbench) -> None:
+    evidence = bug_report.gather(bench)
+
+    def chosen(form: str | None) -> None:
+        def accept(text: str) -> None:
+            bug_report.write(evidence, _path(text), is_redacted=form == "redacted")
+            bench.tell(f"Saved the {form} report in {text}. Paste report.md, and attach screen.png.")
+
+        if form:
+            bench.app.push_screen(Prompt("A new folder for the report", accept, _unused(f"{form}-report")))
+
+    bench.app.push_screen(Picker("Bug report", _FORMS), chosen)
+
+
+def _unused(stem: str, suffix: str = "") -> str:
+    return next(name for n in count(1) if not Path(name := f"{stem}{f'-{n}' * (n > 1)}{suffix}").exists())
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (pathlib's raises on ~nobody)
+
+
+ACTIONS = [
+    Action("e", "export the screen", _export, "export"),
+    Action("R", "write a bug report", _report, "report"),
+    Action("K", "choose a kernel", _pick_kernel, "kernel"),
+    Action("ctrl+o", "open a sample", pick_sample),
+]

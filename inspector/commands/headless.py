@@ -1,0 +1,48 @@
+"""Runs the inspector with no terminal, for the commands that save what it shows."""
+
+import asyncio
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from typing import TypeVar
+
+from inspector.actions.checking import check
+from inspector.commands import Status, print_gaps
+from inspector.commands.inspect import make_app
+from inspector.screens.workbench import Workbench
+from inspector.text import printable
+from translator.ptx.module import Module
+
+Taken = TypeVar("Taken")
+
+
+def save_from_screen(
+    module: Module, arguments: Namespace, take: Callable[[Workbench], Taken], save: Callable[[Taken], None]
+) -> Status:
+    """A screen that shows a gap or LLVM's failure is saved all the same: that is what a bug report needs."""
+    app = make_app(module, arguments)
+    while app.warnings:
+        print(printable(f"ptx-inspect: {app.warnings.pop()}"), file=sys.stderr)
+
+    async def show() -> Taken | None:
+        async with app.run_test(size=arguments.size) as pilot:
+            await pilot.pause()
+            await app.settle()
+            await pilot.pause()
+            if app.main.refusal:
+                return None
+            if arguments.verify or arguments.bisect:
+                check(arguments.bisect, app.main)
+                await app.settle()
+            await pilot.pause()
+            return take(app.main)
+
+    taken, planned = asyncio.run(show()), app.main.planned
+    if app.main.refusal:
+        raise app.main.refusal
+    assert taken and planned
+    save(taken)
+    print_gaps(planned.gaps, module.source)
+    if planned.failure:
+        raise planned.failure
+    return Status.NOT_TRANSLATED if planned.gaps else Status.DONE

@@ -1,0 +1,1 @@
+"""What the screen shows, worked out with no widget in sight."""

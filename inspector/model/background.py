@@ -1,0 +1,29 @@
+"""Work off the UI's thread."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
+from threading import Thread
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+async def in_background(work: Callable[[], Result], turn: AbstractContextManager[object] | None = None) -> Result:
+    """Work that is cancelled while it waits for its `turn` is never started.
+
+    Not `asyncio.to_thread`: quitting would wait for that thread, and a huge kernel keeps it busy for a long time.
+    """
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        with turn or nullcontext():
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except Exception as error:
+                    future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

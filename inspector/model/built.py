@@ -1,0 +1,54 @@
+"""What LLVM made of a translation, and all that is counted in it."""
+
+from collections import Counter, defaultdict
+
+from inspector.model.listing import Listing
+from translator.backend.compiler import Compiled
+from translator.backend.dataflow import flow_of_assembly, flow_of_ir
+from translator.backend.listing import class_of, is_spill, list_assembly, list_ir
+from translator.backend.liveness import count_live_vgprs
+from translator.backend.occupancy import limiting_bounds
+from translator.backend.resources import read_resources
+from translator.lower.origins import Role
+from translator.pipeline import Translation
+
+
+class Built:
+    """Instructions are counted as lines of assembly. Those that several sites own are shared out among them."""
+
+    def __init__(self, translation: Translation, compiled: Compiled, is_quick: bool = False) -> None:
+        source_map, self.options, self.is_quick = translation.lowered.source_map, translation.options, is_quick
+        self.optimised_ir = Listing(list_ir(compiled.optimised_ir, source_map), flow_of_ir)
+        self.assembly = Listing(list_assembly(compiled.assembly, source_map), flow_of_assembly)
+        self.resources = read_resources(compiled.assembly)
+        self.limits = limiting_bounds(self.resources, self.options)
+        #: The instructions, by their index in the listing.
+        self.code = code = {index: line for index, line in enumerate(self.assembly.lines) if line.is_code}
+        self.spills = [index for index, line in code.items() if is_spill(line.text)]
+        self.mix = Counter(class_of(line.text) for line in code.values())
+
+        flow = self.assembly.flow
+        self.live = {index: n for index, n in zip(flow.rows, count_live_vgprs(flow), strict=True) if index in code}
+        self.peak = max(self.live, key=self.live.__getitem__)
+
+        origins = (line.origin for line in code.values() if line.origin)
+        self.by_origin = Counter(origin for origin in origins if origin.role)
+        self.by_site: dict[int, dict[Role, float]] = defaultdict(lambda: dict.fromkeys(Role, 0.0))
+        for (_, owners, role), count in self.by_origin.items():
+            assert role
+            for site in owners:
+                self.by_site[site][role] += count / len(owners)
+
+    @property
+    def figures(self) -> dict[str, int | None]:
+        resources = self.resources
+        return {
+            "VGPRs": resources.vgprs,
+            "live at peak": self.live[self.peak],
+            "SGPRs": resources.sgprs,
+            "spills": resources.spills,
+            "scratch bytes": resources.scratch_bytes,
+            "LDS bytes": resources.lds_bytes,
+            "waves": resources.occupancy,
+            "instructions": len(self.code),
+        }

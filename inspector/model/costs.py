@@ -1,0 +1,72 @@
+"""What a decision costs, counted in the assembly that came of it."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from inspector.model.built import Built
+from inspector.model.planned import Planned
+from inspector.text import counted
+from translator.lower.origins import Origin, Role
+from translator.mma.plan import Conversion, Decision
+
+SHORT_ROLES = dict(zip(Role, ("A", "B", "mul", "round", "in", "out"), strict=True))
+_CONVERSIONS = {"in": Role.CONVERSION_IN, "out": Role.CONVERSION_OUT}
+_OF_THE_PRODUCT = [role for role in Role if role not in _CONVERSIONS.values()]
+
+
+class Cost(NamedTuple):
+    #: Nothing is counted until there is an assembly.
+    by_role: dict[Role, float] | None
+    converts_in_a_loop: bool
+
+    @property
+    def instructions(self) -> int | None:
+        return None if self.by_role is None else round(sum(self.by_role.values()))
+
+
+def cost_of(decisions: Iterable[Decision], planned: Planned, built: Built | None) -> Cost:
+    """Code that several of the decisions are charged with counts once."""
+    products, conversions = set[int](), set[Conversion]()
+    for decision in (x for x in decisions if not x.explanation.is_harmless):
+        if decision.kind == "shadow":
+            conversions.update(_conversions_for(decision, planned))
+        else:
+            products.update(decision.subjects)
+    in_a_loop = any(conversion.in_loop for conversion in conversions)
+    if built is None:
+        return Cost(None, in_a_loop)
+    by_role = dict.fromkeys(Role, 0.0) | {x: sum(built.by_site[site][x] for site in products) for x in _OF_THE_PRODUCT}
+    for line, sites, role in {(x.line, x.sites, _CONVERSIONS[x.direction]) for x in conversions}:
+        by_role[role] += built.by_origin[Origin(line, sites, role)]
+    return Cost(by_role, in_a_loop)
+
+
+def _conversions_for(shadow: Decision, planned: Planned) -> Iterator[Conversion]:
+    """Those that serve a shadow, or those that its sites need for the lack of it."""
+    for conversion in (x for site in shadow.sites for x in planned.conversions_of_site[site]):
+        if conversion.decision is None:
+            if not shadow.taken and conversion.direction in shadow.explanation.converts:
+                yield conversion
+        elif planned.plan.decisions[conversion.decision] is shadow:
+            yield conversion
+
+
+def describe_cost(decision: Decision, planned: Planned, built: Built | None) -> str:
+    if decision.explanation.is_harmless:
+        return "Nothing worth counting."
+    cost, site = cost_of([decision], planned, built), planned.plan.sites[decision.sites[0]]
+    if cost.by_role is None:
+        return "Counted once there is an assembly."
+    roles = ", ".join(f"{SHORT_ROLES[role]} {round(count, 1):g}" for role, count in cost.by_role.items() if count)
+    count = f"{counted(cost.instructions or 0, 'instruction')}{f' ({roles})' * bool(roles)}"
+    if decision.kind == "shadow":
+        if not cost.instructions:
+            return "No instruction converts on its account."
+        where = "It converts inside a loop" if cost.converts_in_a_loop else "It converts outside any loop"
+        return f"{where}, with {count}."
+    if len(decision.subjects) > 1:
+        return f"The two take {count}{', with one WMMA for both' * decision.taken}."
+    if site.lowering == "paired":
+        return f"Its half of the pair takes {count}."
+    is_wasteful = decision.kind == "pair" and site.lowering == "single"
+    return f"{'Half of its WMMA is wasted. ' * is_wasteful}It takes {count}."

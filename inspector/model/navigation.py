@@ -1,0 +1,98 @@
+"""Where the cursor is among a plan's sites and decisions, and where each key takes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from inspector.model.planned import Planned
+from translator.errors import InputError
+from translator.lower.origins import Origin
+from translator.mma.plan import Plan
+from translator.mma.planner import no_such_site
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of PTX, its site if it has one, and the part of it that was pointed at."""
+
+    line: int = 1
+    site: int | None = None
+    origin: Origin | None = None
+    #: The index in `Plan.steps` of the decision on show. It stays while the cursor moves over lines that have none.
+    decision: int | None = None
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where the command line asks for the cursor. Decisions count from 1 here, as on the screen."""
+
+    site: int | None = None
+    line: int | None = None
+    decision: int | None = None
+
+
+def first_place(planned: Planned, start: Start) -> Place:
+    plan, last_line = planned.plan, len(planned.module.source.lines)
+    if start.site is not None and start.site not in range(len(plan.sites)):
+        raise InputError(no_such_site(plan, start.site))
+    if start.decision and start.decision > len(plan.steps):
+        raise InputError(f"there is no decision {start.decision}: the kernel has {len(plan.steps)}, counted from 1")
+    if start.line and start.line > last_line:
+        raise InputError(f"there is no line {start.line}: the file has {last_line}")
+    if start.line:
+        place = at_line(plan, Place(), start.line)
+    elif start.site is None and start.decision:
+        place = at_decision(plan, start.decision - 1)
+    elif plan.sites:
+        place = at_site(plan, start.site or 0)
+    else:
+        place = Place(min(planned.problems, default=planned.module.line_of(planned.kernel)))
+    return replace(place, decision=start.decision - 1) if start.decision else place
+
+
+def at_site(plan: Plan, site: int, origin: Origin | None = None) -> Place:
+    """With the site's first refusal, which says the most, or else its first decision."""
+    own = [index for index in plan.steps_of_site[site] if site in plan.steps[index].subjects]
+    refusals = [index for index in own if plan.steps[index].outcome == "refused"]
+    return Place(plan.sites[site].line, site, origin, (refusals or own)[0])
+
+
+def at_decision(plan: Plan, index: int) -> Place:
+    site = plan.sites[plan.steps[index].sites[0]]
+    return Place(site.line, site.index, decision=index)
+
+
+def at_line(plan: Plan, place: Place, line: int, origin: Origin | None = None) -> Place:
+    """`origin` is that of the IR or assembly under the cursor. A pair's code stays with the site that was selected."""
+    here = [site.index for site in plan.sites_on_line.get(line, ()) if origin is None or site.index in origin.sites]
+    if not here:
+        return Place(line, None, origin, place.decision)
+    if place.site in (origin.sites if origin else here):
+        return replace(place, origin=origin)
+    return at_site(plan, here[0], origin)
+
+
+def next_site(plan: Plan, place: Place, direction: int, order: Sequence[int]) -> Place:
+    """`order` has the sites to go through. From any other line, the way is up or down the file."""
+    if place.site in order:
+        return at_site(plan, order[(order.index(place.site) + direction) % len(order)])
+    sites = sorted(order)[::direction]
+    ahead = [site for site in sites if (plan.sites[site].line - place.line) * direction > 0]
+    return at_site(plan, (ahead or sites)[0]) if sites else place
+
+
+def next_decision(plan: Plan, place: Place, direction: int) -> Place:
+    if not plan.steps:
+        return place
+    return at_decision(plan, 0 if place.decision is None else (place.decision + direction) % len(plan.steps))
+
+
+def carried_over(old: Plan, place: Place, new: Plan, line: int) -> Place:
+    """The same place in a new plan for the kernel, where it is on `line`, and the same decision if it is still made."""
+    here = [site.index for site in new.sites_on_line.get(line, ())]
+    site = place.site if place.site in here else next(iter(here), None)
+    if place.decision is not None and len(old.sites) == len(new.sites):
+        was = old.steps[place.decision]
+        for index in new.steps_of_site[was.sites[0]]:
+            if (new.steps[index].kind, new.steps[index].sites) == (was.kind, was.sites):
+                return Place(line, site, decision=index)
+    return Place(line) if site is None else at_site(new, site)

@@ -1,0 +1,98 @@
+"""A verification or a bisection for the UI, on a thread of its own, which stops when it is no longer awaited."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from inspector.model.background import in_background
+from inspector.model.planned import Planned
+from inspector.outcomes import describe_bisection, describe_counts, describe_verification
+from translator.backend.compiler import CancelledError, Compilation, Compiled
+from translator.errors import InputError, LaunchError
+from translator.mma.plan import Plan
+from translator.pipeline import Translation
+from translator.ptx.names import plain_name
+from translator.simulate.grid import Limits
+from translator.simulate.guess import describe_launch, guess_launch
+from translator.simulate.launch import Launch, read_launch
+from translator.simulate.running import check_fit, count_instructions
+from translator.simulate.verify.bisection import Bisection, bisect_decisions
+from translator.simulate.verify.compare import verify
+from translator.simulate.verify.findings import Verification
+
+
+class Verified(NamedTuple):
+    result: Verification
+    launch: Launch
+    #: None if the launch was made up.
+    path: Path | None
+    bisection: Bisection | None = None
+
+    def describe(self, plan: Plan, with_bisection: bool = True) -> list[str]:
+        bisected = describe_bisection(self.bisection, plan) if with_bisection and self.bisection else []
+        counts = [f"gfx11 ran {describe_counts(count_instructions(self.result.gfx))}."] if self.result.gfx else []
+        origin = self.path.name if self.path else f"made up, with {describe_launch(self.launch)}"
+        return [*bisected, *describe_verification(self.result), *counts, f"Launch: {origin}."]
+
+
+class Verifier:
+    def __init__(self, planned: Planned, launch: Path | None, limit: int) -> None:
+        self._planned, self._path = planned, launch
+        self._limits = Limits(limit, self._note_progress)
+        self._compilations: list[Compilation] = []
+        self._is_cancelled = False
+        self._trial = self.progress = ""
+
+    async def run(self, bisects: bool) -> Verified:
+        try:
+            return await in_background(partial(self._run, bisects))
+        finally:
+            self._is_cancelled = True
+            for compilation in self._compilations:
+                compilation.cancel()
+
+    def _run(self, bisects: bool) -> Verified:
+        planned = self._planned
+        if planned.gaps:
+            raise InputError(f"The translation has a gap at line {planned.gaps[0].line}, so it cannot run.")
+        if (verified := planned.verified) is None:
+            launch, path = self._choose_launch()
+            verified = Verified(self._verify(launch, planned.translation), launch, path)
+        if bisects and not verified.bisection:
+            trial = partial(self._verify, verified.launch)
+            return verified._replace(
+                bisection=bisect_decisions(planned.module, planned.translation, verified.result, trial)
+            )
+        return verified
+
+    def _verify(self, launch: Launch, translation: Translation) -> Verification:
+        if translation is not self._planned.translation:
+            self._trial = self.progress = f"--stop-after {translation.options.stop_after} "
+        return verify(self._planned.module, translation, launch, self._limits, self._compile)
+
+    def _choose_launch(self) -> tuple[Launch, Path | None]:
+        """The one that was named, or one that lies beside the PTX, if it is for this kernel; or else a made-up one."""
+        module, kernel, options = self._planned.module, self._planned.kernel, self._planned.options
+        found = [(read_launch(self._path), self._path)] if self._path else []
+        source = Path(module.source.name)
+        for path in (source.with_name(f"{source.stem}.json"), source.with_name("launch.json")):
+            # Compilers leave JSON of their own beside PTX.
+            with suppress(LaunchError):
+                found.append((read_launch(path), path))
+        for launch, path in found:
+            if launch.kernel in (kernel, plain_name(kernel)):
+                check_fit(module, kernel, launch, options)
+                return launch, path
+        return guess_launch(module, kernel, options, self._limits), None
+
+    def _compile(self, compilation: Compilation) -> Compiled:
+        self._compilations.append(compilation)
+        if self._is_cancelled:
+            raise CancelledError
+        return compilation.run()
+
+    def _note_progress(self, done: int, blocks: int, _instructions: int) -> None:
+        if self._is_cancelled:
+            raise CancelledError
+        self.progress = f"{self._trial}block {done + 1} of {blocks}"

@@ -1,0 +1,1 @@
+"""The files that leave the inspector: pictures of the screen, and bug reports."""

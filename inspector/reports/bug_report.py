@@ -1,0 +1,150 @@
+"""A bug report: a folder with Markdown to paste, the screen, and the code of the site under the cursor."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from inspector.files import write_folder
+from inspector.model.survey import group_by_reason
+from inspector.reports import export
+from inspector.reports.evidence import (
+    Evidence,
+    summarise_decision,
+    summarise_place,
+    summarise_problems,
+)
+from inspector.reports.redacted import draw_redacted
+from inspector.screens.workbench import Workbench
+from inspector.summary import describe_verdicts
+from inspector.text import printable
+from inspector.widgets.figures import describe_occupancy
+from translator import __version__
+from translator.backend.listing import Line
+from translator.errors import InputError
+
+_CONTEXT_LINES = 3
+# Trackers limit a comment to about 65,000 characters. The files beside the Markdown are whole.
+_PASTED_LINES, _PASTED_COLUMNS = 50, 200
+_LANGUAGES = {"site.ptx": "ptx", "site.ll": "llvm", "site.s": "asm"}
+
+
+def gather(bench: Workbench) -> Evidence:
+    planned = bench.current
+    if planned is None or not (bench.built or planned.failure):
+        raise InputError("A report can be written once the compile has finished.")
+    middle = bench.panes.middle
+    view = middle.id if middle.display and middle not in (bench.panes.ir, bench.panes.diff) else None
+    return Evidence(
+        planned, bench.built, bench.place, bench.heading.options, view, bench.request.launch, export.capture(bench)
+    )
+
+
+def write(evidence: Evidence, folder: Path, is_redacted: bool) -> None:
+    screen, code = (draw_redacted(evidence), {}) if is_redacted else (evidence.screen, _code(evidence))
+    texts = {"report.md": list(_markdown(evidence, code, is_redacted))} | code
+    files = {name: "".join(f"{printable(line)}\n" for line in lines).encode() for name, lines in texts.items()}
+    write_folder(folder, files | {f"screen{suffix}": export.FORMATS[suffix](screen) for suffix in (".png", ".txt")})
+
+
+def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool) -> Iterator[str]:
+    """All that comes from the user stands in a fence."""
+    planned, built = evidence.planned, evidence.built
+    yield from (
+        "## What is wrong",
+        "",
+        "<!-- What you expected, and what you got. -->",
+        "",
+        "![The screen](screen.png)",
+        "",
+    )
+    yield f"- ptx-inspect {__version__}{', redacted report' * is_redacted}"
+    yield f"- Options: {', '.join(evidence.options)}"
+    yield f"- Verdicts: {describe_verdicts(planned.plan)}"
+    if built:
+        figures = ", ".join(f"{name} {value}" for name, value in built.figures.items() if value is not None)
+        yield f"- Figures{' of the quick mode' * built.is_quick}: {figures}"
+        yield f"- Occupancy: {describe_occupancy(built)}"
+    yield from (f"- {problem}" for problem in summarise_problems(planned)[-_PASTED_LINES:])
+    yield from _section("To see it again", _commands(evidence, is_redacted), "sh", shortened=False)
+
+    yield from ("", f"### {summarise_place(evidence)}", "")
+    yield from (f"- {summarise_decision(evidence, index)}" for index in evidence.decisions)
+    if planned.plan.decisions:
+        yield from (
+            "",
+            "### Findings",
+            "",
+            "| Sites | Finding | Reason | Instructions |",
+            "| ---: | --- | --- | ---: |",
+        )
+    for group in group_by_reason(planned, built, list(range(len(planned.plan.sites)))):
+        finding = group.example.explanation.finding + ", in a loop" * group.cost.converts_in_a_loop
+        cost = "" if group.cost.instructions is None else group.cost.instructions
+        yield f"| {len(group.decision_of_site)} | {finding} | {group.example.reason} | {cost} |"
+    if not is_redacted:
+        yield from _section("In full", list(_messages(evidence)), "text", shortened=False)
+    for name, lines in code.items():
+        yield from _section(name, lines, _LANGUAGES[name], shortened=True)
+
+
+def _section(title: str, lines: Sequence[str], language: str, shortened: bool) -> Iterator[str]:
+    shown = [line[:_PASTED_COLUMNS] if shortened else line for line in lines[:_PASTED_LINES]]
+    # No run of backticks within can close a fence that is longer.
+    fence = "`" * max([3, *(len(run) + 1 for line in shown for run in re.findall("`+", line))])
+    if shown:
+        yield from ("", f"### {title}", "", f"{fence}{language}", *shown, fence)
+    if len(lines) > len(shown):
+        yield from ("", f"{len(lines) - len(shown)} more lines are left out here.")
+
+
+def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
+    planned, place = evidence.planned, evidence.place
+    file, kernel = ("FILE", "KERNEL") if is_redacted else (planned.module.source.name, planned.kernel)
+    # Otherwise the name of a file could be taken for a flag or a command.
+    file = file if is_redacted or re.fullmatch(r"[^-].*[./].*|/.*", file, re.DOTALL) else f"./{file}"
+    words = [file, "--kernel", kernel, *planned.options.as_words()]
+    words += ["--launch", "LAUNCH" if is_redacted else str(evidence.launch)] if evidence.launch else []
+    where = ["--line", str(place.line)] if place.site is None else ["--site", str(place.site)]
+    where += ["--decision", str(place.decision + 1)] if place.decision is not None else []
+    commands = [["ptx-inspect", *words, *where, *(["--view", evidence.view] if evidence.view else [])]]
+    if verified := planned.verified:
+        if verified.path and not evidence.launch:
+            words += ["--launch", "LAUNCH" if is_redacted else str(verified.path)]
+        commands.append(["ptx-inspect", "verify", *words, *["--bisect"] * bool(verified.bisection)])
+    return list(map(shlex.join, commands))
+
+
+def _messages(evidence: Evidence) -> Iterator[str]:
+    planned = evidence.planned
+    yield from (f"Decision {index + 1}: {planned.plan.steps[index].message}" for index in evidence.decisions)
+    paragraphs = [str(planned.failure or ""), *(planned.verified.describe(planned.plan) if planned.verified else ())]
+    yield from (line for paragraph in paragraphs for line in paragraph.splitlines())
+    for line, problems in sorted(planned.problems.items()):
+        yield from (f"{kind} at line {line}: {message}" for kind, message in problems)
+
+
+def _code(evidence: Evidence) -> dict[str, list[str]]:
+    planned, place = evidence.planned, evidence.place
+
+    def belonging(listing: Iterable[Line]) -> list[str]:
+        return [
+            line.brief
+            for line in listing
+            if line.brief and line.origin and (line.origin.line == place.line or place.site in line.origin.sites)
+        ]
+
+    assembly = evidence.built.assembly.lines if evidence.built else ()
+    return {"site.ptx": list(_ptx(evidence)), "site.ll": belonging(planned.ir.lines), "site.s": belonging(assembly)}
+
+
+def _ptx(evidence: Evidence) -> Iterator[str]:
+    """The cursor's line, its partner's and those that its decisions blame, each with a few around it."""
+    plan, source = evidence.planned.plan, evidence.planned.module.source.lines
+    decisions = [plan.steps[index] for index in evidence.decisions]
+    centres = {evidence.place.line, *(line for x in decisions for line in x.lines)}
+    centres |= {plan.sites[site].line for x in decisions if x.kind == "pair" for site in x.sites}
+    lines = {x for centre in centres for x in range(centre - _CONTEXT_LINES, centre + _CONTEXT_LINES + 1)}
+    for line in sorted(lines := lines & set(range(1, len(source) + 1))):
+        yield from [f"// line {line}"] * (line - 1 not in lines)
+        yield source[line - 1]

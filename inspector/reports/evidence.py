@@ -1,0 +1,67 @@
+"""What a bug report is made from, and the facts in it that give nothing of the source away.
+
+The functions here use numbers, options and our own words, and never a decision's message, which names registers.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from inspector.model.built import Built
+from inspector.model.costs import describe_cost
+from inspector.model.navigation import Place
+from inspector.model.planned import Planned
+from inspector.reports.export import Capture
+from inspector.summary import describe_form, describe_verdict
+from translator.mma.plan import name_sites
+
+
+@dataclass(frozen=True)
+class Evidence:
+    planned: Planned
+    #: None if LLVM failed.
+    built: Built | None
+    place: Place
+    #: In words, with where they came from.
+    options: list[str]
+    view: str | None
+    launch: Path | None
+    screen: Capture
+
+    @property
+    def decisions(self) -> list[int]:
+        """The one on show, and then the others about the site."""
+        place = self.place
+        of_site = [] if place.site is None else self.planned.plan.steps_of_site[place.site]
+        return list(dict.fromkeys([*([] if place.decision is None else [place.decision]), *of_site]))
+
+
+def summarise_place(evidence: Evidence) -> str:
+    if evidence.place.site is None:
+        return f"Line {evidence.place.line}"
+    site = evidence.planned.plan.sites[evidence.place.site]
+    return f"Site {site.index}, at line {site.line}: {describe_form(site)}; {describe_verdict(site)}"
+
+
+def summarise_decision(evidence: Evidence, index: int) -> str:
+    plan = evidence.planned.plan
+    decision = plan.steps[index]
+    blame = "".join(f", by line {line}" for line in decision.lines)
+    what = f"{name_sites(decision.sites)}, {decision.explanation.finding} ({decision.reason}{blame})"
+    if index >= len(plan.decisions):
+        return f"Decision {index + 1}, dropped by --stop-after: {what}."
+    cost = describe_cost(decision, evidence.planned, evidence.built)
+    return f"Decision {index + 1}, {decision.outcome}: {what}. Cost: {cost} To change it: {decision.remedy}"
+
+
+def summarise_problems(planned: Planned) -> list[str]:
+    found = [f"{kind} at line {line}." for line, problems in sorted(planned.problems.items()) for kind, _ in problems]
+    found += ["LLVM failed."] * bool(planned.failure)
+    if verified := planned.verified:
+        found.append(f"Verified: {verified.result.outcome}.")
+        if difference := verified.result.difference:
+            places = {name: getattr(difference, name) for name in ("site", "line", "row", "column")}
+            where = "".join(f", {name} {value}" for name, value in places.items() if value is not None)
+            found.append(f"The first difference is of the kind {difference.kind}{where}.")
+        if verified.bisection and verified.bisection.decision is not None:
+            found.append(f"Bisection blames decision {verified.bisection.decision + 1}.")
+    return found

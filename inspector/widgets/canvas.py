@@ -1,0 +1,119 @@
+"""A bordered widget that scrolls over rows, and repaints only the lines that have changed.
+
+Textual's ScrollView builds every line afresh when it scrolls, at several times the cost of a frame for three panes.
+Here a finished line is kept, border and all, and the right border serves as the scroll bar.
+"""
+
+from functools import lru_cache
+
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.geometry import Region, Spacing
+from textual.strip import Strip
+from textual.widget import Widget
+
+from inspector.theme import Palette, palette_of
+
+_WHEEL_ROWS = 3
+
+
+@lru_cache(maxsize=2048)
+def _finished(
+    segments: tuple[Segment, ...], style: Style, width: int, gutter: Spacing, border: Style | None, edge: str
+) -> Strip:
+    content = Segment.adjust_line_length([Segment(x.text, style + x.style) for x in segments], width, style)
+    left, right = Segment("│".ljust(gutter.left), border), Segment(edge.rjust(gutter.right), border)
+    return Strip([left, *content, right], width + gutter.width)
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+    #: The rows above the first, numbered back from -1, which do not scroll.
+    HEADINGS = 0
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id)
+        #: The rows that there are, and the first row and column in view.
+        self.count = self.top = self.left = 0
+        self._lines: list[Strip] = []
+        self._painted_for: tuple[object, ...] = ()
+        self._border: Style | None = None
+        self._is_due = False
+
+    def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        raise NotImplementedError
+
+    def row_style(self, row: int) -> str:
+        return "plain"
+
+    @property
+    def rows_in_view(self) -> int:
+        return max(0, self.size.height - self.HEADINGS)
+
+    def scroll_view(self, top: int) -> None:
+        self.top = max(0, min(top, self.count - self.rows_in_view))
+        self.repaint()
+
+    def repaint(self) -> None:
+        """To be called after any change. Those of one event are painted together."""
+        if not self._is_due and self.display:
+            self._is_due = True
+            self.call_next(self._refresh_what_changed)
+        elif not self._is_due:
+            self._painted_for = ()
+
+    def _refresh_what_changed(self) -> None:
+        before, self._is_due = self._lines, False
+        self._paint()
+        left, width = -self.gutter.left, self.outer_size.width
+        if changed := [y for y, line in enumerate(self._lines) if y >= len(before) or line is not before[y]]:
+            self.refresh(*(Region(left, y, width, 1) for y in changed))
+
+    def _paint(self) -> None:
+        (width, height), palette, gutter = self.size, palette_of(self), self.gutter
+        plain, thumb, self._lines = palette["plain"], self._thumb(height), []
+        for y in range(height):
+            row = y - self.HEADINGS + (self.top if y >= self.HEADINGS else 0)
+            segments = tuple(self.draw_row(row, width, palette)) if row < self.count else ()
+            style = plain + palette[self.row_style(row)] if 0 <= row < self.count else plain
+            self._lines.append(_finished(segments, style, width, gutter, self._border, "┃" if y in thumb else "│"))
+
+    def _thumb(self, height: int) -> range:
+        hidden = self.count - self.rows_in_view
+        if hidden <= 0:
+            return range(0)
+        length = max(1, height * self.rows_in_view // self.count)
+        start = round((height - length) * min(1, self.top / hidden))
+        return range(start, start + length)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        (width, height), render = self.outer_size, super().render_lines
+        (top,), (bottom,) = (render(Region(0, y, width, 1)) for y in (0, height - 1))
+        self._border = next((segment.style for segment in top), None)
+        if (wanted := (width, height, self._border, palette_of(self))) != self._painted_for:
+            self._painted_for = wanted
+            self._paint()
+        lines = [top, *self._lines, bottom][crop.y : crop.bottom]
+        return lines if crop.width == width else [line.crop(crop.x, crop.right) for line in lines]
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_view(self.top + _WHEEL_ROWS)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_view(self.top - _WHEEL_ROWS)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.x == self.outer_size.width - 1:
+            self.capture_mouse()
+            self._drag(event.y)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self.app.mouse_captured is self:
+            self._drag(event.y)
+
+    def on_mouse_up(self) -> None:
+        self.release_mouse()
+
+    def _drag(self, y: int) -> None:
+        self.scroll_view((y - 1) * (self.count - self.rows_in_view) // max(1, self.size.height - 1))

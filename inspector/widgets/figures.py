@@ -1,0 +1,108 @@
+"""Draws a kernel's figures: resources, instruction mix, register pressure, and how they differ from the baseline's."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from rich.text import Text
+
+from inspector.model.built import Built
+from inspector.model.comparison import Comparison
+from inspector.summary import describe_options
+from inspector.text import counted
+from inspector.theme import Palette
+from inspector.widgets.blocks import flowed
+from inspector.widgets.listings import upright_bar
+from translator.backend.listing import CLASSES
+from translator.backend.occupancy import MOST_WAVES, occupancy_bounds
+from translator.lower.origins import Role
+from translator.mma.plan import Site, name_sites
+
+
+def difference(name: str, value: int | None, before: int | None, palette: Palette) -> Text:
+    if value is None or before is None or value == before:
+        return Text()
+    is_better = (value > before) == (name == "waves")
+    return Text(f"{value - before:+}".replace("-", "−"), palette["better" if is_better else "worse"])
+
+
+def draw_figures(built: Built | None, comparison: Comparison | None, palette: Palette, width: int) -> Iterator[Text]:
+    if built is None:
+        yield Text("The figures show here once there is an assembly.")
+        return
+    baseline = comparison.baseline.built if comparison else None
+    if built.is_quick:
+        yield Text("These are of the quick mode.", palette["converted"])
+    if comparison and baseline:
+        yield Text.assemble(("Baseline: ", palette["strong"]), " · ".join(describe_options(baseline.options)))
+        yield from _changed_sites(comparison, palette)
+    yield from _pressure(built, palette, width)
+    counts = {"Resources": _resources, "Instructions": _mix, "Of the sites": _roles}
+    tables = [list(_table(title, x(built), x(baseline) if baseline else None, palette)) for title, x in counts.items()]
+    yield from flowed(tables, width)
+
+
+def _resources(built: Built) -> Mapping[str, int | None]:
+    return {name: value for name, value in built.figures.items() if name != "instructions"}
+
+
+def _mix(built: Built) -> Mapping[str, int | None]:
+    return {name: built.mix[name] for name in CLASSES} | {"all": len(built.code)}
+
+
+def _roles(built: Built) -> Mapping[str, int | None]:
+    return {role: sum(count for origin, count in built.by_origin.items() if origin.role is role) for role in Role}
+
+
+def _table(
+    title: str, now: Mapping[str, int | None], before: Mapping[str, int | None] | None, palette: Palette
+) -> Iterator[Text]:
+    columns = f"{'base':>7}{'now':>7}" if before else ""
+    yield Text.assemble((f"{title:15}", palette["strong"]), (columns, palette["faint"]), no_wrap=True)
+    for name, value in now.items():
+        values = (before[name], value) if before else (value,)
+        if any(values) or title == "Resources":
+            cells = "".join(f"{'?' if x is None else x:>7}" for x in values)
+            yield Text.assemble(f" {name:14}{cells} ", difference(name, value, values[0], palette), no_wrap=True)
+
+
+def _pressure(built: Built, palette: Palette, width: int) -> Iterator[Text]:
+    live, resources = list(built.live.values()), built.resources
+    cells = min(width, len(live))
+    peaks = (max(live[len(live) * x // cells : len(live) * (x + 1) // cells]) for x in range(cells))
+    yield Text("Live VGPRs, from first line to last", palette["strong"])
+    yield Text("".join(upright_bar(peak, resources.vgprs) for peak in peaks), palette["pressure"], no_wrap=True)
+    yield Text.assemble(("Occupancy: ", palette["strong"]), describe_occupancy(built))
+
+
+def describe_occupancy(built: Built) -> str:
+    resources = built.resources
+    if resources.occupancy is None:
+        return "LLVM gives no figure for a kernel with recursion."
+    limits = " and ".join(bound.resource for bound in built.limits)
+    sentences = [f"{resources.occupancy} of {MOST_WAVES} waves on a SIMD{f', limited by {limits}' * bool(limits)}."]
+    if reliefs := " and ".join(bound.relief for bound in built.limits if bound.relief):
+        sentences.append(f"More would need {reliefs}.")
+    others = [x for x in occupancy_bounds(resources, built.options) if limits and x not in built.limits]
+    sentences += [f"{bound.resource} alone would allow {bound.waves}." for bound in others]
+    return " ".join([*sentences, f"That is for blocks of {resources.max_block}, with no dynamic shared memory."])
+
+
+def _changed_sites(comparison: Comparison, palette: Palette) -> Iterator[Text]:
+    """Sites that changed alike are named together, the most first."""
+    alike = defaultdict(list)
+    for index, before in comparison.changed.items():
+        alike[_describe_change(before, comparison.planned.plan.sites[index])].append(index)
+    removed = f", {comparison.removed_sites} gone" * bool(comparison.removed_sites)
+    yield Text(f"{counted(len(comparison.changed), 'site')} changed{removed}", palette["strong"])
+    for change, indices in sorted(alike.items(), key=lambda entry: -len(entry[1])):
+        yield Text.assemble(f" {change}: ", (name_sites(tuple(indices)), palette["faint"]))
+
+
+def _describe_change(old: Site | None, new: Site) -> str:
+    if old is None:
+        return "new"
+    parts = [
+        ("", old.lowering, new.lowering),
+        *([("C ", old.c, new.c), ("D ", old.d, new.d)] if old.c and new.c else []),
+    ]
+    return ", ".join(f"{name}{was} → {now}" for name, was, now in parts if was != now) or "another partner"

@@ -1,0 +1,86 @@
+"""Draws the lane map of a site: each of its matrices twice, as NVIDIA's lanes hold it and as the Radeon's do."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.text import Text
+
+from inspector.summary import describe_form, describe_lowering
+from inspector.text import printable
+from inspector.theme import Palette
+from inspector.widgets.blocks import flowed, side_by_side
+from translator.mma.lane_map import MatrixMap, Placement, map_lanes
+from translator.mma.layouts import axis_bits
+from translator.mma.plan import Plan, Site, name_sites
+
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def draw_lane_map(plan: Plan, index: int | None, palette: Palette, width: int) -> Iterator[Text]:
+    if index is None:
+        yield Text("A site's lane map shows here. Press n to go to one.")
+        return
+    site = plan.sites[index]
+    yield Text.assemble((f"Site {index}", palette["strong"]), f", {describe_lowering(site)}: {describe_form(site)}")
+    yield Text(
+        "14² is lane 14, register 2. Where a register holds several columns, the first is lowest.", palette["faint"]
+    )
+    if site.form.is_four_products:
+        yield Text("This is the first of four products. The others are 4, 8 and 12 lanes on.", palette["faint"])
+    blocks: list[list[Text]] = []
+    for operand, matrices in groupby(map_lanes(plan, site), key=lambda matrix: matrix.operand):
+        halves = [_block(matrix, site, palette, width) for matrix in matrices]
+        # Two halves of an operand are together as tall as the one that they share.
+        blocks += [[line for half in halves for line in half]] if operand in "ab" else halves
+    yield from flowed(blocks, width)
+
+
+def _block(matrix: MatrixMap, site: Site, palette: Palette, width: int) -> list[Text]:
+    owner = matrix.sites[0]
+    is_second = owner.partner is not None and owner.partner < owner.index
+    half = "plain" if len(matrix.sites) > 1 else "second half" if is_second else "first half"
+    radeon = "emulation" if site.lowering == "emulated" else "WMMA"
+    grids = [_grid(name, x, matrix, palette, half) for name, x in (("NVIDIA", matrix.nvidia), (radeon, matrix.radeon))]
+    body = side_by_side(grids)
+    if body[-1].cell_len > width:
+        body = grids[0] + grids[1]
+    elif is_second and matrix.operand in "ab":
+        body = body[2:]  # it stands under the first half's headings
+    # C has a map of its own only where its type differs from D's.
+    name = "D and C" if matrix.operand == "d" and site.form.c.type == site.form.d.type else matrix.operand.upper()
+    title = Text.assemble((f"{name} of {name_sites(tuple(x.index for x in matrix.sites))}", palette["strong"]))
+    words = (f"  {word or 'constant'}{_raised(number)}" for number, word in enumerate(owner.words[matrix.operand]))
+    title.append(printable("".join(words)), palette[half]).truncate(body[-1].cell_len, overflow="ellipsis")
+    return [title, *body]
+
+
+def _grid(name: str, placement: Placement, matrix: MatrixMap, palette: Palette, style: str) -> list[Text]:
+    """B is drawn on its side, so that k runs along the rows of both operands and a cell can be a whole word."""
+    fragment, is_b = matrix.fragment, matrix.operand == "b"
+    down, along = ("n", "k") if is_b else (fragment.axes[0], fragment.axes[1])
+    rows, columns, packed = getattr(fragment.shape, down), getattr(fragment.shape, along), placement.layout.element
+    step = 1 << len(packed) if packed == axis_bits(along, 1 << len(packed)) else 1
+
+    def cell(row: int, column: int) -> str:
+        lane, register, element = placement.holder(fragment, *((column, row) if is_b else (row, column)))
+        return f"{lane:2}{_raised(register)}{'lh'[element] if packed and step == 1 else ''}"
+
+    cells = [[cell(row, column) for column in range(0, columns, step)] for row in range(rows)]
+    size = max(len(text) for row in cells for text in row) + 1
+    copies = placement.copies
+    again = f", also lanes +{copies[0]}{f' … +{copies[-1]}' * (len(copies) > 1)}" if copies else ""
+    heading = "".join(f"{column:2}".ljust(size) for column in range(0, columns, step))
+    return [
+        Text.assemble((name, palette["strong"]), (again, palette["faint"])),
+        Text(f"{down}\\{along} {heading}".rstrip(), palette["faint"]),
+        *(
+            Text.assemble(
+                (f"{row:3} ", palette["faint"]), ("".join(x.ljust(size) for x in texts).rstrip(), palette[style])
+            )
+            for row, texts in enumerate(cells)
+        ),
+    ]
+
+
+def _raised(number: int) -> str:
+    return str(number).translate(_RAISED)

@@ -1,0 +1,96 @@
+"""The panes that show files: the PTX, and the CUDA that it was compiled from."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from rich.segment import Segment
+
+from inspector.lexers import CudaLexer, PtxLexer
+from inspector.model.cuda import CudaSources
+from inspector.model.planned import Planned
+from inspector.summary import LETTERS, verdicts_of
+from inspector.theme import Palette
+from inspector.widgets.code import CodePane
+from translator.ptx.locations import Location
+
+
+class FilePane(CodePane):
+    def gutter_of(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        return [Segment(f"{row + 1:{len(str(self.count))}}", palette["strong" if row == self.cursor else "faint"])]
+
+
+class PtxPane(FilePane):
+    """The whole file. The gutter has the verdicts as letters, and joins partners."""
+
+    def __init__(self) -> None:
+        super().__init__("ptx", PtxLexer())
+        self.blamed: Collection[int] = ()
+        self._verdicts: dict[int, set[str]] = {}
+        self._joins: dict[int, str] = {}
+        #: Whether each is in a loop.
+        self._conversions: dict[int, bool] = {}
+        self._problems: set[int] = set()
+
+    def show_edited(self, lines: list[str], row: int) -> None:
+        """The cursor's line is now `row`, and stays where it is on the screen."""
+        top = self.top + row - self.cursor
+        self.set_texts(lines)
+        self.cursor = row
+        self.scroll_view(top)
+
+    def mark(self, planned: Planned | None, problem_lines: Collection[int]) -> None:
+        self._verdicts, self._joins, self._conversions = defaultdict(set), {}, {}
+        self._problems = {line - 1 for line in problem_lines}
+        if planned:
+            self._conversions = {conversion.line - 1: conversion.in_loop for conversion in planned.plan.conversions}
+            for site in (sites := planned.plan.sites):
+                self._verdicts[site.line - 1].update(verdicts_of(site))
+                if site.partner is not None and site.line < (last := sites[site.partner].line):
+                    # Where pairs overlap, the ends of each go over the lines of the others.
+                    self._joins.update({row: "│" for row in range(site.line, last - 1) if row not in self._joins})
+                    self._joins |= {site.line - 1: "╭", last - 1: "╰"}
+        self.repaint()
+
+    def pointer_of(self, row: int) -> str:
+        return "▶" if row == self.cursor else "×" if row in self.blamed else "›" if row in self.lit else " "
+
+    def gutter_of(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        verdicts, gutter = self._verdicts.get(row, ()), super().gutter_of(row, width, palette)
+        problem = "!" if row in self._problems else "∞" if self._conversions.get(row) else " "
+        gutter += Segment(problem, palette["problem"]), Segment(self._joins.get(row, " "), palette["paired"])
+        if not verdicts:
+            return [*gutter, Segment("  c" if row in self._conversions else "   ", palette["converted"])]
+        for column in (("paired", "emulated"), ("shadowed",), ("converted",)):
+            verdict = next((name for name in column if name in verdicts), None)
+            blank = "c" if column == ("converted",) and row in self._conversions else " "
+            gutter.append(Segment(LETTERS[verdict] if verdict else blank, palette[verdict or "converted"]))
+        return gutter
+
+    def row_style(self, row: int) -> str:
+        return "cursor" if row == self.cursor else "blamed" if row in self.blamed else super().row_style(row)
+
+
+class CudaPane(FilePane):
+    """The source file of the PTX line that is selected."""
+
+    def __init__(self) -> None:
+        super().__init__("cuda", CudaLexer())
+        self.path: str | None = None
+
+    def follow(self, sources: CudaSources | None, line: int, move_cursor: bool) -> None:
+        location = sources.outermost(line) if sources else None
+        if move_cursor and sources and location:
+            if location.path != self.path or sources.lines_of(location.path) is not self.texts:
+                self.path = location.path
+                self.set_texts(sources.lines_of(location.path))
+                self.caption(status="" if self.texts else f"{location.path} is not found, nor beside the PTX")
+            self.place_cursor(location.line - 1)
+        self.lit = {x.line - 1 for x in sources.stack_at(line) if x.path == self.path} if sources else ()
+        self.repaint()
+
+    @property
+    def location(self) -> Location:
+        return Location(self.path or "", self.cursor + 1)
+
+    def gutter_of(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        return [*super().gutter_of(row, width, palette), Segment(" ")]

@@ -1,0 +1,124 @@
+import json
+
+import numpy as np
+import pytest
+
+from inspector.model.built import Built
+from inspector.model.costs import cost_of
+from inspector.model.planned import Planned
+from tests.executors import launch_of
+from tests.inspector.user import inspecting
+from tests.kernels import CHAINED, PAIR, REWRITTEN, line_of, module_of, sample, verdicts
+from translator.options import Options
+
+
+async def test_a_decision_says_what_why_its_cost_and_its_remedy_and_lights_them():
+    async with inspecting(REWRITTEN) as user:
+        decisions, blamed = user.main.planned.plan.decisions, line_of(REWRITTEN, "not.b32")
+        index = next(i for i, decision in enumerate(decisions) if decision.kind == "pair")
+        await user.press(*"]" * (index + 1 - user.main.place.decision), "[")
+        assert f"Decision {index + 1} of {len(decisions)}" in user.screen
+        text, site = user.text_of(user.main.reasons), user.main.built.by_site[0]
+        own = round(sum(count for role, count in site.items() if "conversion" not in role))
+        assert "Refused: Site 0 is not paired with site 1" in text
+        assert f"line {blamed}: not.b32 %a1, %a1;" in text
+        assert f"Cost: Half of its WMMA is wasted. It takes {own} instructions" in text
+        assert "To change it: Move that write" in text
+        assert user.marked("register") == {"%a1"}
+        assert f"×{blamed}" in user.screen
+        assert f"›{blamed + 1}" in user.screen
+        await user.press("x")
+        assert user.main.panes.ptx.cursor + 1 == blamed
+
+
+@pytest.mark.parametrize(
+    ("name", "rules"), [("attention", "full"), ("gemm", "full"), ("decayed_blocks", "full"), ("hazard", "d4r")]
+)
+def test_the_decisions_account_for_each_instruction_of_the_sites_once(name, rules):
+    module = module_of(sample(name))
+    planned = Planned(module, module.kernels[0], Options(rules=rules))
+    built = Built(planned.translation, planned.translation.compilation().run())
+    costs = [cost_of([decision], planned, built) for decision in planned.plan.decisions if decision.kind != "pair"]
+    assert sum(sum(cost.by_role.values()) for cost in costs) == built.by_origin.total()
+
+
+async def test_rebuilding_as_of_a_decision_and_stepping_on_past_it():
+    async with inspecting(PAIR, "--decision", 1) as user:
+        await user.press("a")
+        assert (user.main.options.stop_after, verdicts(user.main.planned.plan)) == (1, "S:CC E")
+        await user.press(*"]]]")
+        assert "Dropped: Site 1 is computed by WMMA" in user.screen
+        await user.press("a")
+        assert (user.wmmas, "4 kept" in user.screen) == (2, True)
+        await user.press("a")
+        assert (user.main.options, user.wmmas) == (Options(), 1)
+
+
+async def test_a_veto_is_made_and_lifted_from_either_partner():
+    async with inspecting(CHAINED) as user:
+        await user.press("P")
+        assert (verdicts(user.main.planned.plan), user.wmmas) == ("S:CS S:CS P3:SC P2:SC", 3)
+        await user.press("n", "P")
+        assert user.main.options == Options()
+        await user.press("S")
+        await user.press("W")
+        assert "site-off 1:shadow,1:wmma" in user.screen
+        await user.press("A")
+        assert user.wmmas == 2
+
+
+async def test_a_veto_that_cannot_apply_says_so():
+    async with inspecting(REWRITTEN) as user:
+        await user.press("P")
+        await user.sees("nothing to veto")
+        await user.press("o", *["down"] * 6, "enter", "9", "enter")
+        assert ("there is no site 9" in user.screen, user.main.options) == (True, Options())
+
+
+@pytest.fixture
+def inexact(saved, tmp_path):
+    """A kernel and a launch beside it whose sums are not f16 values, so that --wide-accumulators changes them."""
+    launch = launch_of(np.random.default_rng(0).normal(size=24 * 64).astype(np.float16), 1)
+    np.savez(tmp_path / "k.npz", **launch.arrays)
+    saved(json.dumps(launch.description | {"data": "k.npz"}), "k.json")
+    return saved(CHAINED)
+
+
+async def test_bisecting_goes_to_the_decision_and_a_veto_of_it_mends_the_site(inexact):
+    async with inspecting(inexact, "--wide-accumulators") as user:
+        await user.press("B")
+        blamed = user.main.planned.plan.decisions[user.main.place.decision]
+        assert (blamed.kind, blamed.sites) == ("shadow", (0, 2))
+        assert f"Decision {user.main.place.decision + 1} is to blame" in user.screen
+        await user.press("S")
+        await user.press("v")
+        assert "Site 3, at line" in user.screen
+
+
+def test_verify_bisects(cli, inexact):
+    words = "verify", inexact, "--launch", inexact.with_suffix(".json"), "--wide-accumulators"
+    status, out, _ = cli(*words, "--bisect", "--json")
+    count = json.loads(out)["bisection"]["decision"]
+    assert (status, cli(*words, "--stop-after", count).status, cli(*words, "--stop-after", count + 1).status) == (
+        1,
+        0,
+        1,
+    )
+    assert "nothing to bisect" in cli(*words[:-1], "--bisect").out
+
+
+async def test_the_baseline_shows_figures_sites_and_instructions_that_changed():
+    async with inspecting(CHAINED) as user:
+        await user.press("b", "D")
+        assert "No instruction differs" in user.screen
+        await user.press("P")
+        signed = [text.split()[:2] for text in user.main.panes.diff.texts]
+        assert signed.count(["+", "v_wmma_f32_16x16x16_f16"]) == 1
+        assert user.screen.count("Δ") == 2
+        await user.press("c")
+        figures = user.text_of(user.main.panes.figures)
+        assert "2 sites changed paired → single: sites 0 and 1" in figures
+        assert "WMMA 2 3 +1" in figures
+        await user.press("b")
+        assert "Δ" not in user.screen
+        assert "Baseline" not in user.screen

@@ -1,0 +1,58 @@
+"""Someone at the keyboard of an inspector that has no terminal."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from inspector.arguments import parse_arguments
+from inspector.commands.inspect import make_app
+from tests.kernels import module_of
+from translator.ptx.module import Module
+from translator.source import read_file
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.main = pilot, pilot.app, pilot.app.main
+
+    async def press(self, *keys, wait=True):
+        await self.pilot.press(*keys)
+        if wait:
+            await self.app.settle()
+        await self.pilot.pause()
+
+    async def sees(self, text):
+        async with asyncio.timeout(60):
+            while text not in self.screen:
+                await self.pilot.pause(0.02)
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    def text_of(self, widget):
+        """What is in view within its border, as one line."""
+        strips = widget.render_lines(widget.outer_size.region)[1:-1]
+        return " ".join(" ".join(strip.text[1:-1] for strip in strips).split())
+
+    def marked(self, style):
+        """The words on the screen that have the palette's style of that name."""
+        wanted = self.app.palette[style]
+        segments = (segment for strip in self.app.screen._compositor.render_strips() for segment in strip)
+        return {x.text for x in segments if x.style and x.style + wanted == x.style and x.text.strip()}
+
+    @property
+    def wmmas(self):
+        return sum("v_wmma" in text for text in self.main.panes.assembly.texts)
+
+
+@asynccontextmanager
+async def inspecting(source, *words, size=(200, 50)):
+    """`source` is PTX, its path, or None as with no FILE; `words` are the rest of a command line."""
+    module = Module(read_file(source)) if isinstance(source, Path) else source and module_of(source)
+    app = make_app(module, parse_arguments(list(map(str, words)), {}))
+    async with app.run_test(size=size, notifications=True) as pilot:
+        user = User(pilot)
+        await user.press()
+        await user.press()
+        yield user

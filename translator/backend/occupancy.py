@@ -1,0 +1,49 @@
+"""What keeps more waves off a SIMD. LLVM gives the figure; this works out the bounds that it comes from."""
+
+from typing import NamedTuple
+
+from translator.backend.resources import Resources
+from translator.options import Options
+from translator.ptx.matrices import WARP_SIZE
+
+MOST_WAVES = 16
+_LDS_OF_A_CU, _SIMDS_OF_A_CU = 65536, 2
+# A SIMD's VGPRs in wave32, and the steps in which a wave gets them.
+_LARGE_FILE, _SMALL_FILE = (1536, 24), (1024, 16)
+_HAVE_LARGE_FILES = ("gfx1100", "gfx1101", "gfx1151")
+
+
+class Bound(NamedTuple):
+    resource: str
+    waves: int
+    #: What would allow one wave more, if we can tell.
+    relief: str = ""
+
+
+def occupancy_bounds(resources: Resources, options: Options) -> list[Bound]:
+    """How many waves each resource would allow by itself."""
+    vgprs, step = _LARGE_FILE if options.arch in _HAVE_LARGE_FILES else _SMALL_FILE
+    waves = min(MOST_WAVES, vgprs // (_divided_up(max(1, resources.vgprs), step) * step))
+    bounds = [Bound("VGPRs", waves, f"{vgprs // (waves + 1) // step * step} VGPRs or fewer")]
+
+    units = 1 if options.cu_mode else 2
+    lds, simds = units * _LDS_OF_A_CU, units * _SIMDS_OF_A_CU
+    waves_of_a_block = _divided_up(resources.max_block, WARP_SIZE)
+    if resources.lds_bytes:
+        waves = min(MOST_WAVES, _divided_up(lds // resources.lds_bytes * waves_of_a_block, simds))
+        blocks_wanted = waves * simds // waves_of_a_block + 1
+        bounds.append(Bound("LDS", waves, f"{lds // blocks_wanted:,} bytes of LDS or fewer"))
+    return bounds
+
+
+def limiting_bounds(resources: Resources, options: Options) -> list[Bound]:
+    """Those that give LLVM's figure. There are none if the SIMD is full, or if LLVM has no figure."""
+    if resources.occupancy in (None, MOST_WAVES):
+        return []
+    limiting = [x for x in occupancy_bounds(resources, options) if x.waves == resources.occupancy]
+    # All that is left is that blocks come whole, and may not fill the last slots.
+    return limiting or [Bound("block size", resources.occupancy or 0)]
+
+
+def _divided_up(amount: int, step: int) -> int:
+    return -(-amount // step)

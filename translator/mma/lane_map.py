@@ -1,0 +1,66 @@
+"""Which lane and register hold each element of a site's matrices, read off the layouts that the lowering uses."""
+
+from typing import NamedTuple
+
+from translator.mma.layouts import Layout, axis_bits, bits_of, index_of, nvidia_layout, whole_rows_layout
+from translator.mma.plan import Plan, Site
+from translator.ptx.matrices import Fragment
+
+
+class Holder(NamedTuple):
+    """Where an element is. If several lanes or registers hold it, these are the lowest."""
+
+    lane: int
+    register: int
+    element: int
+
+
+class Placement(NamedTuple):
+    """A layout, with the bits fixed that choose one site of a pair."""
+
+    layout: Layout
+    fixed: dict[str, int]
+
+    def holder(self, fragment: Fragment, row: int, column: int) -> Holder:
+        bits = dict(self.fixed)
+        for axis, index in zip(fragment.axes, (row, column), strict=True):
+            bits |= bits_of(index, axis_bits(axis, getattr(fragment.shape, axis)))
+        layout = self.layout
+        return Holder(*(index_of(bits, names) for names in (layout.lane, layout.register, layout.element)))
+
+    @property
+    def copies(self) -> list[int]:
+        """What to add to a holder's lane for the other lanes that hold the element."""
+        repeating = sum(1 << position for position, bit in enumerate(self.layout.lane) if bit is None)
+        return [lane for lane in range(1, repeating + 1) if lane & repeating == lane]
+
+
+class MatrixMap(NamedTuple):
+    #: "a", "b", "c" or "d".
+    operand: str
+    #: Both, for the operand that a pair shares.
+    sites: tuple[Site, ...]
+    fragment: Fragment
+    nvidia: Placement
+    #: In the WMMA, or where the emulation takes its dot products.
+    radeon: Placement
+
+
+def map_lanes(plan: Plan, site: Site) -> list[MatrixMap]:
+    """A, B and the accumulator of a site and its partner."""
+    group = [site] if site.partner is None else [plan.sites[x] for x in sorted((site.index, site.partner))]
+    form, maps = site.form, []
+    result = nvidia_layout(form.d)
+    for operand in "abd" if nvidia_layout(form.c) == result else "abcd":
+        fragment: Fragment = getattr(form, operand)
+        if site.lowering == "emulated":
+            ours = whole_rows_layout(fragment, result) if operand in "ab" else result
+        else:
+            ours = plan.scheme.operand(fragment) if operand in "ab" else plan.scheme.result(form.shape)
+        halves = [tuple(group)] if operand == site.shared else [(member,) for member in group]
+        for half, sites in enumerate(halves):
+            fixed = {"n3" if site.shared == "a" else "m3": half}
+            maps.append(
+                MatrixMap(operand, sites, fragment, Placement(nvidia_layout(fragment), {}), Placement(ours, fixed))
+            )
+    return maps

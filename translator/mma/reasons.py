@@ -1,0 +1,109 @@
+"""Every reason code, in general words. Nothing here comes from a kernel, so a redacted report may say all of it."""
+
+from typing import NamedTuple
+
+
+class Reason(NamedTuple):
+    #: What is true of the sites that have it.
+    finding: str
+    #: What would change the decision. `{site}` is the first of its sites.
+    remedy: str
+    #: A refusal that costs nothing.
+    is_harmless: bool = False
+    #: The conversions that a refused shadow leaves at its sites.
+    converts: tuple[str, ...] = ("in", "out")
+
+
+_UNPAIR = "--site-off {site}:pair would give each a WMMA of its own."
+_UNSHADOW = "--site-off {site}:shadow would convert it at each site."
+_LIFT = "Lift the veto."
+_BY_VALUE = "--rules full follows values, and does not mind this."
+
+_WMMA = {
+    "has-wmma": Reason("computed by WMMA", "--site-off {site}:wmma would emulate it with dot products."),
+    "option-off": Reason("emulated: WMMA is off", "Turn --wmma on."),
+    "vetoed": Reason("emulated: vetoed", _LIFT),
+    "no-wmma-for-form": Reason(
+        "emulated: no WMMA lowering for the form", "Inputs of f16, bf16 or 8-bit integers get one, except in m8n8k4."
+    ),
+    "not-d4r-form": Reason(
+        "emulated: not d4r's one form",
+        "Use that form, or --rules full, which also takes f32 accumulators, bf16, 8-bit integers and other shapes.",
+    ),
+    "unreachable": Reason("never reached", "Only a branch that leads to it.", is_harmless=True),
+}
+
+_PAIR = {
+    "shares-a": Reason("paired by A", _UNPAIR),
+    "shares-b": Reason("paired by B", _UNPAIR),
+    "option-off": Reason("single: pairing is off", "Turn --pair on."),
+    "vetoed": Reason("not paired: vetoed", _LIFT),
+    "fills-wmma": Reason("fills a WMMA alone", "Nothing: there is no room for a partner.", is_harmless=True),
+    "dependent": Reason(
+        "single: waits for its partner", "Give the two separate accumulators, and nothing that orders them."
+    ),
+    "partner-taken": Reason("single: the odd one out", "One more independent MMA with this operand, in this block."),
+    "operand-written-between": Reason(
+        "single: an operand is written between", "Move that write before the first MMA or after the second."
+    ),
+    "shares-only-b": Reason("single: shares only B", "Tile along N, so that two MMAs of the block have the same A."),
+    "nothing-shared": Reason("single: nothing shares its A", "Another MMA of this form and this A, in this block."),
+    "last-site": Reason("single: the last site", "An MMA right after it, with the same A."),
+    "different-blocks": Reason("single: a block ends between", "Leave no label, branch or guard between the two."),
+    "different-a": Reason(
+        "single: the next names another A",
+        "Make MMAs with one A neighbours. --rules full finds them anywhere in a block.",
+    ),
+    "register-type": Reason("single: an operand's declared type", f"Declare A and B as .b32. {_BY_VALUE}"),
+    "not-a-register": Reason("single: an operand is a constant", f"Put the constant in a register. {_BY_VALUE}"),
+    "c-has-no-shadow": Reason(
+        "single: the next one's C has no shadow", "Give that C a shadow. --rules full pairs without one."
+    ),
+    "b-is-in-a-shadow": Reason("single: the next one's B is in a shadow", f"Copy B to other registers. {_BY_VALUE}"),
+}
+
+_SHADOW = {
+    "feeds-mma": Reason("shadowed from MMA to MMA", _UNSHADOW),
+    "loop-carried": Reason("shadowed round a loop", _UNSHADOW),
+    "read-after-loop": Reason("shadowed until the loop is over", _UNSHADOW),
+    "converted-once": Reason("C converted once, ahead of its uses", _UNSHADOW),
+    "candidate": Reason("shadowed in the whole function", _UNSHADOW),
+    "option-off": Reason("converted: shadowing is off", "Turn --shadow on."),
+    "vetoed": Reason("converted: vetoed", _LIFT),
+    "free": Reason("C is free", "A C that differs between lanes would be converted.", is_harmless=True),
+    "unused": Reason("D is never read", "A reader would have it converted.", is_harmless=True),
+    "read-by-other-code": Reason(
+        "D converted: other code reads it",
+        "A result has to convert once, when it is final. Until then, pass it only as the C of the next MMA.",
+        converts=("out",),
+    ),
+    "written-by-other-code": Reason(
+        "C converted: other code writes it",
+        "Start from a constant and apply that instruction to the final result, or fold it into A or B.",
+        converts=("in",),
+    ),
+    "regrouped": Reason(
+        "C converted: its words are regrouped", "Pass one MMA's D to the next whole and in order.", converts=("in",)
+    ),
+    "divergent-merge": Reason(
+        "C converted: lanes may disagree",
+        "Make that branch depend only on values that are the same in every lane.",
+        converts=("in",),
+    ),
+    "overlapping-candidates": Reason(
+        "converted: its C overlaps another", f"Use each register in only one C pair, in one order. {_BY_VALUE}"
+    ),
+    "not-two-registers": Reason(
+        "C converted: one register twice", f"Copy it into two registers. {_BY_VALUE}", converts=("in",)
+    ),
+    "register-type": Reason("converted: C's declared type", f"Declare C as .b32. {_BY_VALUE}"),
+    "not-a-register": Reason(
+        "C converted: it is a constant", f"Put it in two registers. {_BY_VALUE}", converts=("in",)
+    ),
+}
+
+REASONS = {
+    (kind, code): reason
+    for kind, reasons in (("wmma", _WMMA), ("pair", _PAIR), ("shadow", _SHADOW))
+    for code, reason in reasons.items()
+}
