@@ -30,7 +30,11 @@ class Verified(NamedTuple):
     bisection: Bisection | None = None
 
     def describe(self, plan: Plan, with_bisection: bool = True) -> list[str]:
-        bisected = describe_bisection(self.bisection, plan) if with_bisection and self.bisection else []
+        bisected = (
+            [*describe_bisection(self.bisection, plan), "With all decisions:"]
+            if with_bisection and self.bisection
+            else []
+        )
         counts = [f"gfx11 ran {describe_counts(count_instructions(self.result.gfx))}."] if self.result.gfx else []
         origin = self.path.name if self.path else f"made up, with {describe_launch(self.launch)}"
         return [*bisected, *describe_verification(self.result), *counts, f"Launch: {origin}."]

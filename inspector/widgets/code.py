@@ -57,7 +57,9 @@ def _drawn(
         styles[start:end] = [palette[name]] * (end - start)
     text, styles = f"{text}…", [*styles, None]
     runs = [list(run) for _, run in groupby(shown, key=lambda column: id(styles[column]))]
-    return Segment.adjust_line_length([Segment("".join([text[x] for x in run]), styles[run[0]]) for run in runs], width)
+    segments = [Segment("".join([text[column] for column in run]), styles[run[0]]) for run in runs]
+    # Wide characters take two cells.
+    return Segment.adjust_line_length(segments, width)
 
 
 def _styles_of(text: str, lexer: Lexer | None, palette: Palette, last: int) -> list[Style | None]:

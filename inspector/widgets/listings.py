@@ -67,7 +67,8 @@ class ListingPane(CodePane):
     def _relevance(self, row: int, place: Place) -> tuple[bool, ...]:
         origin, text = self.view.origins[row], self.texts[row]
         is_multiply = origin is not None and origin.role is Role.MULTIPLY and place.site in origin.sites
-        return origin == place.origin, is_multiply, is_multiply and "wmma" in text, "s_delay_alu" not in text
+        is_here = origin is not None and origin.line == place.line
+        return origin == place.origin, is_multiply and "wmma" in text, is_multiply, is_here, "s_delay_alu" not in text
 
     def tone_of(self, row: int) -> str | None:
         return self._message_tone or ("faint" if self.is_stale else None)

@@ -79,7 +79,7 @@ def start_up(folder):
 def cursor_moves(folder):
     terminals = {}
     per_site = (lines_of_assembly(kernel_of_sites(20)) - lines_of_assembly(kernel_of_sites(10))) / 10
-    for wanted, sites in ((800, 800 // per_site - 1), (80_000, 80_000 // per_site + 1)):
+    for wanted, sites in ((800, 800 // per_site), (80_000, 80_000 // per_site + 1)):
         path = folder / f"{wanted}.ptx"
         path.write_text(text := kernel_of_sites(int(sites)))
         terminals[lines_of_assembly(text)] = terminal = Terminal([*INSPECTOR, path, "--no-wmma"])

@@ -60,6 +60,7 @@ async def test_the_peak_and_the_spills_are_a_key_away():
         await user.press("dollar_sign")
         assembly = user.main.panes.assembly
         assert re.match(r"\s*scratch_\w+ .*(Spill|Reload)$", assembly.texts[assembly.cursor])
+        assert len(user.main.built.spills) == user.main.built.mix["scratch"]
 
 
 async def test_the_cuda_line_shows_and_is_linked_both_ways(saved):

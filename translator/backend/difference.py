@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from translator.backend.dataflow import REGISTER
-from translator.backend.listing import Line, class_of
+from translator.backend.listing import Line, class_of, is_spill
 
 _INCIDENTAL = re.compile(r"_e32|_e64|(?<=v_)dual_|(?<=\.LBB)\w+|(?<=\.Lpost_getpc)\d+")
 
@@ -62,4 +62,4 @@ def _without(lines: list[Line], others: list[Line], key: Callable[[Line], Hashab
 def _shape(text: str) -> str:
     shape = REGISTER.sub(lambda register: register[1] or "s", _INCIDENTAL.sub("", text))
     # A spill's slot is as incidental as a register.
-    return re.sub(r" offset:\d+", "", shape) if ";" in shape else shape
+    return re.sub(r" offset:\d+| ;.*", "", shape) if is_spill(text) else shape

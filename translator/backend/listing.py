@@ -52,7 +52,7 @@ def list_ir(text: str, source_map: SourceMap) -> list[Line]:
 
 
 def list_assembly(text: str, source_map: SourceMap) -> list[Line]:
-    lines, origin, in_function = [], None, False
+    lines, origin, in_function, spills_to_come = [], None, False, list[str]()
     for line in text.splitlines():
         words = line.split()
         if words[:1] == [".loc"]:
@@ -61,7 +61,13 @@ def list_assembly(text: str, source_map: SourceMap) -> list[Line]:
             origin, in_function = None, not line.startswith(".Lfunc_end")
         shown = line.expandtabs(2)
         if in_function and is_instruction(line):
-            lines.append(Line(shown, origin, re.sub(r" +;", " ;", shown)))
+            shown += spills_to_come.pop() if spills_to_come else ""
+            if words[0] == "s_clause" and is_spill(line):
+                # LLVM marks the clause, and not the stores or loads in it.
+                shown, spills_to_come = shown.partition(";")[0].rstrip(), [f" ; {words[-1]}"] * (int(words[1], 0) + 1)
+            # A spill takes the line of its neighbours, and is no part of their role.
+            own = Origin(origin.line) if origin and is_spill(shown) else origin
+            lines.append(Line(shown, own, re.sub(r" +;", " ;", shown)))
         else:
             lines.append(
                 Line(shown, None, re.sub(r"\s+", " ", line) if in_function and _BLOCK_LABEL.match(line) else None)
