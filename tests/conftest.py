@@ -39,7 +39,9 @@ def stuck_worker(tmp_path, monkeypatch):
     monkeypatch.setattr(compiler, "_WORKER", script)
 
     def started():
+        deadline = time.monotonic() + 60
         while not (number.exists() and number.read_text()):
+            assert time.monotonic() < deadline, "the worker did not start"
             time.sleep(0.01)
         return int(number.read_text())
 

@@ -35,8 +35,8 @@ async def test_a_file_that_cannot_be_used_leaves_the_screen_as_it_was(saved, bro
         await user.sees(message)
         assert "2 paired" in user.screen
         saved(PAIR)
-        while "not reloaded" in user.screen:
-            await user.press()
+        await user.sees("not reloaded", gone=True)
+        await user.press()
         assert user.wmmas == 1
 
 

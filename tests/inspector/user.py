@@ -21,9 +21,9 @@ class User:
             await self.app.settle()
         await self.pilot.pause()
 
-    async def sees(self, text):
+    async def sees(self, text, gone=False):
         async with asyncio.timeout(60):
-            while text not in self.screen:
+            while (text in self.screen) == gone:
                 await self.pilot.pause(0.02)
 
     @property
