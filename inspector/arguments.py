@@ -21,7 +21,10 @@ _COMMANDS = {
     "bug-report": "write a folder to file a bug with, in full or redacted",
     "run": "run a launch on the CPU",
     "verify": "run the PTX and its translation, and compare them",
+    "extract": "write each PTX module of a library, fatbin or folder to a file",
+    "mma": "describe an MMA form, or list them all",
 }
+_FILE = "PTX, gzipped or not; a fatbin, ELF or PE file; a folder; or - for standard input"
 _EXIT_STATUS = """exit status:
   0 done   1 results differ, or the kernel faults   2 bad usage or input
   3 the translation has gaps, or LLVM failed        4 verify is inconclusive"""
@@ -34,7 +37,7 @@ def parse_arguments(words: Sequence[str], environment: Mapping[str, str]) -> arg
     given = {name: getattr(arguments, name) for name in DESCRIPTIONS if hasattr(arguments, name)}
     inherited = {name: value for name, value in from_environment(environment).items() if name not in given}
     arguments.command, arguments.options = command, Options(**inherited, **given)
-    arguments.from_environment = tuple(inherited)
+    arguments.from_environment, arguments.input = tuple(inherited), None
     return arguments
 
 
@@ -47,13 +50,23 @@ def _parser(command: str) -> argparse.ArgumentParser:
         parser.description = (
             f"Shows PTX beside the LLVM IR and gfx11 assembly that it becomes.\n\ncommands:\n{commands}"
         )
-        parser.add_argument("file", nargs="?", metavar="FILE", help="PTX; without it, the samples are offered")
+        parser.add_argument("file", nargs="?", metavar="FILE", help=f"{_FILE}; without it, the samples are offered")
         parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     else:
-        parser.prog, parser.usage = f"ptx-inspect {command}", "%(prog)s FILE [options]"
-        parser.description = _COMMANDS[command]
-        parser.add_argument("file", metavar="FILE", help="PTX, or - for standard input")
+        parser.prog, parser.description = f"ptx-inspect {command}", _COMMANDS[command]
+        parser.usage = f"%(prog)s {'[OPCODE]' if command == 'mma' else 'FILE'} [options]"
     parser.epilog = _EXIT_STATUS
+    if command == "mma":
+        parser.add_argument("opcode", nargs="?", metavar="OPCODE", help="with all its modifiers")
+        parser.add_argument("--ptx", action="store_true", help="print a one-warp kernel for it")
+        _add_options(parser, names_kernel=False)
+        return parser
+    if command != "inspect":
+        parser.add_argument("file", metavar="FILE", help=_FILE)
+    parser.add_argument("--module", metavar="NAME", help="one of FILE's modules, by its name or its target")
+    if command == "extract":
+        parser.add_argument("-o", dest="output", type=Path, metavar="DIR", required=True, help="the folder to add to")
+        return parser
     if command in ("report", "run", "verify"):
         parser.add_argument("--json", action="store_true", help="print JSON")
     if command == "emit":
@@ -72,7 +85,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
         _add_screen(parser, command)
     if command in (*_SCREENS, "run", "verify"):
         _add_launch(parser, command)
-    _add_options(parser)
+    _add_options(parser, names_kernel=True)
     return parser
 
 
@@ -117,9 +130,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _add_options(parser: argparse.ArgumentParser) -> None:
+def _add_options(parser: argparse.ArgumentParser, names_kernel: bool) -> None:
     group = parser.add_argument_group("translation")
-    group.add_argument("--kernel", metavar="NAME", help="one kernel, by its mangled or plain name")
+    if names_kernel:
+        group.add_argument("--kernel", metavar="NAME", help="one kernel, by its mangled or plain name")
     for name, option in DESCRIPTIONS.items():
         notes = [f"default: {option.spell(getattr(Options(), name))}"]
         notes += [f"or from {option.variable}"] * bool(option.variable) + ["changes results"] * option.changes_results

@@ -4,18 +4,16 @@ import gc
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from pathlib import Path
 
 from inspector.arguments import parse_arguments
-from inspector.commands import Status
-from inspector.files import OutputError
-from inspector.text import describe_error, diagnostic, printable, start_of_line
+from inspector.commands import Status, print_error
+from inspector.text import describe_line, diagnostic, printable
 from translator.backend.compiler import CompileError
+from translator.containers.inputs import Input
 from translator.errors import InputError, LaunchError, RunError
-from translator.ptx.module import Module
-from translator.source import read_file, read_stream
+from translator.source import blaming
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -37,30 +35,39 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Namespace) -> Status:
-    name = "<stdin>" if arguments.file == "-" else arguments.file or "ptx-inspect"
-    source = None
+    # Imported by name, so that `report` and `emit` do not wait for Textual to load.
+    command: Callable[..., Status] = import_module(f"inspector.commands.{arguments.command.replace('-', '_')}").run
     try:
-        if arguments.file:
-            source = read_stream(sys.stdin.buffer, name) if arguments.file == "-" else read_file(Path(name))
-        # Imported by name, so that `report` and `emit` do not wait for Textual to load.
-        command = import_module(f"inspector.commands.{arguments.command.replace('-', '_')}")
-        return Status(command.run(source and Module(source), arguments))
-    except LaunchError as error:
-        print(describe_error(str(arguments.launch or name), error, None), file=sys.stderr)
-        return Status.BAD_INPUT
-    except RunError as error:
-        first, *others = error.message.split("\n")
-        assert source
-        print(
-            diagnostic(name, first, start_of_line(source, error.line), source),
-            *map(printable, others),
-            sep="\n",
-            file=sys.stderr,
-        )
-        return Status.NOT_TRANSLATED if error.is_ours else Status.DIFFERENT
+        if arguments.command == "mma":
+            return command(arguments)
+        input = arguments.input = arguments.file and Input(arguments.file, arguments.module)
+        if not input:
+            return command(None, arguments)
+        with blaming(input.name):
+            if arguments.command in ("report", "emit", "extract"):
+                return command(input, arguments)
+            return _run_on_one_module(command, input, arguments)
     except InputError as error:
-        print(describe_error("ptx-inspect" if isinstance(error, OutputError) else name, error, source), file=sys.stderr)
+        if isinstance(error, LaunchError) and arguments.launch:
+            error.file, error.quoted = str(arguments.launch), None
+        print_error(error)
         return Status.BAD_INPUT
     except CompileError as error:
-        print(*map(printable, f"{name}: {error}".split("\n")), sep="\n", file=sys.stderr)
+        print(diagnostic(arguments.input.name, str(error)), file=sys.stderr)
         return Status.NOT_TRANSLATED
+
+
+def _run_on_one_module(command: Callable[..., Status], input: Input, arguments: Namespace) -> Status:
+    kernel = arguments.kernel
+    if input.has_several and arguments.launch and not kernel:
+        from translator.simulate.launch import read_launch  # it brings NumPy, which is slow to load
+
+        kernel = read_launch(arguments.launch).kernel
+    module = input.first(kernel)
+    try:
+        with blaming(module.source.name, module.source):
+            return command(module, arguments)
+    except RunError as error:
+        first, *others = error.message.split("\n")
+        print(describe_line(module.source, error.line, first), *map(printable, others), sep="\n", file=sys.stderr)
+        return Status.NOT_TRANSLATED if error.is_ours else Status.DIFFERENT

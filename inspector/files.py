@@ -13,6 +13,10 @@ from translator.errors import InputError
 class OutputError(InputError):
     """A result could not be written."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.file = "ptx-inspect"
+
 
 def bundled(folder: str) -> Path:
     """`themes` or `sample_ptx`: inside the package when it is installed, and beside it in a checkout."""
@@ -39,6 +43,15 @@ def write_whole(path: Path, data: bytes) -> None:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
+
+
+def add_file(path: Path, data: bytes) -> None:
+    """To a folder that may hold the user's own files."""
+    with _saying_why(path):
+        if path.exists() and not (path.is_file() and path.read_bytes() == data):
+            raise OutputError(f"cannot write {path}: another file has that name")
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, data)
 
 
 def check_new_folder(path: Path) -> None:

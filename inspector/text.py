@@ -1,8 +1,10 @@
 """Users' text, made safe to show."""
 
 import re
+from collections.abc import Iterable
 
 from translator.errors import InputError, Position
+from translator.lower.function import Gap
 from translator.source import Source
 
 _UNPRINTABLE = re.compile(
@@ -20,22 +22,30 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def diagnostic(name: str, message: str, position: Position | None = None, source: Source | None = None) -> str:
+def diagnostic(name: str, message: str, position: Position | None = None, quoted: str | None = None) -> str:
     """`file:line:column: message`, with the line quoted under it."""
-    if position is None:
-        return printable(f"{name}: {message}")
-    heading = printable(f"{name}:{position.line}:{position.column}: {message}")
-    if source is None or position.line > len(source.lines):
+    place = printable(f"{name}:{position.line}:{position.column}" if position else name)
+    heading = "\n".join(map(printable, f"{place}: {message}".split("\n")))
+    if position is None or quoted is None:
         return heading
     start = max(0, position.column - _QUOTE_WIDTH // 2)
-    line = printable(source.lines[position.line - 1][start : start + _QUOTE_WIDTH]).replace("\t", " ")
+    line = printable(quoted[start : start + _QUOTE_WIDTH]).replace("\t", " ")
     return f"{heading}\n  {line}\n  {' ' * (position.column - 1 - start)}^"
 
 
-def start_of_line(source: Source, line: int | None) -> Position | None:
-    text = source.lines[line - 1] if line else ""
-    return Position(line, len(text) - len(text.lstrip()) + 1) if line else None
+def describe_line(source: Source, line: int | None, message: str, word: str = "") -> str:
+    """Points at `word`, or else at the start of the line."""
+    if not line:
+        return diagnostic(source.name, message)
+    text = source.lines[line - 1]
+    column = max(len(text) - len(text.lstrip()), text.find(word)) + 1
+    return diagnostic(source.name, message, Position(line, column), text)
 
 
-def describe_error(name: str, error: InputError, source: Source | None) -> str:
-    return diagnostic(name, error.message, error.position, source)
+def describe_gaps(gaps: Iterable[Gap], source: Source) -> list[str]:
+    return [describe_line(source, gap.line, f"gap: {gap.message}", gap.opcode.partition(".")[0]) for gap in gaps]
+
+
+def describe_error(name: str, error: InputError) -> str:
+    notes = (f"  {printable(note)}" for note in error.notes)
+    return "\n".join([diagnostic(name, printable(error.message), error.position, error.quoted), *notes])

@@ -31,8 +31,8 @@ def executed(on, text, launch, limit=1_000_000, edit=lambda assembly: assembly, 
     )
 
 
-def result_of(on, text, launch, **options):
-    return executed(on, text, launch, **options).buffers.contents()["data"]
+def result_of(on, text, launch, buffer="data", **options):
+    return executed(on, text, launch, **options).buffers.contents()[buffer]
 
 
 def verified(text, launch, limit=1_000_000, **options):

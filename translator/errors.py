@@ -1,5 +1,6 @@
 """The ways in which PTX fails to become code, or to run."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -13,10 +14,16 @@ class Position(NamedTuple):
 class InputError(Exception):
     """The input or the options are wrong, and nothing can be translated."""
 
-    def __init__(self, message: str, position: Position | None = None) -> None:
+    def __init__(self, message: str, position: Position | None = None, notes: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.message = message
-        self.position = position
+        self.message, self.position, self.notes = message, position, notes
+        #: The file or module at fault, and the text of the line, once `source.blaming` has said.
+        self.file: str | None = None
+        self.quoted: str | None = None
+
+
+class NoPtxError(InputError):
+    """A file is sound, and of no use to us."""
 
 
 class UntranslatableError(Exception):

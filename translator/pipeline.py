@@ -1,10 +1,12 @@
 """The stages, in order."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from translator.backend.compiler import Compilation
+from translator.errors import InputError
 from translator.lower.function import Gap
 from translator.lower.module import Lowered, lower_module
 from translator.mma.plan import Plan
@@ -36,3 +38,18 @@ def translate(module: Module, kernels: Sequence[str], options: Options) -> Trans
         gap = Gap(functions[0][0].position.line, ".address_size", "only 64-bit addresses are translated")
         lowered = replace(lowered, gaps=[gap, *lowered.gaps])
     return Translation(tuple(kernels), options, plans, lowered, time.thread_time() - start)
+
+
+def combine(translations: Sequence[Translation]) -> Translation:
+    """The kernels of several modules in one module of IR. Its line numbers are those of each kernel's own PTX."""
+    first, *others = translations
+    if not others:
+        return first
+    plans = [plan for translation in translations for plan in translation.plans]
+    names = Counter(function.name for function in {graph.function for plan in plans for graph in plan.graphs})
+    if clashes := sorted(name for name, count in names.items() if count > 1):
+        raise InputError(
+            f"several modules define {clashes[0]}, so they cannot be one; choose with --module or --kernel"
+        )
+    kernels = tuple(kernel for translation in translations for kernel in translation.kernels)
+    return Translation(kernels, first.options, plans, lower_module(plans, first.options), first.seconds)

@@ -37,5 +37,5 @@ def report_kernel(translation: Translation) -> dict[str, Any]:
     }
 
 
-def report_module(kernels: list[dict[str, Any]], options: Options) -> dict[str, Any]:
+def report_modules(kernels: list[dict[str, Any]], options: Options) -> dict[str, Any]:
     return {"schema": SCHEMA, "options": asdict(options), "kernels": kernels}

@@ -1,12 +1,12 @@
-"""A file of PTX, read as text."""
+"""A module of PTX, or a file of CUDA, as text."""
 
 import io
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from stat import S_ISREG
-from typing import BinaryIO
 
 from translator.errors import InputError
 
@@ -15,15 +15,25 @@ MAX_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class Source:
-    name: str
+    path: str
     text: str
     #: Of the file as it was read, if it is one that can be read again.
     stamp: tuple[int, ...] | None = None
+    #: Which of the file's modules this is, if it has fatbins.
+    label: str | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.path, self.label)
 
     @cached_property
     def lines(self) -> list[str]:
         # Not `splitlines`: a form feed in a comment does not end a line for the parser.
         return self.text.removesuffix("\n").split("\n")
+
+
+def name_of(path: str, label: str | None) -> str:
+    return f"{path}[{label}]" if label else path
 
 
 def stamp_of(path: Path) -> tuple[int, ...] | None:
@@ -34,23 +44,24 @@ def stamp_of(path: Path) -> tuple[int, ...] | None:
     return None
 
 
-def read_file(path: Path) -> Source:
-    stamp = stamp_of(path)
-    try:
-        with path.open("rb") as stream:
-            return replace(read_stream(stream, str(path)), stamp=stamp)
-    except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}") from None
-
-
-def read_stream(stream: BinaryIO, name: str) -> Source:
-    data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB")
+def decode(data: bytes) -> str:
     # PTX that is dumped from a process keeps its C string's terminator.
     text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read().rstrip("\0\n")
     if "\0" in text:
         raise InputError("not PTX text: it holds NUL bytes, so it is a binary file or was saved as UTF-16")
     if not text or text.isspace():
         raise InputError("the file is empty")
-    return Source(name, text + "\n")
+    return text + "\n"
+
+
+@contextmanager
+def blaming(name: str, source: Source | None = None) -> Iterator[None]:
+    """An error that does not say yet where it lies, lies here."""
+    try:
+        yield
+    except InputError as error:
+        if error.file is None:
+            error.file = name
+            if source and error.position and error.position.line <= len(source.lines):
+                error.quoted = source.lines[error.position.line - 1]
+        raise

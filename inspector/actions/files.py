@@ -8,15 +8,17 @@ from pathlib import Path
 from inspector.actions import Action
 from inspector.files import refuse_to_replace
 from inspector.model.background import in_background
+from inspector.model.contents import list_kernels
 from inspector.reports import bug_report, export
 from inspector.samples import describe_sample, sample_files
 from inspector.screens.picker import Picker
 from inspector.screens.prompt import Prompt
 from inspector.screens.workbench import Workbench
-from inspector.text import counted
+from inspector.text import counted, describe_error
+from translator.containers.files import read_file
+from translator.errors import InputError
 from translator.ptx.module import Module
 from translator.ptx.names import plain_name
-from translator.source import read_file
 
 _FORMS = {
     "full": "Full: with the site's PTX, IR and assembly, and the screen as it is",
@@ -25,18 +27,28 @@ _FORMS = {
 
 
 async def _pick_kernel(bench: Workbench) -> None:
-    module = bench.session.module
+    module, input = bench.session.module, bench.request.input
+    bench.heading.set_status("list", "listing kernels…")
+    try:
+        kernels, errors = await in_background(lambda: list_kernels(module, input))
+    finally:
+        bench.heading.set_status("list", "")
 
-    def label(name: str) -> str:
-        mangled = f"  {name}" * (plain_name(name) != name)
-        return f"{counted(module.count_mmas(name), 'MMA'):>10}  {plain_name(name)}{mangled}"
+    async def chosen(key: str | None) -> None:
+        if key:
+            kernel, shown = kernels[int(key)], bench.session.module
+            other = shown if kernel.module == shown.source.name else await in_background(kernel.open)
+            if isinstance(other, InputError):
+                bench.tell(other.message)
+            elif kernel.name in other.kernels:  # the file may have changed meanwhile
+                bench.open(other, kernel.name)
 
-    def chosen(name: str | None) -> None:
-        if name and name in bench.session.module.kernels:  # the file may have changed meanwhile
-            bench.open(bench.session.module, name)
-
-    labels = await in_background(lambda: {name: label(name) for name in module.kernels})
-    bench.app.push_screen(Picker("Kernels", labels, bench.kernel), chosen)
+    labels = {str(index): kernel.label for index, kernel in enumerate(kernels)}
+    current = next((str(i) for i, x in enumerate(kernels) if x[:2] == (module.source.name, bench.kernel)), None)
+    bench.app.push_screen(Picker(counted(len(kernels), "kernel").capitalize(), labels, current), chosen)
+    if errors:
+        first = describe_error(errors[0].file or "", errors[0]).partition("\n")[0]
+        bench.tell(f"{counted(len(errors), 'module')} could not be read; `report` lists them. {first}")
 
 
 def pick_sample(bench: Workbench) -> None:
@@ -53,7 +65,7 @@ def _export(bench: Workbench) -> None:
     picture = export.capture(bench)
 
     def accept(text: str) -> None:
-        refuse_to_replace(_path(text), [Path(bench.session.module.source.name)])
+        refuse_to_replace(_path(text), [Path(bench.session.module.source.path)])
         export.save(picture, _path(text))
         bench.tell(f"Saved {text}")
 

@@ -1,12 +1,15 @@
-"""One module for each command, with a `run(module, arguments)` that returns the exit status."""
+"""One module for each command, with a `run` that returns the exit status.
+
+It takes the arguments, and before them the input or one module of it, as the command needs.
+"""
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
-from inspector.text import diagnostic
-from translator.errors import InputError, Position
+from inspector.text import describe_error, describe_gaps, printable
+from translator.errors import InputError
 from translator.lower.function import Gap
 from translator.ptx.module import Module
 from translator.source import Source
@@ -20,14 +23,21 @@ class Status(IntEnum):
     INCONCLUSIVE = 4
 
 
+def print_lines(*paragraphs: str) -> None:
+    print(*(printable(line) for paragraph in paragraphs for line in paragraph.split("\n")), sep="\n")
+
+
 def print_gaps(gaps: Iterable[Gap], source: Source) -> None:
-    for gap in gaps:
-        column = max(0, source.lines[gap.line - 1].find(gap.opcode.partition(".")[0])) + 1
-        print(diagnostic(source.name, f"gap: {gap.message}", Position(gap.line, column), source), file=sys.stderr)
+    for text in describe_gaps(gaps, source):
+        print(text, file=sys.stderr)
 
 
-def kernels_for(module: Module, arguments: Namespace) -> list[str]:
-    kernels = module.select_kernels(arguments.kernel)
-    if arguments.options.site_off and len(kernels) > 1:
+def print_error(error: InputError) -> None:
+    print(describe_error(error.file or "ptx-inspect", error), file=sys.stderr)
+
+
+def kernels_for(modules: Sequence[Module], arguments: Namespace) -> dict[Module, list[str]]:
+    kernels = {module: module.select_kernels(arguments.kernel) for module in modules}
+    if arguments.options.site_off and sum(map(len, kernels.values())) > 1:
         raise InputError("--site-off numbers the sites of one kernel: name it with --kernel")
     return kernels

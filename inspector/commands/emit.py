@@ -7,19 +7,23 @@ from pathlib import Path
 from inspector.commands import Status, kernels_for, print_gaps
 from inspector.files import OutputError, refuse_to_replace, write_whole
 from translator.backend.linker import link
-from translator.pipeline import Translation, translate
-from translator.ptx.module import Module
+from translator.containers.inputs import Input
+from translator.pipeline import Translation, combine, translate
+from translator.source import blaming
 
 _BINARY_STAGES = ("obj", "hsaco")
 
 
-def run(module: Module, arguments: Namespace) -> Status:
+def run(input: Input, arguments: Namespace) -> Status:
     if arguments.stage in _BINARY_STAGES and not arguments.output and sys.stdout.isatty():
         raise OutputError(f"--as {arguments.stage} is not text: name a file with -o")
-    refuse_to_replace(arguments.output, [Path(arguments.file)])
-    translation = translate(module, kernels_for(module, arguments), arguments.options)
-    gaps = translation.lowered.gaps
-    print_gaps(gaps, module.source)
+    translations = []
+    for module, kernels in kernels_for(input.select(arguments.kernel), arguments).items():
+        refuse_to_replace(arguments.output, [Path(module.source.path)])
+        with blaming(module.source.name, module.source):
+            translations.append(translate(module, kernels, arguments.options))
+        print_gaps(translations[-1].lowered.gaps, module.source)
+    translation, gaps = combine(translations), any(each.lowered.gaps for each in translations)
     if gaps and not arguments.allow_gaps:
         print("ptx-inspect: nothing is written, since the code would be wrong; see --allow-gaps", file=sys.stderr)
         return Status.NOT_TRANSLATED

@@ -4,6 +4,8 @@ import gc
 import os
 import sys
 from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
 
 from inspector.app import Inspector
 from inspector.commands import Status
@@ -14,13 +16,16 @@ from inspector.screens.main import MainScreen
 from inspector.screens.workbench import Request
 from inspector.settings import read_settings, remember
 from inspector.theme import DEFAULT, NO_COLOUR, Palette, read_palette
+from translator.containers.files import read_file
 from translator.errors import InputError
 from translator.ptx.module import Module
-from translator.source import read_file
 
 
 def run(module: Module | None, arguments: Namespace) -> Status:
     app = make_app(module, arguments)
+    if arguments.file == "-":
+        with suppress(OSError), Path("/dev/tty").open() as keyboard:
+            os.dup2(keyboard.fileno(), sys.stdin.fileno())
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("the inspector needs a terminal; `report` and `screenshot` work without one")
     try:
@@ -28,6 +33,8 @@ def run(module: Module | None, arguments: Namespace) -> Status:
             remember(theme=app.palette.choice)
     except InputError as error:
         app.warnings.append(error.message)
+    if arguments.input and arguments.input.has_several:
+        app.warnings.append("This is one of several modules. K lists the kernels of them all.")
     app.run()
     gc.freeze()  # or Python takes seconds to collect a large kernel, only to exit
     return Status.DONE if not app.return_code else Status.NOT_TRANSLATED
@@ -43,7 +50,9 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
 
         read_launch(arguments.launch)
     start = Start(arguments.site, arguments.line, arguments.decision)
-    request = Request(arguments.from_environment, start, arguments.view, arguments.launch, arguments.limit)
+    request = Request(
+        arguments.from_environment, start, arguments.view, arguments.launch, arguments.limit, arguments.input
+    )
     palette, warnings = _choose_palette(arguments.theme)
     app = Inspector(MainScreen(opened, kernel, arguments.options, request), palette, offers_samples=module is None)
     app.warnings += warnings

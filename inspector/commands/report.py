@@ -1,65 +1,85 @@
 """`ptx-inspect report`: verdicts, reasons, gaps and resources, as a table or as JSON."""
 
 import json
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from inspector.commands import Status, kernels_for, print_gaps
-from inspector.summary import describe_lowering, describe_options, describe_verdicts
+from inspector.commands import Status, kernels_for, print_error, print_lines
+from inspector.progress import progress_line
+from inspector.reports.kernels import KernelReport, Outcome, report_on, report_on_all
+from inspector.reports.totals import Totals
+from inspector.summary import describe_options
 from inspector.text import counted, printable
-from translator.pipeline import Translation, translate
-from translator.ptx.module import Module
-from translator.report import report_kernel, report_module
+from translator.containers.inputs import Input, opened
+from translator.errors import InputError, NoPtxError
+from translator.report import report_modules
+from translator.source import Source, blaming
 
 
-def run(module: Module, arguments: Namespace) -> Status:
-    translations = [translate(module, [name], arguments.options) for name in kernels_for(module, arguments)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        kernels = list(pool.map(report_kernel, translations))
+def run(input: Input, arguments: Namespace) -> Status:
+    totals, reports, errors, skipped = Totals(), list[KernelReport](), list[InputError](), list[InputError]()
+    places = {str(path): index for index, path in enumerate(input.files, 1)} if input.is_folder else {}
+    with progress_line() as show:
+        for outcome in _outcomes(input, arguments):
+            if isinstance(outcome, KernelReport):
+                totals.add(outcome)
+                reports.append(outcome)
+                place = places.get(outcome.path)
+                show(f"{counted(totals.kernels, 'kernel')} done{f', file {place} of {len(places)}' if place else ''}")
+            else:
+                (skipped if isinstance(outcome, NoPtxError) else errors).append(outcome)
+    if not reports and not input.has_several:
+        raise (errors or skipped)[0]
+    if not reports and not errors:
+        wanted = f" named {arguments.kernel!r}" if arguments.kernel else ""
+        raise InputError(f"no module has a kernel{wanted}")
+
     if arguments.json:
-        print(json.dumps(report_module(kernels, arguments.options), indent=2))
+        problems = {"errors": list(map(_as_json, errors)), "skipped": list(map(_as_json, skipped))}
+        document = report_modules([report.json for report in reports], arguments.options)
+        print(json.dumps(document | problems | {"totals": totals.as_json()}, indent=2))
     else:
         print(", ".join(describe_options(arguments.options, arguments.from_environment)).replace("≤", "<="))
-        for translation, kernel in zip(translations, kernels, strict=True):
-            print(*map(printable, ("", *_describe(translation, kernel))), sep="\n")
+        print_lines(*_listing(reports, input.has_several))
+        if input.has_several or len(reports) + len(errors) > 1:
+            print_lines("", *totals.describe(len(errors), len(skipped)))
     sys.stdout.flush()
-    print_gaps(dict.fromkeys(gap for x in translations for gap in x.lowered.gaps), module.source)
-    for kernel in kernels:
-        if kernel["error"]:
-            message = f"{module.source.name}: {kernel['name']}: {kernel['error']}"
-            print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
-    return Status.NOT_TRANSLATED if any(kernel["gaps"] or kernel["error"] for kernel in kernels) else Status.DONE
+    for complaint in dict.fromkeys(complaint for report in reports for complaint in report.complaints):
+        print(complaint, file=sys.stderr)
+    for error in errors:
+        print_error(error)
+    return Status.BAD_INPUT if errors else Status.DONE if totals.are_all_translated else Status.NOT_TRANSLATED
 
 
-def _describe(translation: Translation, kernel: dict[str, Any]) -> Iterator[str]:
-    (plan,) = translation.plans
-    yield f"{kernel['name']}: {describe_verdicts(plan)}"
-    if resources := kernel["resources"]:
-        yield (
-            "  VGPRs {vgprs}, SGPRs {sgprs}, spills {spills}, scratch {scratch_bytes} bytes, LDS {lds_bytes} bytes, "
-            "occupancy {occupancy}".format_map({name: "unknown" if x is None else x for name, x in resources.items()})
-        )
-    else:
-        yield f"  {kernel['error'].splitlines()[0]}"
-    if plan.sites:
-        yield ""
-        yield f"  {'site':>4}  {'line':>6}  {'lowering':12}{'C':11}{'D':11}opcode"
-    for site in plan.sites:
-        lowering = describe_lowering(site)
-        yield f"  {site.index:4}  {site.line:6}  {lowering:12}{site.c or '-':11}{site.d or '-':11}{site.opcode}"
-    in_loops = sum(conversion.in_loop for conversion in plan.conversions)
-    sections = {
-        f"Refused, of {counted(len(plan.decisions), 'decision')}": [
-            f"{f'line {x.lines[0]}: ' if x.lines else ''}{x.message}" for x in plan.decisions if x.outcome == "refused"
-        ],
-        "Conversions": [f"{len(plan.conversions)}, of which {in_loops} in loops"] * bool(plan.conversions),
-        "Hazards": [f"line {hazard.line}: {hazard.message}" for hazard in plan.hazards],
-        "Gaps": [f"line {gap.line}: {gap.opcode}: {gap.message}" for gap in translation.lowered.gaps],
-    }
-    for heading, lines in sections.items():
-        if lines:
-            yield from ("", f"  {heading}:", *(f"    {line}" for line in lines))
+def _outcomes(input: Input, arguments: Namespace) -> Iterator[Outcome]:
+    if input.has_several and not arguments.options.site_off:
+        return report_on_all(_work(input, arguments.kernel), arguments.options)
+    module, *_ = modules = input.select(arguments.kernel)
+    with blaming(module.source.name):
+        kernels = kernels_for(modules, arguments)[module]
+    if len(kernels) == 1:
+        return iter([report_on(module, kernels[0], arguments.options)])
+    return report_on_all(((module.source, kernel) for kernel in kernels), arguments.options)
+
+
+def _work(input: Input, wanted: str | None) -> Iterator[tuple[Source, str] | InputError]:
+    for module in map(opened, input.members()):
+        if isinstance(module, InputError):
+            yield module
+        else:
+            yield from ((module.source, kernel) for kernel in module.find_kernels(wanted))
+
+
+def _listing(reports: list[KernelReport], names_modules: bool) -> Iterator[str]:
+    module = ""
+    for report in reports:
+        if names_modules and module != (module := report.json["module"]):
+            yield from ("", f"== {printable(module)}")
+        yield from ("", *report.lines)
+
+
+def _as_json(error: InputError) -> dict[str, Any]:
+    line, column = error.position or (None, None)
+    return {"module": error.file, "line": line, "column": column, "message": error.message}

@@ -5,8 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from inspector.commands import Status, print_gaps
-from inspector.commands.launching import as_json_number, launch_for, print_lines, showing_progress
+from inspector.commands import Status, print_gaps, print_lines
+from inspector.commands.launching import as_json_number, launch_for, showing_progress
 from inspector.files import refuse_to_replace, write_whole
 from inspector.outcomes import describe_counts
 from inspector.text import counted
@@ -22,7 +22,7 @@ from translator.simulate.running import Counts, Mismatch, check_expectations, co
 def run(module: Module, arguments: Namespace) -> Status:
     kernel, launch = launch_for(module, arguments)
     data = arguments.launch.parent / launch.description.get("data", "")
-    refuse_to_replace(arguments.out, [Path(arguments.file), arguments.launch, data])
+    refuse_to_replace(arguments.out, [Path(module.source.path), arguments.launch, data])
     result: ReferenceRun | GfxRun
     with showing_progress(arguments) as limits:
         if arguments.on == "ptx":

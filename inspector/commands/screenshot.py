@@ -13,5 +13,5 @@ from translator.ptx.module import Module
 
 def run(module: Module, arguments: Namespace) -> Status:
     export.check_format(arguments.output)
-    refuse_to_replace(arguments.output, [Path(arguments.file)])
+    refuse_to_replace(arguments.output, [Path(module.source.path)])
     return save_from_screen(module, arguments, export.capture, partial(export.save, path=arguments.output))

@@ -6,8 +6,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from inspector.commands import Status, print_gaps
-from inspector.commands.launching import as_json_number, launch_for, print_lines, showing_progress
+from inspector.commands import Status, print_gaps, print_lines
+from inspector.commands.launching import as_json_number, launch_for, showing_progress
 from inspector.files import OutputError, write_whole
 from inspector.outcomes import describe_bisection, describe_verification
 from translator.pipeline import Translation, translate

@@ -4,9 +4,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from inspector.model.planned import Planned
+from translator.containers.files import read_file
 from translator.errors import InputError
 from translator.ptx.locations import Location
-from translator.source import read_file, stamp_of
+from translator.source import stamp_of
 
 # PTX from a stranger can name any file, and what is shown may end up in a bug report.
 _SUFFIXES = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inl", ".py", ".rs", ".jl")
@@ -14,7 +15,7 @@ _SUFFIXES = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".
 
 class CudaSources:
     def __init__(self, planned: Planned) -> None:
-        self._locations, self._folder = planned.locations, Path(planned.module.source.name).parent
+        self._locations, self._folder = planned.locations, Path(planned.module.source.path).parent
         self._files: dict[str, list[str]] = {}
 
     def ptx_lines(self, location: Location) -> list[int]:

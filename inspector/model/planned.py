@@ -12,6 +12,7 @@ from translator.mma.plan import Conversion
 from translator.options import Options
 from translator.pipeline import translate
 from translator.ptx.module import Module
+from translator.source import blaming
 
 if TYPE_CHECKING:
     from inspector.model.built import Built
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 class Planned:
     def __init__(self, module: Module, kernel: str, options: Options) -> None:
         self.module, self.kernel, self.options = module, kernel, options
-        self.translation = translate(module, [kernel], options)
+        with blaming(module.source.name, module.source):
+            self.translation = translate(module, [kernel], options)
         (self.plan,), lowered = self.translation.plans, self.translation.lowered
         self.gaps = lowered.gaps
         self.ir = Listing(list_ir(lowered.text, lowered.source_map), flow_of_ir)

@@ -79,7 +79,7 @@ class Verifier:
         """The one that was named, or one that lies beside the PTX, if it is for this kernel; or else a made-up one."""
         module, kernel, options = self._planned.module, self._planned.kernel, self._planned.options
         found = [(read_launch(self._path), self._path)] if self._path else []
-        source = Path(module.source.name)
+        source = Path(module.source.path)
         for path in (source.with_name(f"{source.stem}.json"), source.with_name("launch.json")):
             # Compilers leave JSON of their own beside PTX.
             with suppress(LaunchError):

@@ -99,11 +99,17 @@ def _section(title: str, lines: Sequence[str], language: str, shortened: bool) -
 
 
 def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
-    planned, place = evidence.planned, evidence.place
-    file, kernel = ("FILE", "KERNEL") if is_redacted else (planned.module.source.name, planned.kernel)
+    planned, place, source = evidence.planned, evidence.place, evidence.planned.module.source
+    file, kernel = ("FILE", "KERNEL") if is_redacted else (source.path, planned.kernel)
     # Otherwise the name of a file could be taken for a flag or a command.
     file = file if is_redacted or re.fullmatch(r"[^-].*[./].*|/.*", file, re.DOTALL) else f"./{file}"
-    words = [file, "--kernel", kernel, *planned.options.as_words()]
+    words = [
+        file,
+        *(["--module", source.label] if source.label else []),
+        "--kernel",
+        kernel,
+        *planned.options.as_words(),
+    ]
     words += ["--launch", "LAUNCH" if is_redacted else str(evidence.launch)] if evidence.launch else []
     where = ["--line", str(place.line)] if place.site is None else ["--site", str(place.site)]
     where += ["--decision", str(place.decision + 1)] if place.decision is not None else []

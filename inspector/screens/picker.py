@@ -13,6 +13,9 @@ from textual.widgets.option_list import Option
 
 from inspector.text import printable
 
+# A template's mangled name runs to thousands of characters. All of it is searched.
+_LONGEST_LABEL = 200
+
 
 class Picker(ModalScreen[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -52,6 +55,10 @@ class Picker(ModalScreen[str | None]):
         await self._list.run_action(action)
 
     def _filter(self, wanted: str) -> None:
-        keys = [key for key, label in self._labels.items() if wanted.lower() in label.lower()]
-        self._list.set_options(Option(Text(printable(self._labels[key])), key) for key in keys)
+        keys = [
+            key for key, label in self._labels.items() if all(word in label.lower() for word in wanted.lower().split())
+        ]
+        self._list.set_options(
+            Option(Text(printable(self._labels[key])[:_LONGEST_LABEL], no_wrap=True), key) for key in keys
+        )
         self._list.highlighted = keys.index(self._current) if self._current in keys else 0

@@ -8,10 +8,11 @@ from textual import work
 from inspector.model.background import in_background
 from inspector.model.session import Session
 from inspector.screens.workbench import Workbench
+from translator.containers.files import read_file
 from translator.errors import InputError
 from translator.ptx.module import Module
 from translator.ptx.names import plain_name
-from translator.source import read_file, stamp_of
+from translator.source import stamp_of
 
 
 class Reloader:
@@ -27,7 +28,7 @@ class Reloader:
         source = bench.session.module.source
         if bench.session is not self._session:
             self._session, self._stamp = bench.session, source.stamp
-        if source.stamp and (stamp := stamp_of(Path(source.name))) != self._stamp:
+        if source.stamp and (stamp := stamp_of(Path(source.path))) != self._stamp:
             self._stamp = stamp
             _reload(bench)
 
@@ -37,7 +38,7 @@ async def _reload(bench: Workbench) -> None:
     """A file that cannot be translated, perhaps since it is half written, leaves the screen as it is."""
     old, kernel = bench.session.module, bench.kernel
     try:
-        source = await in_background(lambda: read_file(Path(old.source.name)))
+        source = await in_background(lambda: read_file(Path(old.source.path), old.source.label))
         if source.text != old.source.text:
             module, successor = await in_background(lambda: _opened(Module(source), kernel))
             session, same_sites = Session(module), module.count_mmas(successor) == old.count_mmas(kernel)

@@ -25,6 +25,7 @@ from inspector.widgets.listings import ListingPane
 from inspector.widgets.panes import Panes
 from inspector.widgets.rows import Rows
 from inspector.widgets.sites import SiteTable
+from translator.containers.inputs import Input
 from translator.errors import InputError
 from translator.mma.planner import check_vetoes
 from translator.options import DEFAULT_LIMIT, Options
@@ -44,6 +45,7 @@ class Request:
     #: For the file that was named there.
     launch: Path | None = None
     limit: int = DEFAULT_LIMIT
+    input: Input | None = None
 
 
 class Workbench(Screen[None]):
@@ -173,9 +175,7 @@ class Workbench(Screen[None]):
         self.panes.ptx.mark(None, [line])
         self.panes.show_built(None, error.message)
         self.show_progress()
-        self.reasons.show_message(
-            "This kernel cannot be translated", describe_error(Path(source.name).name, error, source)
-        )
+        self.reasons.show_message("This kernel cannot be translated", describe_error(Path(source.name).name, error))
         self.go(Place(line))
 
     def show_progress(self) -> None:

@@ -25,8 +25,12 @@ def draw_lane_map(plan: Plan, index: int | None, palette: Palette, width: int) -
     yield Text(
         "14² is lane 14, register 2. Where a register holds several columns, the first is lowest.", palette["faint"]
     )
-    if site.form.is_four_products:
-        yield Text("This is the first of four products. The others are 4, 8 and 12 lanes on.", palette["faint"])
+    if site.form.a.is_four_products:
+        yield Text("This is the first of four products. NVIDIA's others are 4, 8 and 12 lanes on.", palette["faint"])
+    if site.form.a.is_sparse:
+        yield Text("NVIDIA's A holds half of the columns of each cell; the metadata says which.", palette["faint"])
+    if site.form.a.type.bits == 1 and site.lowering != "emulated":
+        yield Text("Each word of bits becomes four of nibbles just before its WMMAs.", palette["faint"])
     blocks: list[list[Text]] = []
     for operand, matrices in groupby(map_lanes(plan, site), key=lambda matrix: matrix.operand):
         halves = [_block(matrix, site, palette, width) for matrix in matrices]

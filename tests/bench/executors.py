@@ -8,6 +8,7 @@ import time
 from functools import partial
 
 from tests.kernels import SAMPLES
+from translator.containers.files import read_file
 from translator.options import Options
 from translator.pipeline import translate
 from translator.ptx.module import Module
@@ -16,7 +17,6 @@ from translator.simulate.grid import Limits
 from translator.simulate.launch import Launch, read_launch
 from translator.simulate.reference.run import run_reference
 from translator.simulate.running import count_instructions
-from translator.source import read_file
 
 REPEATS = 9
 

@@ -109,7 +109,7 @@ def test_an_error_is_quoted_with_its_place(cli, saved, command):
     ("words", "message"),
     [
         (["report", "missing.ptx"], "missing.ptx: cannot read the file"),
-        (["report", SAMPLES], "Is a directory"),
+        (["report", "."], "the folder holds no PTX"),
         (["report", SAMPLES / "gemm.cu"], "not PTX"),
         (["report", HAZARD, "--kernel", "nope"], "there are: divergent_read"),
         (["report", HAZARD, "--arch", "gfx900"], "one of gfx1100"),

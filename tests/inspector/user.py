@@ -7,8 +7,7 @@ from pathlib import Path
 from inspector.arguments import parse_arguments
 from inspector.commands.inspect import make_app
 from tests.kernels import module_of
-from translator.ptx.module import Module
-from translator.source import read_file
+from translator.containers.inputs import Input
 
 
 class User:
@@ -49,8 +48,10 @@ class User:
 @asynccontextmanager
 async def inspecting(source, *words, size=(200, 50)):
     """`source` is PTX, its path, or None as with no FILE; `words` are the rest of a command line."""
-    module = Module(read_file(source)) if isinstance(source, Path) else source and module_of(source)
-    app = make_app(module, parse_arguments(list(map(str, words)), {}))
+    arguments = parse_arguments(list(map(str, words)), {})
+    if isinstance(source, Path):
+        arguments.input = Input(str(source))
+    app = make_app(arguments.input.first(None) if arguments.input else source and module_of(source), arguments)
     async with app.run_test(size=size, notifications=True) as pilot:
         user = User(pilot)
         await user.press()

@@ -4,13 +4,14 @@ from functools import partial
 
 from translator.lower.builder import Builder
 from translator.lower.convert import fp8_to_half
+from translator.lower.factors import describe, expanded
 from translator.lower.integer import dot_bytes
 from translator.lower.lanes import move
 from translator.lower.origins import Role
-from translator.lower.rounding import widen
+from translator.lower.rounding import in_mode, widen
 from translator.lower.values import Value, constant, i1, llvm_type, vector_type
-from translator.lower.wmma import SetRole, describe
-from translator.mma.layouts import Layout, bits_of, index_of, nvidia_layout, whole_rows_layout
+from translator.lower.wmma import SetRole
+from translator.mma.layouts import Layout, bits_of, dense_layout, index_of, nvidia_layout, whole_rows_layout
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import Opcode
 from translator.ptx.types import Type
@@ -18,17 +19,21 @@ from translator.ptx.types import Type
 _TF32_BITS = 0xFFFFE000
 
 
-def emulate(ir: Builder, op: Opcode, role: SetRole, a: list[Value], b: list[Value], c: list[Value]) -> list[Value]:
+def emulate(
+    ir: Builder, op: Opcode, role: SetRole, a: list[Value], b: list[Value], c: list[Value], *sparsity: Value
+) -> list[Value]:
     form, stem = mma_form(op), ir.stem
     result, operands = nvidia_layout(form.d), []
     for fragment, words, purpose in ((form.a, a, Role.OPERAND_A), (form.b, b, Role.OPERAND_B)):
         role(purpose)
         ir.stem = fragment.matrix
         name = f"whole.{describe(fragment)}.for.{describe(form.d)}"
-        operands.append(ir.outlined(name, partial(_fetch, fragment, result), *words))
+        operands.append(ir.outlined(name, partial(_fetch, fragment, result), *expanded(ir, fragment, words, sparsity)))
     role(Role.MULTIPLY)
     ir.stem = stem
-    name = ".".join(["dot", op.name, *(word for word in op.modifiers if word not in ("sync", "aligned", "mma"))])
+    name = ".".join(
+        ["dot", op.name, *(word.partition("::")[0] for word in op.modifiers if word not in ("sync", "aligned", "mma"))]
+    )
     sums = ir.outlined(name, partial(_products, op), *operands, *c)
     if form.d.type.name == "f16":
         role(Role.ROUNDING)
@@ -37,7 +42,7 @@ def emulate(ir: Builder, op: Opcode, role: SetRole, a: list[Value], b: list[Valu
 
 
 def _fetch(fragment: Fragment, result: Layout, ir: Builder, *words: Value) -> Value:
-    return ir.vector(move(ir, words, nvidia_layout(fragment), whole_rows_layout(fragment, result)))
+    return ir.vector(move(ir, words, dense_layout(fragment), whole_rows_layout(fragment, result)))
 
 
 def _products(op: Opcode, ir: Builder, a: Value, b: Value, *c: Value) -> Value:
@@ -82,7 +87,7 @@ def _dot(ir: Builder, op: Opcode, x: Value, y: Value, total: Value) -> Value:
         return dot_bytes(ir, x, a.is_signed, y, b.is_signed, total)
     for p, q in zip(_factors(ir, x, a), _factors(ir, y, b), strict=True):
         total = (
-            ir.intrinsic("fma", p, q, total)
+            in_mode(ir, op.rounding, partial(ir.intrinsic, "fma"), p, q, total)
             if p.type == total.type
             else ir.amdgcn("fdot2", "float", p, q, total, i1(False))
         )

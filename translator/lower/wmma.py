@@ -1,14 +1,15 @@
 """Carries out a plan's steps: gathers operands, multiplies with WMMAs, and converts accumulators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
 from translator.lower.builder import Builder
+from translator.lower.factors import bits_as_nibbles, describe, expanded, widened
 from translator.lower.lanes import gather_elements, lane_has_bit, move
 from translator.lower.origins import Role
 from translator.lower.values import Value, i1, i32, llvm_type, shape_of, vector_type, with_element
-from translator.mma.layouts import TILE, Layout, Scheme, bits_of, index_of, nvidia_layout
+from translator.mma.layouts import TILE, Layout, Scheme, bits_of, dense_layout, gathered_type, index_of, nvidia_layout
 from translator.mma.steps import Convert, Multiply
 from translator.ptx.matrices import Fragment, MmaForm, mma_form
 
@@ -17,17 +18,11 @@ SetRole: TypeAlias = Callable[[Role], None]
 _RESULT_WORDS = 8
 
 
-def describe(fragment: Fragment) -> str:
-    """A fragment's part of a helper's name."""
-    sizes = "".join(f"{axis}{getattr(fragment.shape, axis)}" for axis in fragment.axes)
-    return f"{sizes}.{fragment.type.name}.r{fragment.registers}{'' if fragment.row_major else '.col'}"
-
-
 def convert(ir: Builder, scheme: Scheme, step: Convert, source: Value | list[Value]) -> Value | list[Value]:
     fragment, mover = step.fragment, gather_elements if scheme.imitates_d4r else move
     theirs, ours = nvidia_layout(fragment), scheme.packed_shadow(fragment)
     # With --wide-accumulators the shadow is of f32, and still crosses the lanes as f16.
-    narrow = llvm_type(fragment.type.times(scheme.shadow(fragment.shape).words))
+    narrow = llvm_type(fragment.type.times(scheme.shadow(fragment).words))
     if isinstance(source, list):
         if step.is_free:
             theirs = Layout((None,) * 5, theirs.element, theirs.register)
@@ -45,17 +40,24 @@ def convert(ir: Builder, scheme: Scheme, step: Convert, source: Value | list[Val
 
 
 def multiply(
-    ir: Builder, scheme: Scheme, step: Multiply, role: SetRole, a: list[Value], b: list[Value], c: list[Value]
+    ir: Builder,
+    scheme: Scheme,
+    step: Multiply,
+    role: SetRole,
+    a: list[Value],
+    b: list[Value],
+    c: list[Value],
+    *sparsity: Value,
 ) -> tuple[Value, ...]:
     form, stem = mma_form(step.opcode), ir.stem
     role(Role.OPERAND_A)
     ir.stem = "a"
-    a_tiles = _operand(ir, scheme, form.a, a)
+    a_tiles = _operand(ir, scheme, form.a, expanded(ir, form.a, a, sparsity), "xor" in step.opcode)
     role(Role.OPERAND_B)
     ir.stem = "b"
     if scheme.imitates_d4r and not step.shared:
         b = b + [i32(0)] * len(b)
-    b_tiles = _operand(ir, scheme, form.b, b)
+    b_tiles = _operand(ir, scheme, form.b, b, "xor" in step.opcode)
 
     ir.stem = stem
     frames, results, is_narrow = _Frames(scheme, form, step.shared), [], shape_of(c[0].type)[1] == "half"
@@ -81,41 +83,50 @@ def _wmma(ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
     """Always into f32 or i32: the WMMAs with 16-bit results are far less accurate."""
     if form.a.type.is_integer:
         signs = i1(form.b.type.is_signed), i1(form.a.type.is_signed)
-        return ir.amdgcn("wmma.i32.16x16x16.iu8", c.type, signs[0], b, signs[1], a, c, i1(False))
-    return ir.amdgcn(f"wmma.f32.16x16x16.{form.a.type.name}", c.type, b, a, c)
+        name = f"wmma.i32.16x16x16.iu{max(4, form.a.type.bits)}"
+        return ir.amdgcn(name, c.type, signs[0], b, signs[1], a, c, i1(False))
+    return ir.amdgcn(f"wmma.f32.16x16x16.{gathered_type(form.a.type).name}", c.type, b, a, c)
 
 
-def _operand(ir: Builder, scheme: Scheme, fragment: Fragment, words: Sequence[Value]) -> list[list[Value]]:
+def _operand(ir: Builder, scheme: Scheme, fragment: Fragment, words: list[Value], is_xor: bool) -> list[list[Value]]:
     """A's or B's tiles: for each 16 rows or columns, one for each 16 of k."""
-    is_pair = len(words) > fragment.registers
-    element = "i32" if fragment.type.is_integer else llvm_type(fragment.type)
-    per_tile = 4 if fragment.type.is_integer else TILE
+    is_pair, type = len(words) > dense_layout(fragment).words, gathered_type(fragment.type)
     if scheme.imitates_d4r or fragment.matrix == "a":
         # Left alone, the scheduler hoists gathers until they spill.
         ir.amdgcn("sched.barrier", "void", i32(0))
-    name = f"operand.{fragment.matrix}.{describe(fragment)}{'.pair' * is_pair}"
-    whole = ir.outlined(name, partial(_gather, scheme, fragment, is_pair, element), *words)
+    name = f"operand.{fragment.matrix}.{describe(fragment)}{'.pair' * is_pair}{'.xor' * is_xor}"
+    whole = ir.outlined(name, partial(_gather, scheme, fragment, is_pair, is_xor), *words)
+    per_tile = TILE * max(4, type.bits) // 32 if type.is_integer else TILE
     starts = range(0, shape_of(whole.type)[0], per_tile)
     tiles = [ir.shuffle(whole, whole, range(start, start + per_tile)) for start in starts]
-    steps = max(1, fragment.shape.k // TILE)
+    steps = max(1, fragment.shape.k // TILE) * (2 if is_xor else 1)
     return [tiles[first : first + steps] for first in range(0, len(tiles), steps)]
 
 
-def _gather(scheme: Scheme, fragment: Fragment, is_pair: bool, element: str, ir: Builder, *words: Value) -> Value:
-    source = nvidia_layout(fragment)
+def _gather(scheme: Scheme, fragment: Fragment, is_pair: bool, is_xor: bool, ir: Builder, *given: Value) -> Value:
+    words, source, type = list(given), dense_layout(fragment), gathered_type(fragment.type)
+    if type != fragment.type:
+        words, source = widened(ir, fragment, words), source.opened()
     if is_pair:
         source = source.stacked("m3" if fragment.matrix == "a" else "n3")
-    moved = move(ir, words, source, scheme.operand(fragment))
+    words = move(ir, words, source, scheme.operand(fragment))
+    if is_xor:  # popc(a ^ b) is the dot product of (a, ~a) and (~b, b)
+        opposite = list(map(ir.not_, words))
+        words = words + opposite if fragment.matrix == "a" else opposite + words
+    if type.bits == 1:
+        words = bits_as_nibbles(ir, words)
     if fragment.shape.k < TILE:
-        moved += [i32(0)] * len(moved)
-    return ir.bitcast(ir.vector(moved), vector_type(element, len(moved) * (1 if element == "i32" else 2)))
+        own, zeros = fragment.shape.k // 2, [i32(0)] * ((TILE - fragment.shape.k) // 2)
+        words = [word for first in range(0, len(words), own) for word in words[first : first + own] + zeros]
+    whole = ir.vector(words)
+    return whole if type.is_integer else ir.bitcast(whole, vector_type(llvm_type(type), 2 * len(words)))
 
 
 class _Frames:
     """Puts the shadows of a site or a pair together as the WMMAs' accumulators, and takes the results apart."""
 
     def __init__(self, scheme: Scheme, form: MmaForm, shared: str | None) -> None:
-        self._whole, self._own, self._shared = scheme.result(form.shape), scheme.shadow(form.shape), shared
+        self._whole, self._own, self._shared = scheme.result(form.d), scheme.shadow(form.d), shared
         self._name = f"split.{describe(form.d)}"
         # A site with eight columns leaves half of the registers to its partner, or to nobody.
         self._registers = self._own.register if "n3" in self._own.register else (*self._own.register, "n3")
@@ -130,6 +141,11 @@ class _Frames:
     def split(self, ir: Builder, results: list[Value]) -> list[Value]:
         order = [index_of(bits_of(index, self._registers), self._whole.register) for index in range(self._whole.words)]
         size = self._own.words
+        if "q0" in self._whole.register:
+            # Each lane has a result for both products of a WMMA, and that for its own product is the right one.
+            step, upper = 1 << self._whole.register.index("q0"), lane_has_bit(ir, self._whole.lane.index("q0"))
+            low, high = (ir.shuffle(results[0], results[1], [x + by for x in order[:size]]) for by in (0, step))
+            return [ir.select(upper, high, low)]
         parts = [order[:size], order[size:]] if self._shared == "a" else [order[:size]]
         shadows = [ir.shuffle(results[0], results[-1], part) for part in parts]
         if self._shared == "b":

@@ -2,12 +2,22 @@
 
 from dataclasses import replace
 
+from translator.mma.layouts import TILE, gathered_type
 from translator.mma.plan import Decision, Site, name_sites
 from translator.options import Options
+from translator.ptx.matrices import MmaForm
+
+
+def describe_wmma(form: MmaForm) -> str:
+    a, name = form.a, form.a.type.name
+    carrier = "u4" if name == "b1" else gathered_type(a.type).name
+    steps = [f"{name} is widened to that"] * (carrier != name) + ["A is expanded with its zeros"] * a.is_sparse
+    steps += ["k is padded with zeros"] * (form.shape.k < TILE) + ["two products share each"] * a.is_four_products
+    return f"gfx11 has one for {carrier} inputs" + f"; {', and '.join(steps)}" * bool(steps)
 
 
 def use_wmma(site: Site) -> Decision:
-    message = f"Site {site.index} is computed by WMMA: gfx11 has one for {site.form.a.type.name} inputs."
+    message = f"Site {site.index} is computed by WMMA: {describe_wmma(site.form)}."
     return Decision("wmma", True, "has-wmma", (site.index,), (), message, site.registers("ab"))
 
 

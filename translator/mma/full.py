@@ -11,17 +11,20 @@ from translator.flow.halves import rejoin_halves
 from translator.flow.ssa import convert_to_ssa
 from translator.flow.values import Place, Values
 from translator.mma.decisions import emulate, unless_overruled, use_wmma
-from translator.mma.layouts import has_wmma
 from translator.mma.pairing import pair_block, shared_operand
 from translator.mma.placement import block_to_convert_in, block_to_convert_out
 from translator.mma.plan import Decision, Hazard, Site
 from translator.mma.shadowing import Merge, Shadowing, Tile, Web, c_tile, d_tile
 from translator.mma.steps import convert_in, convert_out, multiply, new_shadow
 from translator.options import Options
-from translator.ptx.matrices import is_mma, mma_form
+from translator.ptx.matrices import is_mma
 from translator.ptx.program import Function, Instruction, Register, registers_in
 
 _ORDER = ("wmma", "pair", "shadow")
+_NO_WMMA = {
+    "tf32": "no WMMA input holds a tf32, since f16 lacks its range and bf16 three of its bits",
+    "f64": "no WMMA computes in f64",
+}
 
 
 class FullRules:
@@ -51,10 +54,8 @@ class FullRules:
         if reached is None:
             message = f"Site {site.index} is never reached, so it has no code."
             return Decision("wmma", False, "unreachable", (site.index,), (site.line,), message)
-        form = mma_form(reached[1].opcode)
-        if not has_wmma(form):
-            what = "m8n8k4, which is four small products" if form.is_four_products else f"{form.a.type.name} inputs"
-            return emulate(site, "no-wmma-for-form", f"we have no WMMA lowering for {what}")
+        if why := _NO_WMMA.get(site.form.a.type.name):
+            return emulate(site, "no-wmma-for-form", why)
         return unless_overruled(use_wmma(site), self._options)
 
     def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:

@@ -56,7 +56,7 @@ def map_lanes(plan: Plan, site: Site) -> list[MatrixMap]:
         if site.lowering == "emulated":
             ours = whole_rows_layout(fragment, result) if operand in "ab" else result
         else:
-            ours = plan.scheme.operand(fragment) if operand in "ab" else plan.scheme.result(form.shape)
+            ours = plan.scheme.operand(fragment) if operand in "ab" else plan.scheme.result(form.d)
         halves = [tuple(group)] if operand == site.shared else [(member,) for member in group]
         for half, sites in enumerate(halves):
             fixed = {"n3" if site.shared == "a" else "m3": half}

@@ -10,7 +10,7 @@ A bit of None selects nothing: the lanes, or registers, that differ only there h
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from translator.ptx.matrices import Fragment, MmaForm, Shape
+from translator.ptx.matrices import Fragment, MmaForm
 from translator.ptx.types import F16, F32, Type
 
 Bits: TypeAlias = tuple[str | None, ...]
@@ -35,6 +35,10 @@ class Layout:
         """Two fragments, one after the other; `bit` says which."""
         return Layout(self.lane, self.element, (*self.register, bit))
 
+    def opened(self) -> "Layout":
+        """Each word made into two."""
+        return Layout(self.lane, self.element[:-1], (self.element[-1], *self.register))
+
 
 def named(text: str) -> Bits:
     return tuple(None if name == "-" else name for name in text.split())
@@ -57,17 +61,25 @@ def _element_bits(type: Type) -> int:
 
 
 def nvidia_layout(fragment: Fragment) -> Layout:
-    """The manual's chapter 9.7.14.5. That of `wmma` is unspecified, and we give it the same pattern."""
+    """The manual's chapter 9.7.14.5. That of `wmma` is unspecified, and we give it the same pattern.
+
+    A word of a sparse A stands for twice as many columns as it holds.
+    """
     m, n, k = (axis_bits(axis, size) for axis, size in zip("mnk", fragment.shape, strict=True))
-    if fragment.shape == (8, 8, 4) and fragment.type.bits < 64:
+    if fragment.is_four_products:
         return _four_products_layout(fragment)
-    packed = _element_bits(fragment.type)
+    packed = _element_bits(fragment.type) + fragment.is_sparse
     if fragment.matrix == "c":
         return Layout(n[1:3] + m[:3], n[:packed], n[packed:1] + m[3:] + n[3:])
     outer = m if fragment.matrix == "a" else n
     register = outer[3:] + k[packed + 2 :] if fragment.matrix == "a" else k[packed + 2 :] + outer[3:]
     repeats = (None,) * (fragment.registers.bit_length() - 1 - len(register))
     return Layout(k[packed : packed + 2] + outer[:3], k[:packed], register + repeats)
+
+
+def dense_layout(fragment: Fragment) -> Layout:
+    """`nvidia_layout`, once a sparse A is expanded."""
+    return nvidia_layout(fragment).opened() if fragment.is_sparse else nvidia_layout(fragment)
 
 
 def _four_products_layout(fragment: Fragment) -> Layout:
@@ -112,26 +124,34 @@ class Scheme:
     def operand(self, fragment: Fragment) -> Layout:
         """A or B, with the words of one WMMA together. Two stacked fragments bring the fourth bit of their axis."""
         axis, lanes = ("m", self.columns) if fragment.matrix == "a" else ("n", self.rows)
-        size = fragment.shape.m if fragment.matrix == "a" else fragment.shape.n
-        k, packed = axis_bits("k", fragment.shape.k), _element_bits(fragment.type)
-        return Layout((*lanes, None), k[:packed], k[packed:] + axis_bits(axis, size)[4:])
+        k, packed = axis_bits("k", fragment.shape.k), _element_bits(gathered_type(fragment.type))
+        beyond = axis_bits(axis, getattr(fragment.shape, axis))[4:]
+        return _for_products(fragment, Layout((*lanes, None), k[:packed], k[packed:] + beyond))
 
-    def result(self, shape: Shape) -> Layout:
+    def result(self, fragment: Fragment) -> Layout:
         """All the WMMAs' results, one element to a register."""
-        beyond = axis_bits("m", shape.m)[4:] + axis_bits("n", shape.n)[4:]
-        return Layout((*self.columns, self.rows[0]), (), self.rows[1:] + beyond)
+        beyond = axis_bits("m", fragment.shape.m)[4:] + axis_bits("n", fragment.shape.n)[4:]
+        return _for_products(fragment, Layout((*self.columns, self.rows[0]), (), self.rows[1:] + beyond))
 
-    def shadow(self, shape: Shape) -> Layout:
+    def shadow(self, fragment: Fragment) -> Layout:
         """One site's accumulator: the part of `result` that it fills."""
-        whole, own = self.result(shape), axis_bits("m", shape.m) + axis_bits("n", shape.n)
-        return Layout(
-            tuple(bit if bit in own else None for bit in whole.lane), (), tuple(b for b in whole.register if b in own)
-        )
+        whole = self.result(fragment)
+        own = (*axis_bits("m", fragment.shape.m), *axis_bits("n", fragment.shape.n), "q0", "q1")
+        lane = tuple(bit if bit in own else None for bit in whole.lane)
+        return Layout(lane, (), tuple(bit for bit in whole.register if bit in own and bit not in lane))
 
     def packed_shadow(self, fragment: Fragment) -> Layout:
         """`shadow`, in words as wide as NVIDIA's."""
-        layout, packed = self.shadow(fragment.shape), _element_bits(fragment.type)
+        layout, packed = self.shadow(fragment), _element_bits(fragment.type)
         return Layout(layout.lane, layout.register[:packed], layout.register[packed:])
+
+
+def _for_products(fragment: Fragment, layout: Layout) -> Layout:
+    """Two of m8n8k4's four products lie on the diagonal of each WMMA. What comes out beside them is not used."""
+    if not fragment.is_four_products:
+        return layout
+    lane, register = (tuple("q0" if x in ("m3", "n3") else x for x in bits) for bits in (layout.lane, layout.register))
+    return Layout(lane, layout.element, (*register, "q1"))
 
 
 D4R_SCHEME = Scheme(named("n0 n1 n2 n3"), named("m0 m1 m2 m3"), imitates_d4r=True)
@@ -142,13 +162,14 @@ FULL_SCHEME = Scheme(named("n2 n0 n1 n3"), named("m3 m2 m0 m1"))
 
 def shadow_type(fragment: Fragment, wide: bool) -> Type:
     element = F32 if wide and fragment.type == F16 else fragment.type
-    return element.times(FULL_SCHEME.shadow(fragment.shape).words)
+    return element.times(FULL_SCHEME.shadow(fragment).words)
 
 
-def has_wmma(form: MmaForm) -> bool:
-    return form.a.type.name in ("f16", "bf16", "s8", "u8") and not form.is_four_products
+def gathered_type(type: Type) -> Type:
+    """What an input is when it crosses the lanes."""
+    return F16 if type.name in ("e4m3", "e5m2") else type
 
 
-def sharable_operands(shape: Shape) -> str:
+def sharable_operands(form: MmaForm) -> str:
     """Which of "a" and "b" two sites could share: the other operand must fill only half of a WMMA."""
-    return "a" * (shape.n < TILE) + "b" * (shape.m < TILE)
+    return "" if form.a.is_four_products else "a" * (form.shape.n < TILE) + "b" * (form.shape.m < TILE)

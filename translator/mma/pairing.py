@@ -19,12 +19,19 @@ def pair_block(block: Block, sites: Mapping[Position, Site], lines: Mapping[Regi
 
 
 def shared_operand(first: Instruction, second: Instruction) -> str:
-    sharable = sharable_operands(mma_form(first.opcode).shape)
+    sharable = sharable_operands(mma_form(first.opcode))
     return next(name for name in sharable if _key(first, name) == _key(second, name))
 
 
 def _key(mma: Instruction, operand: str) -> Hashable:
-    return mma_form(mma.opcode), "satfinite" in mma.opcode, operand, mma.sources["ab".index(operand)]
+    """A sparse A is the same only with the same metadata."""
+    a, b, _, *sparsity = mma.sources
+    return (
+        mma_form(mma.opcode),
+        mma.opcode.one_of(("satfinite", "xor")),
+        operand,
+        *((a, *sparsity) if operand == "a" else [b]),
+    )
 
 
 def _names(mma: Instruction) -> tuple[str, ...]:
@@ -69,7 +76,7 @@ class _Pairing:
 
     def _candidates(self, index: int, operands: str | None = None) -> list[int]:
         mma = self._code[index]
-        operands = operands or sharable_operands(mma_form(mma.opcode).shape)
+        operands = operands or sharable_operands(mma_form(mma.opcode))
         return sorted({other for name in operands for other in self._sharing[_key(mma, name)]} - {index})
 
     def _are_independent(self, first: int, second: int) -> bool:
@@ -101,7 +108,7 @@ class _Pairing:
         def nearest(indices: list[int]) -> int:
             return min(indices, key=lambda other: abs(other - index))
 
-        if not sharable_operands(site.form.shape):
+        if not sharable_operands(site.form):
             return refuse("fills-wmma", None, site.line, "it fills a WMMA by itself", ())
         candidates, own_a = self._candidates(index), site.registers("a")
         if free := [other for other in candidates if other not in self._partners]:
@@ -122,7 +129,8 @@ class _Pairing:
             other = nearest(others)
             why = f"they share only B. Their two A fill {2 * site.form.shape.m} rows, and a WMMA has 16"
             return refuse("shares-only-b", other, self._sites[other].line, why, site.registers("b"))
-        return refuse("nothing-shared", None, site.line, "no other MMA of this form in its block has the same A", own_a)
+        why = f"no other MMA of this form in its block has the same A{' and metadata' * site.form.a.is_sparse}"
+        return refuse("nothing-shared", None, site.line, why, own_a)
 
     def _dependence(self, first: int, second: int) -> tuple[int, str]:
         one, other, bit = self._sites[first], self._sites[second], self._bit[first]

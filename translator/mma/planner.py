@@ -61,7 +61,7 @@ def no_such_site(plan: Plan, index: int) -> str:
 def _site(index: int, mma: Instruction) -> Site:
     words = {
         name: tuple(word.name if isinstance(word, Register) else None for word in items_of(operand))
-        for name, operand in zip("dabc", (*mma.results, *mma.sources), strict=True)
+        for name, operand in zip("dabc", (*mma.results, *mma.sources[:3]), strict=True)
     }
     return Site(index, mma.position, mma.opcode.text, mma_form(mma.opcode), words)
 

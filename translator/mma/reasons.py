@@ -23,12 +23,10 @@ _WMMA = {
     "has-wmma": Reason("computed by WMMA", "--site-off {site}:wmma would emulate it with dot products."),
     "option-off": Reason("emulated: WMMA is off", "Turn --wmma on."),
     "vetoed": Reason("emulated: vetoed", _LIFT),
-    "no-wmma-for-form": Reason(
-        "emulated: no WMMA lowering for the form", "Inputs of f16, bf16 or 8-bit integers get one, except in m8n8k4."
-    ),
+    "no-wmma-for-form": Reason("emulated: no WMMA is exact for it", "Any inputs but tf32 and f64 get one."),
     "not-d4r-form": Reason(
         "emulated: not d4r's one form",
-        "Use that form, or --rules full, which also takes f32 accumulators, bf16, 8-bit integers and other shapes.",
+        "Use that form, or --rules full, which takes every form but those of tf32 and f64.",
     ),
     "unreachable": Reason("never reached", "Only a branch that leads to it.", is_harmless=True),
 }

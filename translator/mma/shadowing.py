@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from translator.errors import Position
@@ -29,8 +29,7 @@ class Tile(NamedTuple):
 
 def _tile(words: Operand, fragment: Fragment) -> Tile:
     # k says nothing about an accumulator, and MMAs that differ in it can share one.
-    shape = fragment.shape._replace(k=0)
-    return Tile(items_of(words), Fragment("c", shape, fragment.type, fragment.registers, True))
+    return Tile(items_of(words), replace(fragment, shape=fragment.shape._replace(k=0)))
 
 
 def c_tile(mma: Instruction) -> Tile:

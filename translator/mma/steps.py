@@ -34,6 +34,7 @@ class Multiply(Instruction):
     """The WMMAs of one site or a pair. Sources: the words of A, of B, and the shadows of C. Results: those of D.
 
     A pair has the words of its `shared` operand once, and those of the other one after the other.
+    A sparse form's metadata and selector come last.
     """
 
     sites: tuple[int, ...]
@@ -74,5 +75,6 @@ def multiply(
         tuple(word for mma in (group[:1] if name == shared else group) for word in items_of(mma.sources[index]))
         for index, name in enumerate("ab")
     )
-    signature = Signature(tuple(Slot(x.type) for x in d), (Slot(form.a.word), Slot(form.b.word), Slot(c[0].type)))
-    return Multiply(first.position, first.opcode, tuple(d), (a, b, tuple(c)), signature, sites=sites, shared=shared)
+    slots = Slot(form.a.word), Slot(form.b.word), Slot(c[0].type), *first.signature.sources[3:]
+    signature, sources = Signature(tuple(Slot(x.type) for x in d), slots), (a, b, tuple(c), *first.sources[3:])
+    return Multiply(first.position, first.opcode, tuple(d), sources, signature, sites=sites, shared=shared)

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from translator.errors import InputError, UntranslatableError
 from translator.ptx import syntax
-from translator.ptx.opcodes import Opcode, decode_opcode, why_unknown
+from translator.ptx.matrices import mma_form
+from translator.ptx.opcodes import SPARSE, Opcode, decode_opcode, why_unknown
 from translator.ptx.operands import Expected, expected_operands, list_items, mentioned, resolve
 from translator.ptx.program import (
     Callee,
     Function,
+    Immediate,
     Instruction,
     Label,
     Operand,
@@ -81,6 +83,8 @@ class _Decoder:
                 self._call(instruction, statement.operands, scope)
             else:
                 self._fill(instruction, statement.operands, _choose_form(statement, opcode, scope), scope)
+            if opcode.one_of(SPARSE):
+                _check_selector(instruction, statement)
         except UntranslatableError as error:
             _guess_operands(instruction, statement, scope)
             instruction.gap = str(error)
@@ -135,6 +139,13 @@ class _Decoder:
             callee,
             *(_passed(x, p, scope, False) for x, p in zip(arguments, parameters, strict=True)),
         )
+
+
+def _check_selector(mma: Instruction, statement: syntax.Statement) -> None:
+    allowed = mma_form(mma.opcode).selectors
+    if mma.sources[-1] not in [Immediate(value) for value in allowed]:
+        choices = " or ".join(map(str, allowed))
+        raise InputError(f"the sparsity selector of this form must be {choices}", statement.operands[-1].position)
 
 
 def _passed(expression: syntax.Expression, formal: Parameter, scope: Scope, is_result: bool) -> Operand:

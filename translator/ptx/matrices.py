@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from translator.ptx.opcodes import Opcode
+from translator.ptx.catalogue import is_multiplication
+from translator.ptx.opcodes import SPARSE, Opcode
 from translator.ptx.types import B32, B64, F16, Type
 
 WARP_SIZE = 32
@@ -29,6 +30,10 @@ class Fragment:
     type: Type
     registers: int
     row_major: bool
+    #: Only half of each row is in the registers, and metadata says which.
+    is_sparse: bool = False
+    #: Volta's m8n8k4 does a separate product in each quarter of the warp.
+    is_four_products: bool = False
 
     @property
     def word(self) -> Type:
@@ -53,12 +58,13 @@ class MmaForm(NamedTuple):
         return self.d.shape
 
     @property
-    def is_four_products(self) -> bool:
-        return _is_four_products(self.shape, self.a.type)
+    def selectors(self) -> range:
+        """A sparse form's ways to choose the lanes of each four that hold the metadata."""
+        return range((8 if self.a.type.bits > 8 else 4) // self.a.registers)
 
 
 def is_mma(opcode: Opcode) -> bool:
-    return bool(opcode.forms) and (opcode.name == "mma" or (opcode.name == "wmma" and "mma" in opcode))
+    return is_multiplication(opcode.name, opcode.modifiers) and bool(opcode.forms)
 
 
 def needs_whole_warp(opcode: Opcode) -> bool:
@@ -92,17 +98,13 @@ def fragment_registers(opcode: Opcode, letter: str) -> tuple[Type, int]:
     return fragment.word, fragment.registers
 
 
-def _is_four_products(shape: Shape, type: Type) -> bool:
-    """Volta's m8n8k4 does a separate product in each quarter of the warp."""
-    return shape == (8, 8, 4) and type.bits < 64
-
-
 def _fragment(opcode: Opcode, matrix: str, type: Type, row_major: bool) -> Fragment:
     found = re.search(r"\.m(\d+)n(\d+)k(\d+)", opcode.text)
     assert found
     m, n, k = shape = Shape(*map(int, found.groups()))
-    elements = {"a": m * k, "b": k * n, "c": m * n}[matrix] * (4 if _is_four_products(shape, type) else 1)
+    is_sparse, is_four = matrix == "a" and bool(opcode.one_of(SPARSE)), shape == (8, 8, 4) and type.bits < 64
+    elements = {"a": m * k, "b": k * n, "c": m * n}[matrix] * (4 if is_four else 1) // (2 if is_sparse else 1)
     registers = elements * type.bits // (WARP_SIZE * max(32, type.bits))
     if opcode.name == "wmma" and type == F16 and matrix != "c":
         registers = 8  # whatever the shape; the elements repeat
-    return Fragment(matrix, shape, type, registers, row_major)
+    return Fragment(matrix, shape, type, registers, row_major, is_sparse, is_four)

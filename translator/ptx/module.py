@@ -76,20 +76,24 @@ class Module:
                         pending.append(callee)
         return count
 
-    def select_kernels(self, wanted: str | None) -> list[str]:
-        """All kernels, or the one with this mangled or plain name."""
-        if not self.kernels:
-            raise InputError("the module has no kernel (.entry)")
+    def find_kernels(self, wanted: str | None) -> list[str]:
+        """All kernels, or those with this mangled or plain name."""
         if wanted is None:
             return self.kernels
         if wanted in self.kernels:
             return [wanted]
-        plain = {kernel: plain_name(kernel) for kernel in self.kernels}
-        matches = [kernel for kernel, name in plain.items() if f"::{name}".endswith(f"::{wanted}")]
-        if len(matches) > 1:
-            raise InputError(f"{wanted!r} names {len(matches)} kernels; give one of: {_some(matches)}")
+        return [kernel for kernel in self.kernels if f"::{plain_name(kernel)}".endswith(f"::{wanted}")]
+
+    def select_kernels(self, wanted: str | None) -> list[str]:
+        """As `find_kernels`, but a name must mean one."""
+        if not self.kernels:
+            raise InputError("the module has no kernel (.entry)")
+        matches = self.find_kernels(wanted)
+        if wanted is not None and len(matches) > 1:
+            raise InputError(f"{wanted!r} names {len(matches)} kernels; give one of: {some_of(matches)}")
         if not matches:
-            raise InputError(f"no kernel is named {wanted!r}; there are: {_some(list(dict.fromkeys(plain.values())))}")
+            plain = list(dict.fromkeys(map(plain_name, self.kernels)))
+            raise InputError(f"no kernel is named {wanted!r}; there are: {some_of(plain)}")
         return matches
 
     def first_kernel(self, wanted: str | None) -> str:
@@ -128,5 +132,5 @@ def _refusing_deep_nests(position: Position | None) -> Iterator[None]:
         raise InputError("an expression nests too deeply", position) from None
 
 
-def _some(names: list[str], most: int = 12) -> str:
+def some_of(names: list[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,4 +1,4 @@
-"""Decodes an opcode's modifiers, by the table in forms.txt."""
+"""Decodes an opcode's modifiers, by the table in forms.txt and the catalogue of MMAs."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,9 +7,11 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from translator.ptx import catalogue
 from translator.ptx.types import TYPES, Type
 
 SPACES = ("global", "shared", "local", "const", "param")
+SPARSE = ("sp", "sp::ordered_metadata")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +62,16 @@ def decode_opcode(text: str) -> Opcode:
     name, *modifiers = text.split(".")
     spaces = [space for modifier in modifiers if (space := modifier.partition("::")[0]) in SPACES]
     forms = tuple(form.operands for form in _forms().get(name, ()) if _accepts(form, modifiers))
+    if catalogue.is_multiplication(name, modifiers) and not catalogue.fault_of(name, modifiers):
+        forms = (("=D", "A", "B", "C", *("b32", "u32#") * any(word in SPARSE for word in modifiers)),)
     types = tuple(TYPES[modifier] for modifier in modifiers if modifier in TYPES)
     return Opcode(text, name, tuple(modifiers), types, spaces[0] if spaces else "generic", forms)
 
 
 def why_unknown(opcode: Opcode) -> str:
+    if catalogue.is_multiplication(opcode.name, opcode.modifiers):
+        nearest = ", ".join(map(str, catalogue.nearest_forms(catalogue.read_form(opcode.name, opcode.modifiers))))
+        return f"{catalogue.fault_of(opcode.name, opcode.modifiers)}. The nearest valid forms are {nearest}"
     forms = _forms().get(opcode.name)
     if forms is None:
         return f"{opcode.name} is not an instruction that we translate"

@@ -38,6 +38,11 @@ def split_outline(text: str) -> tuple[str, dict[Position, slice]]:
     return "".join([*pieces, text[copied:]]), bodies
 
 
+def starts_like_ptx(data: bytes) -> bool:
+    found = _VERSION_FIRST.match(data.decode("utf-8-sig", "replace"))
+    return bool(found and found[1])
+
+
 def position_at(text: str, offset: int) -> Position:
     return Position(text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
 

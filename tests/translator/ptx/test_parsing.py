@@ -1,13 +1,10 @@
-import io
-
 import pytest
 
 from tests.kernels import HEADER, SAMPLES, kernel, line_of, module_of, translated
 from translator.errors import InputError
-from translator.ptx.module import Module
 from translator.ptx.names import plain_name
 from translator.ptx.program import Address, Immediate, Symbol
-from translator.source import read_stream
+from translator.source import decode
 
 
 def instructions(text):
@@ -162,14 +159,14 @@ def test_a_broken_module_is_refused_with_the_cause(text, message):
 )
 def test_a_file_as_people_save_it_gives_the_same_ir(saved):
     clean = (SAMPLES / "hazard.ptx").read_bytes()
-    first, second = (read_stream(io.BytesIO(data), "k.ptx").text for data in (clean, saved(clean)))
+    first, second = (decode(data) for data in (clean, saved(clean)))
     assert translated(first).lowered.text == translated(second).lowered.text
 
 
 @pytest.mark.parametrize(("data", "message"), [(b" \n", "empty"), (HEADER.encode("utf-16"), "UTF-16")])
 def test_what_is_not_text_is_refused(data, message):
     with pytest.raises(InputError, match=message):
-        read_stream(io.BytesIO(data), "k.ptx")
+        decode(data)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +179,7 @@ def test_plain_names(mangled, plain):
 
 def test_kernels_are_selected_by_either_name():
     text = HEADER + "".join(f".entry {name}() {{ ret; }}" for name in ("_ZN2ns1aEv", "_Z1bi", "_Z1bf"))
-    module = Module(read_stream(io.BytesIO(text.encode()), "k.ptx"))
+    module = module_of(text)
     assert module.select_kernels("a") == module.select_kernels("ns::a") == ["_ZN2ns1aEv"]
     assert module.select_kernels("_Z1bf") == ["_Z1bf"]
     with pytest.raises(InputError, match="names 2 kernels"):

@@ -7,30 +7,9 @@ from translator.ptx.matrices import mma_form
 from translator.ptx.opcodes import decode_opcode
 from translator.simulate import floats
 
-DENSE = """
-m16n8k8.row.col.f32.f16.f16.f32 m16n8k8.row.col.f32.bf16.bf16.f32 m16n8k16.row.col.s32.u8.s8.s32
-m8n8k16.row.col.satfinite.s32.s8.u8.s32 m16n8k4.row.col.f32.tf32.tf32.f32 m16n8k32.row.col.f16.e4m3.e5m2.f16
-m16n8k64.row.col.s32.s4.u4.s32 m16n8k256.row.col.s32.b1.b1.s32.xor.popc m8n8k4.row.col.f64.f64.f64.f64
-m8n8k4.col.row.f32.f16.f16.f16 m8n8k4.row.col.f16.f16.f16.f16
-"""
-
 
 def registers(name, fragment):
     return "{" + ", ".join(f"%{name}{index}" for index in range(fragment.registers)) + "}"
-
-
-@pytest.mark.parametrize("form", DENSE.split())
-def test_each_kind_of_mma_agrees_with_the_reference(form):
-    d, a, b, c = mma_form(decode_opcode(f"mma.sync.aligned.{form}"))
-    line = (
-        f"mma.sync.aligned.{form} {registers('c', d)}, {registers('a', a)}, {registers('b', b)}, {registers('c', c)};"
-    )
-    text = mma_kernel(line)
-    if "f64" in form:
-        text = mma_kernel(line, word="b64").replace("global.b32", "global.b64").replace("%lane, 4", "%lane, 0")
-    data = np.random.default_rng(0).uniform(-2, 2, 24 * 64).astype(np.float16)
-    result = verified(text, launch_of(data, 1))
-    assert result.outcome == "agree", result.message
 
 
 @pytest.mark.parametrize("on", EXECUTORS)

@@ -1,7 +1,7 @@
 """Matrices from the lanes' registers and back, by the formulas of the manual's chapter 9.7.14.5."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ def placement_of(fragment: Fragment) -> Placement:
     lane, i = np.indices((32, fragment.registers * per_word))
     group, member, (m, n, k) = lane >> 2, lane % 4, fragment.shape
     product = 0 * lane
-    if fragment.shape == (8, 8, 4) and fragment.type.bits < 64:
+    if fragment.is_four_products:
         product, upper = group % 4, 4 * (lane >= 16)
         if fragment.matrix != "c":
             own, along = (member + upper, i) if fragment.row_major == (fragment.matrix == "a") else (i + upper, member)
@@ -50,8 +50,8 @@ def placement_of(fragment: Fragment) -> Placement:
             row, column = group + 8 * (register % (m // 8)), (within + span * (register // (m // 8))) % k
         else:
             row, column = within + span * (register % (k // span)), (group + 8 * (register // (k // span))) % n
-    source = np.zeros((product.max() + 1, row.max() + 1, column.max() + 1), int)
-    source[product[:, ::-1], row[:, ::-1], column[:, ::-1]] = np.arange(lane.size).reshape(lane.shape)[:, ::-1]
+    source = np.full((product.max() + 1, row.max() + 1, column.max() + 1), lane.size)
+    np.minimum.at(source, (product, row, column), np.arange(lane.size).reshape(lane.shape))
     return Placement(product, row, column, source)
 
 
@@ -93,6 +93,20 @@ def matrix_writer(fragment: Fragment) -> Callable[[Array], list[Array]]:
     return lambda matrix: list(matrix.take(order).astype(native).view(word))
 
 
+def _sparse_matrix(fragment: Fragment, words: Sequence[Array], metadata: Array, selector: Array) -> Array:
+    """The manual's chapter 9.7.14.6. Two equal indices are undefined; here their values are or-ed."""
+    halves, are_bytes, first = len(words) // 2, fragment.type.bits <= 8, int(selector[0])
+    stored = np.stack(words).view("u1" if are_bytes else "u2").reshape(halves, 16, -1).swapaxes(0, 1).reshape(16, -1)
+    row, i = np.indices(stored.shape)
+    if are_bytes:
+        thread, bit = 2 * first + row // 8 + 2 * (i // 16), 2 * (i % 16)
+    else:
+        thread, bit = halves * first + i // 8, 16 * (row // 8) + 2 * (i % 8)
+    dense = np.zeros((16, 2 * stored.shape[1]), stored.dtype)
+    np.bitwise_or.at(dense, (row, i // 2 * 4 + (metadata[4 * (row % 8) + thread] >> bit & 3)), stored)
+    return _decoder(fragment.type)(dense.view(np.uint32).ravel()).reshape(1, 16, -1).astype(np.float64)
+
+
 class Product(NamedTuple):
     """An MMA's operands, and its result before it is rounded."""
 
@@ -102,15 +116,16 @@ class Product(NamedTuple):
     d: Array
 
 
-def multiplier(op: Opcode) -> Callable[[list[Array], list[Array], list[Array]], Product]:
+def multiplier(op: Opcode) -> Callable[..., Product]:
     """The manual leaves the order and the precision of the sum open. This sums in f64, and rounds once."""
     form = mma_form(op)
-    read_a, read_b, read_c = map(matrix_reader, form[1:])
+    read_a: Callable[..., Array] = partial(_sparse_matrix, form.a) if form.a.is_sparse else matrix_reader(form.a)
+    read_b, read_c = matrix_reader(form.b), matrix_reader(form.c)
 
     def chain_of_fmas(a: Array, b: Array, d: Array) -> Array:
         for k in range(form.shape.k):
             x, y = np.broadcast_arrays(a[:, :, k, None], b[:, None, k, :])
-            d = floats.multiply_add(x, y, d, "f64", "rn")
+            d = floats.multiply_add(x, y, d, "f64", op.rounding)
         return d
 
     def on_integers(a: Array, b: Array, c: Array) -> Array:
@@ -119,8 +134,8 @@ def multiplier(op: Opcode) -> Callable[[list[Array], list[Array], list[Array]], 
 
     total = chain_of_fmas if form.a.type.bits == 64 else on_integers if form.d.type.is_integer else None
 
-    def multiply(a_words: list[Array], b_words: list[Array], c_words: list[Array]) -> Product:
-        a, b, c = read_a(a_words), read_b(b_words), read_c(c_words)
+    def multiply(a_words: list[Array], b_words: list[Array], c_words: list[Array], *sparsity: Array) -> Product:
+        a, b, c = read_a(a_words, *sparsity), read_b(b_words), read_c(c_words)
         return Product(a, b, c, total(a, b, c) if total else a @ b + c)
 
     return multiply

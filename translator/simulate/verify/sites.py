@@ -40,7 +40,7 @@ class Recording(gfx.Observer):
         if probe.has_words:
             matrices.append(matrix_reader(probe.fragment)(registers[0].view(f"u{probe.fragment.word.bytes}").T))
         if probe.shadow:
-            layout, element = self._plan.scheme.shadow(probe.fragment.shape), probe.shadow.element
+            layout, element = self._plan.scheme.shadow(probe.fragment), probe.shadow.element
             bits = registers[-1].view(f"i{element.bytes}")
             matrices.append(_arranged(bits + 0.0 if element.is_integer else floats.decode(bits, element.name), layout))
         if not probe.is_conversion:
@@ -65,13 +65,13 @@ class Recording(gfx.Observer):
 def _arranged(values: Array, layout: Layout) -> Array:
     """A shadow's matrix, read by the layout that the plan says it has."""
     lane, register = np.indices(values.shape)
-    place = {"m": 0 * lane, "n": 0 * lane}
+    place = dict.fromkeys("qmn", 0 * lane)
     for index, names in ((lane, layout.lane), (register, layout.register)):
         for position, name in enumerate(names):
             if name:
                 place[name[0]] = place[name[0]] | (index >> position & 1) << int(name[1])
-    matrix = np.zeros((1, place["m"].max() + 1, place["n"].max() + 1))
-    matrix[0, place["m"], place["n"]] = values
+    matrix = np.zeros([indices.max() + 1 for indices in place.values()])
+    matrix[tuple(place.values())] = values
     return matrix
 
 

@@ -1,0 +1,136 @@
+"""Reports on kernels, one by one or on all cores."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from inspector.summary import count_verdicts, describe_lowering, describe_verdicts
+from inspector.text import counted, describe_gaps, diagnostic
+from translator.errors import InputError
+from translator.mma.plan import Plan
+from translator.options import Options
+from translator.pipeline import translate
+from translator.ptx.module import Module
+from translator.report import report_kernel
+from translator.source import Source, blaming
+
+#: So that a slow kernel does not leave the other cores idle, and a large folder is not all in memory at once.
+_QUEUED_FOR_EACH_CORE = 16
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    path: str
+    json: dict[str, Any]
+    lines: list[str]
+    #: For standard error.
+    complaints: list[str]
+    verdicts: dict[str, int]
+    #: Sites, by the kind, the reason and the finding of what was refused them.
+    refusals: Counter[tuple[str, str, str]]
+
+
+Outcome: TypeAlias = KernelReport | InputError
+
+
+def report_on(module: Module, kernel: str, options: Options) -> KernelReport:
+    with blaming(module.source.name, module.source):
+        translation = translate(module, [kernel], options)
+    (plan,), source = translation.plans, module.source
+    found = report_kernel(translation) | {"module": source.name}
+    complaints = describe_gaps(translation.lowered.gaps, source)
+    if found["error"]:
+        complaints.append(diagnostic(source.name, f"{kernel}: {found['error']}"))
+    refused = [decision for decision in plan.decisions if decision.outcome == "refused"]
+    sites = dict.fromkeys(((x.kind, x.reason, x.explanation.finding), site) for x in refused for site in x.subjects)
+    return KernelReport(
+        source.path,
+        found,
+        list(_describe(plan, found)),
+        complaints,
+        count_verdicts(plan),
+        Counter(why for why, _ in sites),
+    )
+
+
+def report_on_all(work: Iterable[tuple[Source, str] | InputError], options: Options) -> Iterator[Outcome]:
+    """In order. Processes, since the front end is Python."""
+    cores, waiting = os.cpu_count() or 1, deque[Future[Outcome] | InputError]()
+
+    def oldest() -> Outcome:
+        item = waiting.popleft()
+        return item if isinstance(item, InputError) else item.result()
+
+    pool = ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"), _start_worker, (gc.get_threshold(),))
+    try:
+        for item in work:
+            waiting.append(item if isinstance(item, InputError) else pool.submit(_attempt, *item, options))
+            if len(waiting) > _QUEUED_FOR_EACH_CORE * cores:
+                yield oldest()
+        while waiting:
+            yield oldest()
+    except BaseException:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(thresholds: tuple[int, ...]) -> None:
+    def exit_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    gc.set_threshold(*thresholds)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+_module_of = lru_cache(maxsize=1)(Module)
+
+
+def _attempt(source: Source, kernel: str, options: Options) -> Outcome:
+    try:
+        return report_on(_module_of(source), kernel, options)
+    except InputError as error:
+        return error
+
+
+def _describe(plan: Plan, kernel: dict[str, Any]) -> Iterator[str]:
+    yield f"{kernel['name']}: {describe_verdicts(plan)}"
+    if resources := kernel["resources"]:
+        yield (
+            "  VGPRs {vgprs}, SGPRs {sgprs}, spills {spills}, scratch {scratch_bytes} bytes, LDS {lds_bytes} bytes, "
+            "occupancy {occupancy}".format_map({name: "unknown" if x is None else x for name, x in resources.items()})
+        )
+    else:
+        yield f"  {kernel['error'].splitlines()[0]}"
+    if plan.sites:
+        yield ""
+        yield f"  {'site':>4}  {'line':>6}  {'lowering':12}{'C':11}{'D':11}opcode"
+    for site in plan.sites:
+        lowering = describe_lowering(site)
+        yield f"  {site.index:4}  {site.line:6}  {lowering:12}{site.c or '-':11}{site.d or '-':11}{site.opcode}"
+    in_loops = sum(conversion.in_loop for conversion in plan.conversions)
+    sections = {
+        f"Refused, of {counted(len(plan.decisions), 'decision')}": [
+            f"{f'line {x.lines[0]}: ' if x.lines else ''}{x.message}" for x in plan.decisions if x.outcome == "refused"
+        ],
+        "Conversions": [f"{len(plan.conversions)}, of which {in_loops} in loops"] * bool(plan.conversions),
+        "Hazards": [f"line {hazard.line}: {hazard.message}" for hazard in plan.hazards],
+        "Gaps": ["line {line}: {opcode}: {message}".format_map(gap) for gap in kernel["gaps"]],
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield from ("", f"  {heading}:", *(f"    {line}" for line in lines))

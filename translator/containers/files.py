@@ -1,0 +1,122 @@
+"""The modules in one file. What a file is follows from its first bytes, and never from its name."""
+
+import gzip
+import io
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from translator.containers import fatbin
+from translator.errors import InputError, NoPtxError
+from translator.source import MAX_BYTES, Source, blaming, decode, name_of, stamp_of
+
+MAX_BINARY_BYTES, MAX_UNPACKED_BYTES = 2 * 2**30, 8 * 2**30
+_GZIP, _ELF, _PE = b"\x1f\x8b", b"\x7fELF", b"MZ"
+_BINARIES = (fatbin.MAGIC, _ELF, _PE)
+_ARCHIVES = {
+    b"!<ar": "a static library; `ar x` gives its object files",
+    b"PK\3\4": "a zip archive; unpack it first",
+    b"\x28\xb5\x2f\xfd": "a Zstandard file; unpack it first",
+    b"\xfd7zX": "an xz file; unpack it first",
+}
+MAGICS = (_GZIP, *_BINARIES)
+_CHUNK = 2**22
+
+
+@dataclass(frozen=True)
+class Member:
+    """A module that is not unpacked yet."""
+
+    path: str
+    unpack: Callable[[], bytes]
+    entry: fatbin.Entry | None = None
+    label: str | None = None
+    stamp: tuple[int, ...] | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.path, self.label)
+
+    def read(self) -> Source:
+        with blaming(self.name):
+            return Source(self.path, decode(self.unpack()), self.stamp, self.label)
+
+
+def members_of_file(path: Path) -> list[Member]:
+    stamp = stamp_of(path)
+    with blaming(str(path)):
+        try:
+            with path.open("rb") as stream:
+                return [replace(member, stamp=stamp) for member in members_of_stream(stream, str(path))]
+        except OSError as error:
+            raise InputError(f"cannot read the file: {error.strerror}") from None
+
+
+def read_file(path: Path, label: str | None = None) -> Source:
+    member = next((member for member in members_of_file(path) if member.label == label), None)
+    if member is None:
+        raise InputError(f"the file has no module {label}" if label else "the file has fatbins, and is not text")
+    return member.read()
+
+
+def members_of_stream(stream: BinaryIO, name: str) -> list[Member]:
+    with blaming(name):
+        data = _read_all(stream)
+        if data.startswith(_GZIP):
+            data = _gunzip(data)
+        if what := _ARCHIVES.get(data[:4]):
+            raise NoPtxError(f"not PTX: this is {what}")
+        return list(_embedded(data, name)) if data.startswith(_BINARIES) else [Member(name, lambda: data)]
+
+
+def _read_all(stream: BinaryIO) -> bytes:
+    whole = io.BytesIO()
+    whole.write(magic := stream.read(4))
+    limit = MAX_BINARY_BYTES if magic.startswith(_BINARIES) else MAX_BYTES
+    stated = 0
+    if stream.seekable():
+        here, stated = stream.tell(), stream.seek(0, io.SEEK_END)
+        stream.seek(here)
+    while max(stated, whole.tell()) <= limit:
+        if not whole.write(stream.read(_CHUNK)):
+            return whole.getvalue()
+    raise InputError(f"the file is larger than the limit of {limit // 2**20:,} MiB")
+
+
+def _gunzip(data: bytes) -> bytes:
+    try:
+        # Seeking unpacks and forgets, so a bomb is found with little memory.
+        if gzip.GzipFile(fileobj=io.BytesIO(data)).seek(MAX_BYTES + 1) > MAX_BYTES:
+            raise InputError(f"the file unpacks to more than the limit of {MAX_BYTES // 2**20} MiB")
+        unpacked = gzip.decompress(data)
+    except EOFError:
+        raise InputError("the gzip file is cut short") from None
+    except (OSError, zlib.error) as error:
+        raise InputError(f"the gzip file is damaged: {error}") from None
+    if unpacked.startswith(_GZIP):
+        raise InputError("the file is gzipped twice, and the limit is once")
+    return unpacked
+
+
+def _embedded(data: bytes, name: str) -> Iterator[Member]:
+    if data.startswith(fatbin.MAGIC):
+        sections = [memoryview(data)]
+    else:
+        from translator.containers import hosts  # its libraries would slow every start
+
+        sections = (hosts.sections_of_elf if data.startswith(_ELF) else hosts.sections_of_pe)(data)
+    entries = list(fatbin.read_entries(sections))
+    modules = [entry for entry in entries if entry.is_ptx]
+    if not modules:
+        targets = ", ".join(dict.fromkeys(entry.target for entry in entries if entry.is_cubin))
+        what = f"only cubins, for {targets}" if targets else "only other kinds of code" if entries else "no fatbin"
+        raise NoPtxError(f"the file holds no PTX: it has {what}. nvcc keeps PTX for `-gencode ...,code=compute_XX`")
+    if sum(min(entry.size, MAX_BYTES) for entry in modules) > MAX_UNPACKED_BYTES:
+        raise InputError(f"the file's modules unpack to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
+    seen = Counter[str]()
+    for entry in modules:
+        seen[label := f"{entry.fatbin}.{entry.target}"] += 1
+        yield Member(name, entry.unpack, entry, f"{label}.{seen[label]}" if seen[label] > 1 else label)
