@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from translator.backend.compiler import Compilation
 from translator.errors import InputError
+from translator.flow.exits import return_exits
 from translator.lower.function import Gap
 from translator.lower.module import Lowered, lower_module
 from translator.mma.plan import Plan
@@ -32,7 +33,7 @@ class Translation:
 def translate(module: Module, kernels: Sequence[str], options: Options) -> Translation:
     start = time.thread_time()
     functions = [module.reachable_from(kernel) for kernel in kernels]
-    plans = [plan_rewrite(reached, options) for reached in functions]
+    plans = [plan_rewrite(return_exits(reached), options) for reached in functions]
     lowered = lower_module(plans, options)
     if module.address_size != 64:
         gap = Gap(functions[0][0].position.line, ".address_size", "only 64-bit addresses are translated")
@@ -46,7 +47,9 @@ def combine(translations: Sequence[Translation]) -> Translation:
     if not others:
         return first
     plans = [plan for translation in translations for plan in translation.plans]
-    names = Counter(function.name for function in {graph.function for plan in plans for graph in plan.graphs})
+    names = Counter(
+        name for x in translations for name in {graph.function.name for plan in x.plans for graph in plan.graphs}
+    )
     if clashes := sorted(name for name, count in names.items() if count > 1):
         raise InputError(
             f"several modules define {clashes[0]}, so they cannot be one; choose with --module or --kernel"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 _MODIFIER = re.compile(r" ([a-z]\w*)(?::(\S+))?$")
-_FLAGS = ("clamp", "glc", "slc", "dlc", "gds", "row_mirror", "row_half_mirror")
+_FLAGS = ("clamp", "glc", "slc", "dlc", "gds", "row_mirror", "row_half_mirror", "unorm", "d16", "a16")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from translator.ptx.program import (
 )
 
 _UNIFORM_SPECIALS = ("ntid.", "ctaid.", "nctaid.", "warpid", "nwarpid", "dynamic_smem_size")
-_DIFFERENT_IN_EACH_LANE = ("atom", "call", "parameters", "shfl", "vote", "match", "redux")
+_DIFFERENT_IN_EACH_LANE = ("atom", "call", "parameters", "shfl", "vote", "match", "redux", "mbarrier", "alloca")
 _ALL_LANES = Immediate(0xFFFFFFFF)
 
 

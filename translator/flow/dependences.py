@@ -8,7 +8,8 @@ from translator.ptx.program import Instruction, Register
 
 _MEMORIES = frozenset(("global", "shared", "local", "param"))
 _NOTHING: frozenset[str] = frozenset()
-_ORDER_EVERYTHING = ("bar", "barrier", "membar", "fence", "call", "atom", "red", "cp", "nanosleep")
+_ORDER_EVERYTHING = {"bar", "barrier", "mbarrier", "membar", "fence", "atom", "red", "cp", "nanosleep", "suld", "sust"}
+_ORDER_EVERYTHING |= {"call", "alloca", "stacksave", "stackrestore"}
 
 
 def find_dependences(code: Sequence[Instruction]) -> list[set[int]]:

@@ -28,13 +28,9 @@ _LONGEST_STEM = 40
 
 
 class Builder:
-    def __init__(
-        self, options: Options, definitions: dict[str, str], in_kernel: bool = False, block_size: int | None = None
-    ) -> None:
+    def __init__(self, options: Options, definitions: dict[str, str], in_kernel: bool = False) -> None:
         self.options = options
         self.in_kernel = in_kernel
-        #: The threads in a block, if the kernel requires one size.
-        self.block_size = block_size
         self.lines: list[str] = []
         #: What new values are named after, and the metadata that ends their lines.
         self.stem = "t"
@@ -77,6 +73,15 @@ class Builder:
         self.start(inside)
         yield before
         self.do(f"br label {after}")
+        self.start(after)
+
+    @contextmanager
+    def repeating(self) -> Iterator[Callable[[Value], None]]:
+        """Gives a function that ends the body, with the condition under which a lane leaves."""
+        head, after = self.fresh("again"), self.fresh("done")
+        self.do(f"br label {head}")
+        self.start(head)
+        yield lambda condition: self.do(f"br {condition}, label {after}, label {head}")
         self.start(after)
 
     def phi(self, *incoming: tuple[Value, str]) -> Value:

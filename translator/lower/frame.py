@@ -1,6 +1,5 @@
 """A function's operands as LLVM values: its registers, its parameters and its local memory."""
 
-from translator.errors import UntranslatableError
 from translator.lower.builder import Builder
 from translator.lower.memory import kernel_arguments
 from translator.lower.special import read_special
@@ -8,7 +7,6 @@ from translator.lower.values import Value, address_type, constant, from_bits, ll
 from translator.lower.variables import Globals
 from translator.ptx.program import (
     Address,
-    Callee,
     Function,
     Half,
     Immediate,
@@ -78,16 +76,14 @@ class Frame:
                 return ir.add(self.read(base, type), offset)
             case Symbol(variable, offset) if variable in self._kernel_offsets:
                 return constant(type, self._kernel_offsets[variable] + offset)
-            case Symbol(variable, offset):
-                return ir.cast("ptrtoint", ir.offset(self.pointer(variable), offset), type)
-        assert isinstance(operand, Callee)
-        raise UntranslatableError(f"the address of {operand.name} is taken, and indirect calls are not translated")
+        assert isinstance(operand, Symbol)
+        return ir.cast("ptrtoint", ir.offset(self.pointer(operand.variable), operand.offset), type)
 
     def bind(self, operand: Operand, result: object, slot: Slot) -> None:
         """A register that is wider than the result is extended as the result's type says."""
         if isinstance(operand, tuple):
             if isinstance(result, Value):
-                result = self._ir.elements(self._ir.bitcast(result, vector_type(llvm_type(slot.type), len(operand))))
+                result = self._ir.elements(self._ir.bitcast(result, vector_type(f"i{slot.type.bits}", len(operand))))
             assert isinstance(result, list)
             for item, value in zip(operand, result, strict=True):
                 self.bind(item, value, slot)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from translator.errors import UntranslatableError
+from translator.errors import Position, UntranslatableError
 from translator.flow.graph import Block, Graph, Phi
 from translator.lower import calls, wmma
+from translator.lower.barriers import barrier_in_lds, clear_barriers
 from translator.lower.builder import Builder
 from translator.lower.debug import DebugInfo
 from translator.lower.emulation import emulate
@@ -34,10 +35,17 @@ class Gap:
 
 class FunctionLowering:
     def __init__(
-        self, ir: Builder, graph: Graph, plan: Plan, globals: Globals, debug: DebugInfo, probes: list[Probe] | None
+        self,
+        ir: Builder,
+        graph: Graph,
+        plan: Plan,
+        globals: Globals,
+        debug: DebugInfo,
+        probes: list[Probe] | None,
+        in_lds: set[Position],
     ) -> None:
-        """If there is a list of `probes`, accumulators are probed and it grows."""
-        self._probes = probes
+        """If there is a list of `probes`, it grows as accumulators are probed. `in_lds` says which barriers are."""
+        self._probes, self._in_lds = probes, in_lds
         self._ir, self._graph, self._function, self._plan, self._debug = ir, graph, graph.function, plan, debug
         self._frame = Frame(ir, graph.function, globals)
         self._scope = debug.add_function(graph.function.name, graph.function.position.line)
@@ -54,6 +62,8 @@ class FunctionLowering:
         ir.start(self._labels[self._graph.blocks[0]])
         self._locate(Origin(function.position.line))
         parameters, self._in_registers = calls.receive(ir, self._frame, function)
+        if function.is_kernel and self._in_lds:
+            ir.outlined("barriers.clear", clear_barriers)
         for block in self._graph.blocks:
             self._block(block)
         for phi, (index, location) in self._phi_lines.items():
@@ -97,8 +107,6 @@ class FunctionLowering:
         if name == "trap":
             # Not `unreachable` after it: LLVM would take the lanes that trap for lanes that cannot exist.
             ir.call("@llvm.trap", "void")
-        if name == "exit" and not self._function.is_kernel:
-            self._gap(instruction, "exit is translated only in a kernel: gfx11 can end a whole wave, not a lane")
         if name == "ret":
             calls.leave(ir, self._frame, self._function, instruction.sources)
         elif not targets:
@@ -157,7 +165,8 @@ class FunctionLowering:
             set_role = partial(self._set_role, instruction.line, (self._site_at[instruction.position],))
             results = (emulate(ir, opcode, set_role, *sources),)
         else:
-            found = handler_for(opcode)(ir, opcode, *sources)
+            handler = barrier_in_lds if instruction.position in self._in_lds else handler_for(opcode)
+            found: Any = handler(ir, opcode, *sources)
             results = found if len(instruction.results) > 1 else (found,)
         for operand, result, slot in zip(instruction.results, results, signature.results, strict=False):
             frame.bind(operand, result, slot)

@@ -67,13 +67,13 @@ def store(ir: Builder, op: Opcode, address: Value, data: Value | list[Value], _p
         ir.do(f"store {'volatile ' * ('volatile' in op)}{value}, {address}, align {size * op.vector_size}")
 
 
-@lowers("prefetch", "prefetchu")
-def prefetch(ir: Builder, op: Opcode, _address: Value) -> None:
-    ir.comment("gfx11 cannot prefetch data, and a prefetch changes no result")
+@lowers("prefetch", "prefetchu", "applypriority", "discard", "pmevent")
+def hint(ir: Builder, op: Opcode, *_: Value) -> None:
+    ir.comment(f"gfx11 has nothing like {op.name}, which changes no result")
 
 
 @lowers("createpolicy")
-def cache_policy(ir: Builder, op: Opcode, _fraction: Value | None) -> Value:
+def cache_policy(ir: Builder, op: Opcode, *_: Value | None) -> Value:
     """Loads and stores take a policy as a hint, and ours do not read it."""
     return constant("i64", 0)
 

@@ -11,12 +11,17 @@ from translator.lower import (  # noqa: F401  (importing a family registers its 
     convert,
     floating,
     functions,
+    images,
     integer,
     matrix_memory,
+    mbarriers,
     memory,
+    stack,
     synchronise,
+    video,
     warp,
 )
+from translator.lower.barriers import barriers_in_lds
 from translator.lower.builder import Builder
 from translator.lower.debug import DebugInfo
 from translator.lower.function import FunctionLowering, Gap
@@ -44,12 +49,15 @@ def lower_module(plans: Sequence[Plan], options: Options, probed: bool = False) 
     definitions: dict[str, str] = {}
     gaps: list[Gap] = []
     probes: list[Probe] = []
+    # Kernels may share functions, so this is settled for them all at once.
+    barriers = barriers_in_lds(graph.function for plan in plans for graph in plan.graphs)
     for plan in plans:
+        in_lds = {position for graph in plan.graphs for name, position in barriers if name == graph.function.name}
         for graph in sorted(plan.graphs, key=lambda graph: not graph.function.is_kernel):
             function = graph.function
             if function.name not in definitions:
-                ir = Builder(options, helpers, function.is_kernel, _stated_size(function, "reqntid"))
-                lowering = FunctionLowering(ir, graph, plan, globals, debug, probes if probed else None)
+                ir = Builder(options, helpers, function.is_kernel)
+                lowering = FunctionLowering(ir, graph, plan, globals, debug, probes if probed else None, in_lds)
                 definitions[function.name] = lowering.lower(_attributes(function, options))
                 gaps += lowering.gaps
     parts = [

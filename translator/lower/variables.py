@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from translator.errors import UntranslatableError
 from translator.lower.values import ADDRESS_SPACES, Value, global_name, pointer_type
-from translator.ptx.program import Callee, Pointer, Variable
+from translator.ptx.program import Pointer, Variable
 
 _DYNAMIC_SHARED = "@ptx.dynamic.shared"
 
@@ -70,10 +70,6 @@ class Globals:
         in_bytes = all(variable.pointers.get(start + i) == pointer._replace(byte=i) for i in range(8))
         if not in_bytes and (pointer.byte is not None or variable.type.bits != 64):
             raise UntranslatableError(f"{variable.name} is initialised with part of an address")
-        if isinstance(pointer.target, Callee):
-            raise UntranslatableError(
-                f"{variable.name} holds a function's address, and indirect calls are not translated"
-            )
         if pointer.target.variable.space not in ("global", "const"):
             raise UntranslatableError(f"{variable.name} holds an address in .{pointer.target.variable.space}")
         base = self.pointer(pointer.target.variable)

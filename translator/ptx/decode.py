@@ -1,25 +1,24 @@
 """Turns a function's statements into instructions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from translator.errors import InputError, UntranslatableError
 from translator.ptx import syntax
+from translator.ptx.calls import Callees, declare_parameters, decode_call
+from translator.ptx.irregular import read_image, read_video
 from translator.ptx.matrices import mma_form
 from translator.ptx.opcodes import SPARSE, Opcode, decode_opcode, why_unknown
 from translator.ptx.operands import Expected, expected_operands, list_items, mentioned, resolve
 from translator.ptx.program import (
-    Callee,
     Function,
     Immediate,
     Instruction,
     Label,
     Operand,
-    Parameter,
     Register,
     Signature,
     Slot,
-    Symbol,
     Variable,
 )
 from translator.ptx.scopes import Scope
@@ -28,26 +27,17 @@ from translator.ptx.types import B32, PRED, TYPES
 _GUARD = Expected(Slot(PRED))
 
 
-def decode_function(
-    header: syntax.Header, body: syntax.Scope, module_scope: Scope, headers: Mapping[str, syntax.Header]
-) -> Function:
+def decode_function(header: syntax.Header, body: syntax.Scope, module_scope: Scope, callees: Callees) -> Function:
     scope = Scope(module_scope)
-    returns, parameters = _declare_parameters(header, scope)
-    decoded = list(_Decoder(headers).block(body, scope))
+    returns, parameters = declare_parameters(header, scope)
+    decoded = list(_Decoder(callees).block(body, scope))
     name = header.name
     return Function(name.text, name.position, header.is_kernel, returns, parameters, header.tuning, decoded)
 
 
-def _declare_parameters(header: syntax.Header, scope: Scope) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
-    for declaration in header.parameters:
-        if header.is_kernel and "param" not in declaration.qualifiers:
-            raise InputError("a kernel's parameters must be in .param", declaration.name.position)
-    return tuple(map(scope.declare, header.returns)), tuple(map(scope.declare, header.parameters))
-
-
 class _Decoder:
-    def __init__(self, headers: Mapping[str, syntax.Header]) -> None:
-        self._headers = headers
+    def __init__(self, callees: Callees) -> None:
+        self._callees = callees
         self._carry = Register("%carry", PRED)
 
     def block(self, block: syntax.Scope, outer: Scope) -> Iterator[Instruction | Label]:
@@ -62,7 +52,7 @@ class _Decoder:
         for item in block.items:
             match item:
                 case syntax.Statement():
-                    yield self._instruction(item, scope)
+                    yield from self._instructions(item, scope)
                 case syntax.Label():
                     yield labels[item.name.position]
                 case syntax.Scope():
@@ -70,7 +60,7 @@ class _Decoder:
                 case syntax.Declaration() if isinstance(declared := scope.declare(item), Variable):
                     scope.initialise(declared, item)
 
-    def _instruction(self, statement: syntax.Statement, scope: Scope) -> Instruction:
+    def _instructions(self, statement: syntax.Statement, scope: Scope) -> Sequence[Instruction | Label]:
         opcode = decode_opcode(statement.opcode)
         guard = resolve(statement.guard, _GUARD, scope) if statement.guard else None
         instruction = Instruction(statement.position, opcode, guard=guard)
@@ -80,15 +70,15 @@ class _Decoder:
             if opcode.name in ("bra", "brx"):
                 instruction.sources = _branch(statement, opcode, scope)
             elif opcode.name == "call":
-                self._call(instruction, statement.operands, scope)
+                return decode_call(instruction, statement.operands, scope, self._callees)
             else:
-                self._fill(instruction, statement.operands, _choose_form(statement, opcode, scope), scope)
+                self._fill(instruction, *_choose_form(statement, opcode, scope), scope)
             if opcode.one_of(SPARSE):
                 _check_selector(instruction, statement)
         except UntranslatableError as error:
             _guess_operands(instruction, statement, scope)
             instruction.gap = str(error)
-        return instruction
+        return [instruction]
 
     def _fill(
         self, instruction: Instruction, written: Sequence[syntax.Expression], form: Sequence[Expected], scope: Scope
@@ -111,35 +101,6 @@ class _Decoder:
             tuple([x.slot for x in form if x.is_result]), tuple([x.slot for x in form if not x.is_result])
         )
 
-    def _call(self, instruction: Instruction, operands: Sequence[syntax.Expression], scope: Scope) -> None:
-        """`call (results), name, (arguments)`. The callee becomes the first source."""
-        match operands:
-            case [syntax.Group(bracket="(", items=results), *rest]:
-                pass
-            case _:
-                results, rest = (), list(operands)
-        match rest:
-            case [syntax.Name() as name, *_] if isinstance(scope.look_up(name), Register):
-                raise UntranslatableError("indirect calls are not translated")
-            case [syntax.Name() as name]:
-                arguments: tuple[syntax.Expression, ...] = ()
-            case [syntax.Name() as name, syntax.Group(bracket="(", items=arguments)]:
-                pass
-            case _:
-                raise InputError("a call is written `call (results), function, (arguments)`", instruction.position)
-        callee = scope.look_up(name)
-        if not isinstance(callee, Callee) or self._headers[callee.name].is_kernel:
-            raise InputError(f"{name.text} is not a .func", name.position)
-        returns, parameters = _declare_parameters(self._headers[callee.name], Scope())
-        if (len(returns), len(parameters)) != (len(results), len(arguments)):
-            counts = f"takes {len(parameters)} arguments and returns {len(returns)}"
-            raise InputError(f"{name.text} {counts}, not {len(arguments)} and {len(results)}", name.position)
-        instruction.results = tuple(_passed(x, p, scope, True) for x, p in zip(results, returns, strict=True))
-        instruction.sources = (
-            callee,
-            *(_passed(x, p, scope, False) for x, p in zip(arguments, parameters, strict=True)),
-        )
-
 
 def _check_selector(mma: Instruction, statement: syntax.Statement) -> None:
     allowed = mma_form(mma.opcode).selectors
@@ -148,34 +109,27 @@ def _check_selector(mma: Instruction, statement: syntax.Statement) -> None:
         raise InputError(f"the sparsity selector of this form must be {choices}", statement.operands[-1].position)
 
 
-def _passed(expression: syntax.Expression, formal: Parameter, scope: Scope, is_result: bool) -> Operand:
-    """An argument or result of a call: a .param variable, or what a register could hold."""
-    size = formal.size if isinstance(formal, Variable) else sum(x.type.bytes for x in _registers(formal))
-    if isinstance(expression, syntax.Name) and isinstance(variable := scope.look_up(expression), Variable):
-        if variable.space != "param" or variable.size != size or isinstance(formal, tuple):
-            raise InputError(f"expected a register or a .param variable of {size} bytes", expression.position)
-        return Symbol(variable)
-    if isinstance(formal, Variable) and formal.size != formal.type.bytes:
-        raise InputError(f"expected a .param variable of {size} bytes", expression.position)
-    type, count = (formal[0].type, len(formal)) if isinstance(formal, tuple) else (formal.type, 0)
-    return resolve(expression, Expected(Slot(type), is_result, count), scope)
-
-
-def _registers(formal: Register | tuple[Register, ...]) -> tuple[Register, ...]:
-    return formal if isinstance(formal, tuple) else (formal,)
-
-
-def _choose_form(statement: syntax.Statement, opcode: Opcode, scope: Scope) -> Sequence[Expected]:
-    given = len(statement.operands)
-    counts = set()
-    for form in _forms(statement, opcode, scope):
+def _choose_form(
+    statement: syntax.Statement, opcode: Opcode, scope: Scope
+) -> tuple[Sequence[syntax.Expression], Sequence[Expected]]:
+    """The operands, and what is expected of each."""
+    written, counts = statement.operands, set()
+    if opcode.forms[0] == ("video",):
+        return read_video(statement, opcode)
+    if opcode.forms[0] == ("image",):
+        flattened, form = read_image(statement, opcode, scope)
+        written, forms = tuple(flattened), [form]
+    else:
+        forms = _forms(statement, opcode, scope)
+    given, in_brackets = len(written), len(written) - len(statement.operands)
+    for form in forms:
         most = sum(not (x.is_carry or x.is_joined) for x in form)
         least = most - sum(x.is_optional for x in form)
         if least <= given <= most:
-            return form
-        counts |= {least, most}
+            return written, form
+        counts |= {least - in_brackets, most - in_brackets}
     wanted = " or ".join(map(str, sorted(counts)))
-    raise InputError(f"{opcode.text} takes {wanted} operands, not {given}", statement.position)
+    raise InputError(f"{opcode.text} takes {wanted} operands, not {len(statement.operands)}", statement.position)
 
 
 def _forms(statement: syntax.Statement, opcode: Opcode, scope: Scope) -> list[Sequence[Expected]]:

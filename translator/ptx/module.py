@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from translator.errors import InputError, Position
 from translator.ptx import syntax
+from translator.ptx.calls import Callees
 from translator.ptx.decode import decode_function
 from translator.ptx.locations import Locations, read_file_names
 from translator.ptx.names import plain_name
@@ -19,6 +21,8 @@ _MMA_OR_CALL = re.compile(
     rf"{COMMENT}|(?<![\w.$%])(?:(?P<mma>(?:wmma\s*\.)?mma\s*\.)|call\b[\w.]*\s*(?:\([^)]*\)\s*,)?\s*(?P<callee>[\w$]+))",
     re.DOTALL,
 )
+_MOVED_OR_GIVEN = re.compile(r"\bmov\b[^,;]*,([^;]*);|=([^;]*);")
+_FIRST_ADDRESS = 0x7F000000
 
 
 class Module:
@@ -26,7 +30,8 @@ class Module:
         self.source = source
         self._headers: dict[str, syntax.Header] = {}
         self._functions: dict[str, Function] = {}
-        self._scope = Scope()
+        self._scope, self._callees = Scope(), Callees(self._headers, cache(self._find_pointed_to))
+        self._addresses: dict[str, Callee] = {}
         text, self._bodies = split_outline(source.text)
         with _refusing_deep_nests(None):
             outline = parse_outline(text)
@@ -41,7 +46,7 @@ class Module:
         if header.body and name not in self._functions:
             with _refusing_deep_nests(header.name.position):
                 body = parse_body(self.source.text, self._bodies[header.body])
-                self._functions[name] = decode_function(header, body, self._scope, self._headers)
+                self._functions[name] = decode_function(header, body, self._scope, self._callees)
         return self._functions.get(name)
 
     def reachable_from(self, kernel: str) -> list[Function]:
@@ -51,8 +56,7 @@ class Module:
             name = pending.pop()
             if name not in found and (function := self.function(name)):
                 found[name] = function
-                calls = (x.sources[0] for x in function.instructions if x.opcode.name == "call" and not x.gap)
-                pending += [callee.name for callee in calls if isinstance(callee, Callee)]
+                pending += function.callees
         return sorted(found.values(), key=lambda function: function.position)
 
     def locations_in(self, functions: list[Function]) -> Locations:
@@ -104,6 +108,14 @@ class Module:
     def line_of(self, name: str) -> int:
         return self._headers[name].name.position.line
 
+    def _find_pointed_to(self) -> list[Callee]:
+        """Only a `mov` and an initialiser can take a function's address. Found without parsing every body."""
+        values = (
+            moved or given for moved, given in _MOVED_OR_GIVEN.findall(re.sub(f"(?s){COMMENT}", " ", self.source.text))
+        )
+        names = {name for value in values for name in re.findall(r"[A-Za-z_$%][\w$]*", value)}
+        return list(dict.fromkeys(callee for name, callee in self._addresses.items() if name in names))
+
     def _index(self, outline: syntax.Outline) -> None:
         variables = []
         for item in outline.items:
@@ -113,11 +125,13 @@ class Module:
                     raise InputError(f"{item.name.text} is defined twice", item.name.position)
                 if not (known and known.body):
                     self._headers[item.name.text] = item
-                self._scope.define(item.name, Callee(item.name.text))
+                callee = Callee(item.name.text, _FIRST_ADDRESS + 16 * len(self._addresses))
+                self._scope.define(item.name, self._addresses.setdefault(callee.name, callee))
             elif isinstance(item, syntax.Alias):
-                self._scope.define(item.name, Callee(item.aliasee.text))
                 if item.aliasee.text not in self._headers:
                     raise InputError(f"{item.aliasee.text} is not a function", item.aliasee.position)
+                self._addresses[item.name.text] = self._addresses[item.aliasee.text]
+                self._scope.define(item.name, self._addresses[item.name.text])
             elif isinstance(declared := self._scope.declare(item), Variable):
                 variables.append((declared, item))
         for variable, declaration in variables:

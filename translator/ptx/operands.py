@@ -124,7 +124,9 @@ def _scalar(expression: syntax.Expression, expected: Expected, scope: Scope) -> 
     base, offset = _base_and_offset(expression, scope)
     if isinstance(base, Variable) and type.is_integer:
         return Symbol(base, offset)
-    if isinstance(base, Special | Callee | Immediate) and not offset:
+    if isinstance(base, Callee) and type.is_integer and not offset:
+        return Immediate(base.address)
+    if isinstance(base, Special | Immediate) and not offset:
         return base
     if isinstance(base, Register) and type.is_integer and _fits(base.type, type, expected.may_be_wider):
         return Address(base, offset)

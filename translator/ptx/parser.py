@@ -200,6 +200,9 @@ class _Builder(Transformer[Token, Any]):
 
     brackets = parentheses = braces
 
+    def joined(self, items: Group, predicate: Name) -> Operation:
+        return Operation(items.position, "|", (items, predicate))
+
     def conditional(self, condition: Expression, chosen: Expression, otherwise: Expression) -> Expression:
         return chosen if constants.integer_of(condition) else otherwise
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 from translator.errors import Position
@@ -62,12 +63,14 @@ class Symbol:
 @dataclass(frozen=True, slots=True)
 class Callee:
     name: str
+    #: A number that stands for it in all of its module.
+    address: int
 
 
 class Pointer(NamedTuple):
     """An address in an initialiser: all of it, or one `byte`."""
 
-    target: Symbol | Callee
+    target: Symbol
     is_generic: bool
     byte: int | None
 
@@ -126,6 +129,10 @@ class Instruction:
     def line(self) -> int:
         return self.position.line
 
+    @property
+    def callee(self) -> str | None:
+        return self.sources[0].name if self.sources and isinstance(self.sources[0], Callee) else None
+
     def reads(self) -> Iterator[Register]:
         return registers_in((*self.sources, self.guard, *self.otherwise))
 
@@ -159,6 +166,10 @@ class Function:
     @property
     def instructions(self) -> Iterator[Instruction]:
         return (item for item in self.body if isinstance(item, Instruction))
+
+    @cached_property
+    def callees(self) -> set[str]:
+        return {name for instruction in self.instructions if (name := instruction.callee)}
 
 
 def variables_in(operand: Operand) -> Iterator[Variable]:

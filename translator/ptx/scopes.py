@@ -13,6 +13,7 @@ from translator.ptx.types import B64, TYPES, Type
 
 MAX_VARIABLE_BYTES = 2**40
 MAX_INITIALISED_BYTES = 2**28
+MAX_REGISTERS = 2**24
 
 Meaning: TypeAlias = Register | tuple[Register, ...] | Variable | Label | tuple[Label, ...] | Callee
 _SPECIAL = re.compile(
@@ -42,6 +43,8 @@ class Scope:
     def declare(self, declaration: syntax.Declaration) -> Register | tuple[Register, ...] | Variable:
         made = _make(declaration, declaration.name.text)
         if declaration.count is not None:
+            if declaration.count > MAX_REGISTERS:
+                raise InputError(f"more registers than the limit of {MAX_REGISTERS:,}", declaration.name.position)
             self._numbered[declaration.name.text] = declaration
         else:
             self.define(declaration.name, made)
@@ -60,6 +63,8 @@ class Scope:
                 )
             if number := constants.as_number(item):
                 stored = constants.bits_as(number, variable.type)
+            elif callee := self._function_in(item):
+                stored = callee.address >> 8 * _masked_byte(item) & (1 << 8 * size) - 1
             else:
                 stored, variable.pointers[offset] = 0, self._pointer(item)
             variable.contents += bytes(offset - len(variable.contents)) + stored.to_bytes(size, "little")
@@ -91,20 +96,33 @@ class Scope:
                 return self._names.setdefault(name, _make(declaration, name))
         return self._outer._find(text) if self._outer else None
 
+    def _function_in(self, expression: syntax.Expression) -> Callee | None:
+        while isinstance(expression, syntax.Operation) and expression.operator == "()":
+            expression = expression.operands[-1]
+        found = self.look_up(expression) if isinstance(expression, syntax.Name) else None
+        return found if isinstance(found, Callee) else None
+
     def _pointer(self, expression: syntax.Expression) -> Pointer:
         match expression:
-            case syntax.Name() if isinstance(found := self.look_up(expression), Variable | Callee):
-                return Pointer(Symbol(found) if isinstance(found, Variable) else found, False, None)
+            case syntax.Name() if isinstance(found := self.look_up(expression), Variable):
+                return Pointer(Symbol(found), False, None)
             case syntax.Operation(operator="()", operands=(syntax.Name(text="generic"), inner)):
                 return self._pointer(inner)._replace(is_generic=True)
-            case syntax.Operation(operator="()", operands=(syntax.Number(value=mask), inner)):
-                return self._pointer(inner)._replace(byte=(mask.bit_length() - 1) // 8)
+            case syntax.Operation(operator="()", operands=(syntax.Number(), inner)):
+                return self._pointer(inner)._replace(byte=_masked_byte(expression))
             case syntax.Operation(operator="+", operands=(inner, offset)):
                 pointer = self._pointer(inner)
-                if isinstance(symbol := pointer.target, Symbol):
-                    moved = Symbol(symbol.variable, symbol.offset + constants.integer_of(offset))
-                    return pointer._replace(target=moved)
+                moved = Symbol(pointer.target.variable, pointer.target.offset + constants.integer_of(offset))
+                return pointer._replace(target=moved)
         raise InputError("an initialiser holds constants and the addresses of variables", expression.position)
+
+
+def _masked_byte(expression: syntax.Expression) -> int:
+    """`0xFF00(address)` is byte 1 of it."""
+    match expression:
+        case syntax.Operation(operator="()", operands=(syntax.Number(value=mask), _)):
+            return max(0, mask.bit_length() - 1) // 8
+    return 0
 
 
 def _make(declaration: syntax.Declaration, name: str) -> Register | tuple[Register, ...] | Variable:

@@ -4,6 +4,7 @@ Blocks run one after another. A block's warps run in turn, each until it reaches
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
@@ -45,6 +46,7 @@ class Barrier(NamedTuple):
     threads: int | None = None
     votes: int = 0
     lanes: int = 0
+    waits: bool = True
 
 
 class Warp(Protocol):
@@ -101,6 +103,7 @@ def run_grid(launch: Launch, start_block: Callable[[Index], Sequence[Warp]], lim
     with np.errstate(all="ignore"):
         for done in range(blocks):
             warps = start_block((done % width, done // width % height, done // (width * height)))
+            arrivals = defaultdict[int, list[Barrier]](list)
             while warps := [warp for warp in warps if not warp.is_done]:
                 before = executed
                 for warp in warps:
@@ -111,7 +114,7 @@ def run_grid(launch: Launch, start_block: Callable[[Index], Sequence[Warp]], lim
                             raise _stopped(
                                 LimitError, f"still running after {limits.instructions} warp instructions", warps
                             )
-                if not _open_barriers(warps) and executed == before:
+                if not _open_barriers(warps, arrivals) and executed == before:
                     raise _stopped(RunError, "deadlock: no warp can go on", warps)
 
 
@@ -123,15 +126,25 @@ def _run_warp(warp: Warp, budget: int) -> int:
         raise RunError(f"{error} ({warp.id}, {place})", line or None, isinstance(error, UnsupportedError)) from None
 
 
-def _open_barriers(warps: Sequence[Warp]) -> bool:
+def _open_barriers(warps: Sequence[Warp], passed: dict[int, list[Barrier]]) -> bool:
+    """`passed` has, by their number, the arrivals of warps that have gone on."""
     alive, opened = [warp for warp in warps if not warp.is_done], False
-    for number in {warp.barrier.number for warp in alive if warp.barrier}:
-        waiting = {warp: warp.barrier for warp in alive if warp.barrier and warp.barrier.number == number}
-        threads = next(iter(waiting.values())).threads
-        if len(waiting) == len(alive) or (threads and 32 * len(waiting) >= threads):
-            opened = True
-            for warp in waiting:
-                warp.release(list(waiting.values()))
+    waiting: dict[int, dict[Warp, Barrier]] = defaultdict(dict)
+    for warp in alive:
+        if arrival := warp.barrier:
+            here, earlier = waiting[arrival.number], passed[arrival.number]
+            if arrival.waits:
+                here[warp] = arrival
+            else:
+                earlier.append(arrival)
+                warp.release([])
+                opened = True
+            count = len(here) + len(earlier)
+            if len(here) == len(alive) or (32 * count >= arrival.threads if arrival.threads else count >= len(alive)):
+                for other in waiting.pop(arrival.number):
+                    other.release(list(here.values()))
+                earlier.clear()
+                opened = True
     return opened or not alive
 
 

@@ -10,7 +10,7 @@ from tests.kernels import kernel, line_of, mma, mma_kernel, translated, verdicts
         ("add.wobbly.u32 %r1, %r1, 1;", "add with .wobbly"),
         ("add.sat.u32 %r1, %r1, 1;", "no form of add"),
         ("mov.u32 %r1, %smid;", "%smid has no counterpart"),
-        ("bar.sync 1, 64;", "some of its threads"),
+        ("tex.3d.v4.f32.f32 {%r1, %r2, %r3, %r4}, [%d1, {%f1, %f1, %f1, %f1}];", "tex with .3d"),
         ("call elsewhere;", "not defined in this module"),
         ("@%p1 ld.global.u32 %r1, [far];", "defined in another module"),
     ],
@@ -29,10 +29,6 @@ def test_sites_around_a_gap_are_still_planned():
     translation = translated(mma_kernel(mma("c0", "a0", "b0"), "frobnicate %b2, %b2;", mma("c2", "a0", "b2")))
     assert len(translation.lowered.gaps) == 1
     assert verdicts(translation.plans[0]) == "P1:CC P0:CC"
-
-
-def test_a_barrier_for_exactly_the_required_block_is_no_gap():
-    assert not translated(kernel("bar.sync 1, 64;", directives=".reqntid 64")).lowered.gaps
 
 
 def test_32_bit_addressing_is_a_gap():

@@ -26,7 +26,7 @@ def spellings():
     for name, forms in opcodes._forms().items():
         for form in forms if name != "mov" else ():
             if (
-                any(word[0] == "[" or word.strip("=") in ("special", "R", "D") for word in form.operands)
+                any(word[0] == "[" or word.strip("=") in ("special", "video", "image", "R") for word in form.operands)
                 or not form.operands
             ):
                 continue

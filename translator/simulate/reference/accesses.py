@@ -1,5 +1,6 @@
 """The instructions that touch memory. Each gives a function of the warp's threads, the lanes, and its sources."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from translator.ptx.matrices import moved_fragment
 from translator.ptx.program import Instruction
 from translator.ptx.types import B32
 from translator.simulate import floats
-from translator.simulate.lanes import ALL_LANES, Array, lanes_of
+from translator.simulate.lanes import ALL_LANES, LANES, Array
 from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, Fault, are_aligned, atomic_turns, gather, of_lanes
+from translator.simulate.reference import mbarriers
 from translator.simulate.reference.fragments import placement_of
 from translator.simulate.reference.operands import window_of
 from translator.simulate.reference.reals import bits_of, values_of
@@ -37,10 +39,15 @@ class Accesses:
         self._instruction, self._op, self._space = instruction, instruction.opcode, space
         self._count = int((self._op.one_of(("v2", "v4", "v8", "x2", "x4")) or "x1")[1])
         self._dtype = dtype_of(self._op.types[0] if self._op.types else B32)
-        self._owners, self._order = lanes_of((1 << 8 * self._count) - 1), _TRANSPOSED if "trans" in self._op else None
+        self._owners = ALL_LANES if self._count >= 4 else 8 * self._count > LANES
+        self._order = _TRANSPOSED if "trans" in self._op else None
 
     def meaning(self) -> Compute | None:
         op = self._op
+        if op.name == "mbarrier":
+            return partial(mbarriers.operate, op)
+        if op.name == "cp" and "mbarrier" in op:
+            return self._arrive_after_copies
         if op.name == "cp":
             return self._await_copies if op.one_of(("commit_group", "wait_group", "wait_all")) else self._copy
         if op.name == "wmma":
@@ -50,7 +57,9 @@ class Accesses:
             **dict.fromkeys(("atom", "red"), self._atomic),
             **dict.fromkeys(("ldmatrix", "stmatrix"), self._matrices),
             # Memory is coherent here and warps take turns, so these have nothing to do.
-            **dict.fromkeys(("prefetch", "prefetchu", "membar", "fence", "nanosleep"), lambda *_: None),
+            **dict.fromkeys(("prefetch", "prefetchu", "membar", "fence", "applypriority", "discard"), lambda *_: None),
+            **dict.fromkeys(("pmevent", "brkpt"), lambda *_: None),
+            "nanosleep": lambda threads, *_: setattr(threads, "is_waiting", True),
             "createpolicy": lambda *_: np.zeros(32, np.uint64),
             "st": self._store,
             "cvta": self._convert_address,
@@ -134,13 +143,11 @@ class Accesses:
         if "wait_group" not in self._op:
             threads.open_groups = threads.open_groups + lanes
         if "commit_group" not in self._op:
-            copies, threads.copies = threads.copies, []
-            for copy in copies:
-                due = copy.lanes & lanes & (copy.groups < threads.open_groups - pending)
-                if due.any():
-                    threads.shared.store(copy.offsets[due], copy.rows[due])
-                if (copy.lanes & ~due).any():
-                    threads.copies.append(copy._replace(lanes=copy.lanes & ~due))
+            _deliver_copies(threads, lanes, threads.open_groups - pending)
+
+    def _arrive_after_copies(self, threads: Threads, lanes: Array, address: Array) -> None:
+        _deliver_copies(threads, lanes, threads.open_groups + 1)
+        mbarriers.operate(self._op, threads, lanes, address)
 
     def _matrices(self, threads: Threads, lanes: Array, addresses: Array, words: list[Array] | None = None) -> Any:
         """Lane 8 i + r has the address of row r of matrix i. Four lanes share a row, or with .trans a column."""
@@ -169,6 +176,16 @@ class Accesses:
         for column, values in zip(addresses, np.stack(rest[0], 1).view(f"u{size}").T, strict=True):
             self.write(threads, lanes, column, values)
         return None
+
+
+def _deliver_copies(threads: Threads, lanes: Array, before_group: Array) -> None:
+    copies, threads.copies = threads.copies, []
+    for copy in copies:
+        due = copy.lanes & lanes & (copy.groups < before_group)
+        if due.any():
+            threads.shared.store(copy.offsets[due], copy.rows[due])
+        if (copy.lanes & ~due).any():
+            threads.copies.append(copy._replace(lanes=copy.lanes & ~due))
 
 
 def _require_aligned(addresses: Array, size: int) -> None:

@@ -4,10 +4,10 @@ import numpy as np
 
 from translator.ptx.program import Address, Callee, Instruction, Operand, Parameter, Slot, Symbol, Variable
 from translator.ptx.types import B64
-from translator.simulate.lanes import Array
+from translator.simulate.lanes import Array, mask_of
 from translator.simulate.memory import Fault, UnsupportedError
 from translator.simulate.reference.operands import Operands
-from translator.simulate.reference.program import Program
+from translator.simulate.reference.program import Compiled, Program
 from translator.simulate.reference.registry import dtype_of
 from translator.simulate.reference.state import Frame, Group
 
@@ -25,8 +25,7 @@ def enter(program: Program, group: Group, caller: Operands, call: Instruction) -
     formals = operands.function.parameters
     values = [_get(group, caller, x, formal) for x, formal in zip(arguments, formals, strict=True)]
     base = group.frame.top + _FRAME_ALIGNMENT - group.frame.top % _FRAME_ALIGNMENT
-    if base + operands.frame_bytes > group.threads.local.size:
-        raise Fault(f"the stack overflows its {group.threads.local.size} bytes")
+    _check_room(group, base + operands.frame_bytes)
     group.frame = Frame(list(operands.initial), base, base + operands.frame_bytes, group.frame, group.pc)
     for formal, rows in zip(formals, values, strict=True):
         _put(group, operands, _own(formal), formal, rows)
@@ -42,6 +41,24 @@ def leave(program: Program, group: Group, callee: Operands) -> None:
     group.joins = tuple(join for join in group.joins if join.frame is not frame)
     for target, formal, rows in zip(compiled.instruction.results, formals, values, strict=True):
         _put(group, compiled.operands, target, formal, rows)
+
+
+def move_stack(group: Group, lanes: Array, compiled: Compiled) -> Array:
+    """The lanes of a call share its top, so each takes what the greediest asks for, and only all can give it back."""
+    frame, op, values = group.frame, compiled.instruction.opcode, [read(group) for read in compiled.readers]
+    start = frame.top
+    if op.name == "alloca":
+        start += -start % max(8, 0 if values[1] is None else int(values[1][0]))
+        frame.top = start + int(values[0][lanes].max())
+        _check_room(group, frame.top)
+    elif op.name == "stackrestore" and mask_of(lanes) == group.threads.alive:
+        frame.top = int(values[0][lanes].max())
+    return np.full(32, start, dtype_of(op.type))
+
+
+def _check_room(group: Group, top: int) -> None:
+    if top > group.threads.local.size:
+        raise Fault(f"the stack overflows its {group.threads.local.size} bytes")
 
 
 def _own(formal: Parameter) -> Operand:

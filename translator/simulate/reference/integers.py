@@ -42,7 +42,7 @@ def clamped(value: int, type: Type) -> int:
     return max(least, min(value, most))
 
 
-def _field(value: int, start: int, length: int, is_signed: bool) -> int:
+def field(value: int, start: int, length: int, is_signed: bool) -> int:
     return signed(value >> start, length) if is_signed else value >> start & (1 << length) - 1
 
 
@@ -86,7 +86,7 @@ def multiply(op: Opcode) -> Compute:
     dtype, is_signed = dtype_of(op.type), op.type.is_signed
     if op.name.endswith("24"):
         shift = 16 * ("hi" in op)
-        return lanewise(lambda a, b: _field(a, 0, 24, is_signed) * _field(b, 0, 24, is_signed) >> shift, dtype)
+        return lanewise(lambda a, b: field(a, 0, 24, is_signed) * field(b, 0, 24, is_signed) >> shift, dtype)
     if "wide" in op:
         return lambda a, b: a.astype(f"{dtype.kind}{2 * dtype.itemsize}") * b
     return operator.mul if "lo" in op else lanewise(lambda a, b: a * b >> op.type.bits, dtype)
@@ -129,8 +129,8 @@ def dot_product(op: Opcode) -> Compute:
     size, first = 32 // count, 2 * ("hi" in op)
 
     def dot(a: int, b: int, c: int) -> int:
-        rows = (_field(a, size * i, size, a_type.is_signed) for i in range(count))
-        return c + sum(x * _field(b, 8 * (first + i), 8, b_type.is_signed) for i, x in enumerate(rows))
+        rows = (field(a, size * i, size, a_type.is_signed) for i in range(count))
+        return c + sum(x * field(b, 8 * (first + i), 8, b_type.is_signed) for i, x in enumerate(rows))
 
     return lanewise(dot, np.uint32)
 
@@ -167,7 +167,7 @@ def bit_field(op: Opcode) -> Compute:
         return size - 1 - position if "shiftamt" in op and position >= 0 else position
 
     def extract(a: int, start: int, length: int) -> int:
-        return _field(a, start, length, is_signed) if length else 0
+        return field(a, start, length, is_signed) if length else 0
 
     def insert(a: int, b: int, start: int, length: int) -> int:
         mask = (1 << (length & 255)) - 1 << (start & 255)

@@ -62,10 +62,9 @@ class Addresses:
             region = Region(variable.name, variable.size, bytes(variable.contents), variable.space == "global")
             self._addresses[variable] = self._memory.add(region).address
             for offset, (target, _, byte) in variable.pointers.items():
-                if isinstance(target, Symbol):
-                    address = np.frombuffer((self.of(target.variable) + target.offset).to_bytes(8, "little"), np.uint8)
-                    part = address if byte is None else address[byte : byte + 1]
-                    region.bytes[offset : offset + len(part)] = part
+                address = np.array([self.of(target.variable) + target.offset]).view(np.uint8)
+                part = address if byte is None else address[byte : byte + 1]
+                region.bytes[offset : offset + len(part)] = part
         return self._addresses[variable]
 
 
@@ -181,9 +180,8 @@ class Operands:
             case Symbol(variable, offset) if variable in self._in_frame:
                 start = self._in_frame[variable] + offset
                 return lambda group: np.full(32, group.frame.base + start, dtype)
-            case Symbol(variable, offset):
-                return self._scalar(Immediate(self._addresses.of(variable) + offset), type)
-        raise UnsupportedError("the reference has no addresses of functions")
+        assert isinstance(operand, Symbol)
+        return self._scalar(Immediate(self._addresses.of(operand.variable) + operand.offset), type)
 
     def _address(self, address: Address, space: str) -> Reader:
         """Addresses in a window have 32 bits, and wrap."""

@@ -14,7 +14,7 @@ from translator.ptx.types import PRED, TYPES
 from translator.simulate.floats import FORMATS
 from translator.simulate.lanes import Array
 from translator.simulate.memory import UnsupportedError
-from translator.simulate.reference import integers, reals  # noqa: F401  (importing them registers their meanings)
+from translator.simulate.reference import integers, reals, video  # noqa: F401  (importing them registers their meanings)
 from translator.simulate.reference.accesses import Accesses
 from translator.simulate.reference.collectives import collective_meaning
 from translator.simulate.reference.operands import Addresses, Operands, Reader, Writer
@@ -23,6 +23,7 @@ from translator.simulate.reference.state import Group, Step
 
 #: The warp itself carries these out. "end" stands after each function, and `ret` goes there.
 CONTROL = ("bra", "brx", "ret", "exit", "trap", "call", "end")
+STACK = ("alloca", "stacksave", "stackrestore")
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Compiled:
     step: Step | None = None
     #: It has a step, but only for when the whole warp is at it.
     is_collective: bool = False
+    may_pause: bool = False
 
     def write(self, group: Group, lanes: Array, results: Any) -> None:
         for write, result in zip(self.writers, results if len(self.writers) > 1 else [results], strict=False):
@@ -99,7 +101,7 @@ class Program:
         compiled = Compiled(
             instruction, operands, guard, readers, list(map(operands.writer, instruction.results, signature.results))
         )
-        if op.name in CONTROL or (op.name in ("bar", "barrier") and "warp" not in op):
+        if op.name in (*CONTROL, *STACK) or (op.name in ("bar", "barrier") and "warp" not in op):
             pass
         elif compute := meaning_of(op):
             compiled.step = self._arithmetic(compiled, compute)
@@ -107,8 +109,10 @@ class Program:
             address = instruction.sources[0] if instruction.sources else None
             access = Accesses(instruction, operands.space_of(op.space, address))
             meaning = compiled.meaning = collective_meaning(instruction) or access.meaning()
-            assert meaning, op.text
+            if meaning is None:
+                raise UnsupportedError(f"the reference cannot run {op.text}: a launch has no textures or surfaces")
             compiled.is_collective = "sync" in op or needs_whole_warp(op)
+            compiled.may_pause = op.name in ("mbarrier", "nanosleep")
             write = compiled.writers[0] if len(compiled.writers) == 1 else compiled.write
             compiled.step = lambda group, lanes: write(
                 group, lanes, meaning(group.threads, lanes, *[read(group) for read in readers])

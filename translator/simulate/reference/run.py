@@ -11,7 +11,7 @@ from translator.simulate.launch import Launch
 from translator.simulate.memory import BYTES_FOR_RECURSION, Private, Region
 from translator.simulate.reference.operands import Addresses
 from translator.simulate.reference.program import Program
-from translator.simulate.reference.state import Observer, Threads
+from translator.simulate.reference.state import MemoryBarrier, Observer, Threads
 from translator.simulate.reference.warp import ReferenceWarp
 
 #: What the largest of NVIDIA's GPUs give a block, and a thread.
@@ -42,13 +42,15 @@ def run_reference(
     if shared_bytes > _MAX_SHARED_BYTES or local_bytes > _MAX_LOCAL_BYTES:
         needs = f"{shared_bytes} bytes of shared memory and {local_bytes} of local"
         raise LaunchError(f"the launch needs {needs}; no GPU has over {_MAX_SHARED_BYTES} and {_MAX_LOCAL_BYTES}")
-    local_bytes += BYTES_FOR_RECURSION * (len(functions) > 1)
+    local_bytes += BYTES_FOR_RECURSION * (
+        len(functions) > 1 or any(x.opcode.name == "alloca" for x in program.instructions)
+    )
 
     def start_block(block: Index) -> list[ReferenceWarp]:
-        shared, warps = Region("shared memory", shared_bytes), []
+        shared, mbarriers, warps = Region("shared memory", shared_bytes), dict[int, MemoryBarrier](), []
         for id, mask, indices in warps_of(launch, block):
             local = Private("local memory", local_bytes)
-            threads = Threads(id, indices, launch, buffers.memory, parameters, shared, local, observer, mask)
+            threads = Threads(id, indices, launch, buffers.memory, parameters, shared, mbarriers, local, observer, mask)
             warps.append(ReferenceWarp(program, threads, kernel))
         return warps
 

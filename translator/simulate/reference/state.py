@@ -43,6 +43,14 @@ class Copy(NamedTuple):
 
 
 @dataclass
+class MemoryBarrier:
+    expected: int
+    pending: int
+    bytes: int = 0
+    phase: int = 0
+
+
+@dataclass
 class Threads:
     """What the lanes of one warp can see, wherever each of them stands."""
 
@@ -52,11 +60,15 @@ class Threads:
     memory: GlobalMemory
     parameters: Region
     shared: Region
+    #: The block's, by their offsets in shared memory.
+    mbarriers: dict[int, MemoryBarrier]
     local: Region
     observer: Observer
     #: The lanes that have not exited.
     alive: int
     executed: int = 0
+    #: It has found that it must wait for another warp, which should get its turn.
+    is_waiting: bool = False
     copies: list[Copy] = field(default_factory=list)
     open_groups: Array = field(default_factory=lambda: np.zeros(32, int))
 

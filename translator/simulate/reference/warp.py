@@ -18,7 +18,7 @@ from translator.simulate.grid import Barrier
 from translator.simulate.lanes import ALL_LANES, FULL_MASK, Array, lanes_of, mask_of
 from translator.simulate.memory import Fault
 from translator.simulate.reference import calls
-from translator.simulate.reference.program import CONTROL, Compiled, Program
+from translator.simulate.reference.program import CONTROL, STACK, Compiled, Program
 from translator.simulate.reference.state import Frame, Group, Join, Threads
 
 
@@ -42,12 +42,12 @@ class ReferenceWarp:
         return self._program.instructions[groups[0].pc].line, "; ".join(map(place, groups))
 
     def run(self, budget: int) -> int:
-        executed = 0
-        while executed < budget and (group := self._next_group()):
+        executed, self._threads.is_waiting = 0, False
+        while executed < budget and not self._threads.is_waiting and (group := self._next_group()):
             self._running = group
             executed += self._run_group(group, budget - executed)
             self._running, self._groups = None, [group for group in self._groups if group.mask]
-        if executed >= budget and len(self._groups) > 1:
+        if (executed >= budget or self._threads.is_waiting) and len(self._groups) > 1:
             # A lane may be spinning on a lock that a waiting one holds.
             self._stop_waiting_to_join()
             self._groups.append(self._groups.pop(0))
@@ -73,6 +73,8 @@ class ReferenceWarp:
                 if lanes is group.lanes or lanes.any():
                     compiled.step(group, lanes)
                 group.pc = pc + 1
+                if compiled.may_pause and self._threads.is_waiting:
+                    return executed + 1
         return budget
 
     @staticmethod
@@ -86,6 +88,10 @@ class ReferenceWarp:
         name, pc = compiled.instruction.opcode.name, group.pc
         mask = group.mask if lanes is group.lanes else mask_of(lanes)
         if not mask:
+            group.pc += 1
+            return False
+        if name in STACK:
+            compiled.write(group, lanes, calls.move_stack(group, lanes, compiled))
             group.pc += 1
             return False
         if name not in CONTROL:
@@ -216,8 +222,9 @@ class ReferenceWarp:
             sources = [read(group) for read in compiled.readers]
             if "red" in compiled.instruction.opcode:
                 votes += int((sources.pop() & group.lanes).sum())
+            waits = "arrive" not in compiled.instruction.opcode
             number, threads, *_ = [None if x is None else int(x[group.lanes][0]) for x in sources] + [None]
-        self.barrier = Barrier(number or 0, threads, votes, self._threads.alive.bit_count())
+        self.barrier = Barrier(number or 0, threads, votes, self._threads.alive.bit_count(), waits)
 
     def release(self, arrivals: Sequence[Barrier]) -> None:
         votes, lanes = sum(x.votes for x in arrivals), sum(x.lanes for x in arrivals)
