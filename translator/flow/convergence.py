@@ -12,14 +12,13 @@ from translator.flow.graph import Block, Graph
 from translator.ptx.matrices import needs_whole_warp
 from translator.ptx.program import (
     Address,
-    Half,
     Immediate,
     Instruction,
-    Not,
     Operand,
     Register,
     Special,
     Symbol,
+    registers_in,
 )
 
 _UNIFORM_SPECIALS = ("ntid.", "ctaid.", "nctaid.", "warpid", "nwarpid", "dynamic_smem_size")
@@ -36,6 +35,7 @@ class Convergence:
         self._doomed = _blocks_that_must_trap(graph)
         self._post_dominators = self._find_post_dominators()
         self._varying: set[Register] = set()
+        self._uniform = {block: block.code for block in graph.blocks}
         self._splits: dict[Block, bool] = {}
         #: Where lanes that took different ways meet, with the line of a branch that parted them.
         self.joins: dict[Block, int] = {}
@@ -52,16 +52,12 @@ class Convergence:
 
     def is_uniform(self, operand: Operand) -> bool:
         """Whether all the lanes that read `operand` together get the same."""
-        match operand:
-            case Register():
-                return operand not in self._varying
-            case tuple():
-                return all(map(self.is_uniform, operand))
-            case Address(base=inner) | Not(predicate=inner) | Half(word=inner):
-                return self.is_uniform(inner)
-            case Special(name):
-                return name.startswith(_UNIFORM_SPECIALS)
-        return True
+        if type(operand) is tuple:
+            has_special = any(type(item) in (Special, tuple) and not self.is_uniform(item) for item in operand)
+            return not has_special and self._varying.isdisjoint(registers_in(operand))
+        if isinstance(operand, Special):
+            return operand.name.startswith(_UNIFORM_SPECIALS)
+        return self._varying.isdisjoint(registers_in(operand))
 
     def _spread(self) -> bool:
         """One pass over the blocks. Everything starts as uniform, and only ever stops being so."""
@@ -70,9 +66,12 @@ class Convergence:
             for phi in block.phis:
                 if block in self.joins or not self.is_uniform(tuple(phi.incoming.values())):
                     self._varying.add(phi.result)
-            for instruction in block.code:
+            candidates, self._uniform[block] = self._uniform[block], []
+            for instruction in candidates:
                 if block in self.out_of_step or not self._gives_uniform(instruction):
                     self._varying.update(instruction.writes())
+                else:
+                    self._uniform[block].append(instruction)
             if (
                 len(block.successors) > 1
                 and block not in self._splits
@@ -88,7 +87,7 @@ class Convergence:
         if (
             instruction.gap
             or needs_whole_warp(opcode)
-            or not self.is_uniform((instruction.guard, instruction.otherwise))
+            or (instruction.guard and not self.is_uniform((instruction.guard, instruction.otherwise)))
         ):
             return False
         if opcode.name == "shfl" and "idx" in opcode and sources[2:] == (Immediate(31), _ALL_LANES):

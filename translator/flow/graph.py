@@ -48,6 +48,8 @@ class Block:
     index: int = 0
     dominator: "Block | None" = None
     loop_depth: int = 0
+    #: The numbers, in a walk of the dominator tree, of itself and all that it dominates.
+    subtree: range = range(0)
 
     @property
     def instructions(self) -> list[Instruction]:
@@ -56,6 +58,9 @@ class Block:
     @property
     def line(self) -> int:
         return (self.code[0] if self.code else self.terminator).line
+
+    def dominates(self, other: "Block") -> bool:
+        return other.subtree.start in self.subtree
 
     def dominators(self) -> Iterator["Block"]:
         """This block, then those above it."""
@@ -108,6 +113,7 @@ def build_graph(function: Function) -> Graph:
     blocks = _link(entry)
     for block, dominator in immediate_dominators(blocks, lambda block: block.predecessors).items():
         block.dominator = dominator
+    _number_subtrees(blocks)
     _measure_loop_depth(blocks)
     return Graph(function, blocks)
 
@@ -220,6 +226,17 @@ def _split_critical_edges(blocks: list[Block]) -> None:
                 block.successors[index] = Block(
                     f"line.{name}", _jump(block.terminator.position), successors=[successor]
                 )
+
+
+def _number_subtrees(blocks: list[Block]) -> None:
+    sizes, free = dict.fromkeys(blocks, 1), dict[Block | None, int]({None: 0})
+    for block in reversed(blocks):
+        if block.dominator:
+            sizes[block.dominator] += sizes[block]
+    for block in blocks:
+        start = free[block.dominator]
+        block.subtree, free[block] = range(start, start + sizes[block]), start + 1
+        free[block.dominator] += sizes[block]
 
 
 def _measure_loop_depth(blocks: list[Block]) -> None:

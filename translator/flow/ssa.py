@@ -22,11 +22,11 @@ def convert_to_ssa(graph: Graph) -> Graph:
     merged: list[tuple[Block, Phi, Register]] = []
     for block in graph.blocks:
         arriving = [on_exit[source] for source in block.predecessors if source in on_exit]
-        above = set(block.dominators()) - {block} if len(arriving) < len(block.predecessors) else None
+        is_header = len(arriving) < len(block.predecessors)
         current = on_exit[block] = {}
         for register in live[block] if arriving else ():
             values = {values.get(register, _UNWRITTEN) for values in arriving}
-            may_change = above is not None and not (len(writers[register]) == 1 and writers[register][0] in above)
+            may_change = is_header and not _is_written_once_above(writers[register], block)
             if len(values) == 1 and not may_change:
                 current[register] = values.pop()
             else:
@@ -41,6 +41,10 @@ def convert_to_ssa(graph: Graph) -> Graph:
         phi.incoming = {source: on_exit[source].get(register, _UNWRITTEN) for source in block.predecessors}
     _remove_trivial_phis(graph)
     return graph
+
+
+def _is_written_once_above(writers: list[Block], block: Block) -> bool:
+    return len(writers) == 1 and writers[0] is not block and writers[0].dominates(block)
 
 
 def _reader(current: dict[Register, Operand]) -> Callable[[Register], Operand]:

@@ -95,9 +95,13 @@ def _state(ir: Builder, number: Value) -> Value:
 
 
 def clear_barriers(ir: Builder) -> None:
+    clear_lds(8 * _BARRIERS, ir, _state(ir, i32(0)))
+
+
+def clear_lds(size: int, ir: Builder, start: Value) -> None:
     """At the start of a kernel: LDS holds what the last block left."""
-    for number in range(0, _BARRIERS, 2):
-        ir.store(constant("<2 x i64>", 0), _state(ir, i32(number)), 8)
+    for offset in range(0, size, 16):
+        ir.store(constant("<2 x i64>", 0), ir.offset(start, offset), 8)
     _barrier(ir)
 
 

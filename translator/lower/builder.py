@@ -1,7 +1,6 @@
 """Writes the instructions of one LLVM function. `llvmlite.ir` would take fifteen times as long."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partialmethod
@@ -38,17 +37,16 @@ class Builder:
         #: Values in which no subnormal is left to flush.
         self.flushed: set[Value] = set()
         self._definitions = definitions
-        self._names = Counter[str]()
+        self._names = dict[str, int]()
         self.block = ""
 
     # Names, blocks and helpers
 
     def fresh(self, stem: str) -> str:
         """A local name. No PTX name has a dot and a number at its end, so these cannot clash."""
-        stem = re.sub(r"[^\w$.]", "", stem[-_LONGEST_STEM:], flags=re.ASCII)
-        stem = stem if stem[:1].isalpha() or stem[:1] in ("_", "$") else f"_{stem}"
-        self._names[stem] += 1
-        return f"%{stem}.{self._names[stem]}"
+        stem = _as_name(stem)
+        count = self._names[stem] = self._names.get(stem, 0) + 1
+        return f"%{stem}.{count}"
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label[1:]}:")
@@ -62,7 +60,7 @@ class Builder:
 
     def emit(self, type: str, text: str) -> Value:
         name = self.fresh(self.stem)
-        self.do(f"{name} = {text}")
+        self.lines.append(f"  {name} = {text}{self.location}")
         return Value(type, name)
 
     @contextmanager
@@ -169,6 +167,8 @@ class Builder:
 
     def reinterpret(self, value: Value, type: str, is_signed: bool = False) -> Value:
         """The bits of `value` as `type`, cut or extended if the sizes differ."""
+        if value.type == type:
+            return value
         if value.bits != bits_in(type):
             value = self.resize(self.bitcast(value, f"i{value.bits}"), bits_in(type), is_signed)
         return self.bitcast(value, type)
@@ -205,6 +205,14 @@ class Builder:
 
     def store(self, value: Value, pointer: Value, alignment: int) -> None:
         self.do(f"store {value}, {pointer}, align {alignment}")
+
+
+def _as_name(stem: str) -> str:
+    name = stem[-_LONGEST_STEM:].removeprefix("%")
+    if name.isascii() and name.isidentifier():
+        return name
+    name = re.sub(r"[^\w$.]", "", name, flags=re.ASCII)
+    return name if name[:1].isalpha() or name[:1] in ("_", "$") else f"_{name}"
 
 
 def _like(model: Value, operand: Operand) -> Value:

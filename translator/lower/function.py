@@ -1,7 +1,5 @@
 """Lowers one function: its blocks, phis, guards and gaps. The instructions themselves go to their families."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 from translator.errors import Position, UntranslatableError
 from translator.flow.graph import Block, Graph, Phi
 from translator.lower import calls, wmma
-from translator.lower.barriers import barrier_in_lds, clear_barriers
+from translator.lower.barriers import barrier_in_lds, clear_barriers, clear_lds
 from translator.lower.builder import Builder
 from translator.lower.debug import DebugInfo
 from translator.lower.emulation import emulate
@@ -19,10 +17,10 @@ from translator.lower.probes import Probe, emit_probe
 from translator.lower.registry import handler_for
 from translator.lower.values import Value, global_name, llvm_type
 from translator.lower.variables import Globals
-from translator.mma.plan import Plan
+from translator.mma.plan import Plan, name_sites
 from translator.mma.steps import Convert, Multiply
 from translator.ptx.matrices import Fragment, is_mma, mma_form
-from translator.ptx.program import Instruction
+from translator.ptx.program import RESERVED_SHARED, Instruction, variables_in
 from translator.ptx.types import Type
 
 
@@ -62,8 +60,8 @@ class FunctionLowering:
         ir.start(self._labels[self._graph.blocks[0]])
         self._locate(Origin(function.position.line))
         parameters, self._in_registers = calls.receive(ir, self._frame, function)
-        if function.is_kernel and self._in_lds:
-            ir.outlined("barriers.clear", clear_barriers)
+        if function.is_kernel:
+            self._clear_lds()
         for block in self._graph.blocks:
             self._block(block)
         for phi, (index, location) in self._phi_lines.items():
@@ -73,12 +71,21 @@ class FunctionLowering:
         header = f"define {kind} {signature} {attributes} !dbg {self._scope} {{"
         return "\n".join([header, ir.lines[0], *self._frame.allocas, *ir.lines[1:], "}"])
 
+    def _clear_lds(self) -> None:
+        if self._in_lds:
+            self._ir.outlined("clear.barriers", clear_barriers)
+        moves = (x for function in self._functions.values() for x in function.instructions if x.opcode.name == "mov")
+        if any(RESERVED_SHARED in variables_in(move.sources) for move in moves):
+            self._ir.outlined(
+                "clear.reserved", partial(clear_lds, RESERVED_SHARED.size), self._frame.pointer(RESERVED_SHARED)
+            )
+
     def _locate(self, origin: Origin) -> None:
         self._ir.location = f", !dbg {self._debug.location(self._scope, origin)}"
 
     def _set_role(self, line: int, sites: tuple[int, ...], role: Role) -> None:
         self._locate(Origin(line, sites, role))
-        self._ir.comment(f"site{'s' * (len(sites) > 1)} {'+'.join(map(str, sites))}: {role}")
+        self._ir.comment(f"{name_sites(sites)}: {role}")
 
     def _block(self, block: Block) -> None:
         ir = self._ir
@@ -91,9 +98,8 @@ class FunctionLowering:
             ir.lines.append(f"  {value.text} = phi {value.type} ")
         for instruction in block.code:
             self._locate(Origin(instruction.line))
-            ir.stem = next((value.name for value in instruction.writes()), "t")
-            with self._guard(instruction):
-                self._instruction_or_gap(instruction)
+            ir.stem = written[0].name if (written := instruction.writes()) else "t"
+            (self._guarded if instruction.guard else self._instruction_or_gap)(instruction)
         self._locate(Origin(block.terminator.line))
         for phi in (phi for successor in block.successors for phi in successor.phis):
             ir.stem = phi.result.name
@@ -120,17 +126,13 @@ class FunctionLowering:
         else:
             ir.do(f"br {self._frame.read(instruction.sources[0], 'i1')}, label {targets[0]}, label {targets[1]}")
 
-    @contextmanager
-    def _guard(self, instruction: Instruction) -> Iterator[None]:
+    def _guarded(self, instruction: Instruction) -> None:
         """Always a branch; LLVM makes a select of it where that is safe."""
-        if not instruction.guard:
-            yield
-            return
-        ir, frame, written = self._ir, self._frame, list(instruction.writes())
+        ir, frame, written = self._ir, self._frame, instruction.writes()
         types = [llvm_type(value.type) for value in written]
         before = list(map(frame.read, instruction.otherwise, types))
         with ir.only_if(frame.read(instruction.guard, "i1")) as skipped:
-            yield
+            self._instruction_or_gap(instruction)
             after, taken = list(map(frame.read, written, types)), ir.block
         for register, new, old in zip(written, after, before, strict=True):
             ir.stem = register.name

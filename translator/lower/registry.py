@@ -7,6 +7,7 @@ a tuple if the form has several. In place of a result that is seldom wanted it m
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 from translator.ptx.opcodes import Opcode
@@ -27,6 +28,7 @@ def lowers(*names: str, when: Callable[[Opcode], bool] | None = None) -> Callabl
     return register
 
 
+@lru_cache(maxsize=4096)
 def handler_for(opcode: Opcode) -> Handler:
     return next(handler for when, handler in _HANDLERS[opcode.name] if when is None or when(opcode))
 

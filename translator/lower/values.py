@@ -2,7 +2,7 @@
 
 import math
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from translator.ptx.constants import float_bits, float_value, signed
@@ -30,6 +30,7 @@ class Value(NamedTuple):
         return int(self.text) % (1 << self.bits) if self.text.lstrip("-").isdigit() else None
 
 
+@cache
 def llvm_type(type: Type) -> str:
     """LLVM has no business with bf16, tf32 and fp8 (it folds bf16 wrongly), so they are integers."""
     element = _FLOAT_NAMES[type.element_bits] if type.kind == "f" else f"i{type.element_bits}"
@@ -40,6 +41,7 @@ def vector_type(element: str, count: int) -> str:
     return f"<{count} x {element}>"
 
 
+@cache
 def pointer_type(space: str) -> str:
     return f"ptr addrspace({ADDRESS_SPACES[space]})" if ADDRESS_SPACES[space] else "ptr"
 
@@ -55,15 +57,18 @@ def shape_of(type: str) -> tuple[int, str]:
     return (int(found[1]), found[2]) if found else (0, type)
 
 
+@cache
 def bits_in(type: str) -> int:
     count, element = shape_of(type)
     return (count or 1) * (_FLOATS.get(element) or int(element[1:]))
 
 
+@cache
 def element_bits(type: str) -> int:
     return bits_in(shape_of(type)[1])
 
 
+@cache
 def with_element(type: str, element: str) -> str:
     count, _ = shape_of(type)
     return vector_type(element, count) if count else element
@@ -83,6 +88,7 @@ def constant(type: str, number: float) -> Value:
     return Value(type, str(int(number) & 1 if type == "i1" else signed(int(number), bits_in(type))))
 
 
+@lru_cache(maxsize=4096)
 def from_bits(type: str, pattern: int) -> Value:
     count, element = shape_of(type)
     size = bits_in(element)

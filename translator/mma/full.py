@@ -84,8 +84,9 @@ class _Rewrite:
             if any(instruction.position in by_position for instruction in block.code):
                 block.code = list(self._replace_sites(block.code, by_position))
         for web, _ in webs:
+            tiles = {*web.results, *web.merges}
             for tile, merge in web.merges.items():
-                self._replace_merge(tile, merge, {*web.results, *web.merges})
+                self._replace_merge(tile, merge, tiles)
         self._convert_in(
             [(x, self._shadows[x]) for x in converted] + [(x, s) for (x, _), s in self._edge_shadows.items()]
         )

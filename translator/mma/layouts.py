@@ -8,6 +8,7 @@ A bit of None selects nothing: the lanes, or registers, that differ only there h
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 from translator.ptx.matrices import Fragment, MmaForm
@@ -44,6 +45,7 @@ def named(text: str) -> Bits:
     return tuple(None if name == "-" else name for name in text.split())
 
 
+@cache
 def axis_bits(axis: str, size: int) -> Bits:
     return tuple(f"{axis}{bit}" for bit in range(size.bit_length() - 1))
 
@@ -60,6 +62,7 @@ def _element_bits(type: Type) -> int:
     return max(0, (32 // type.bits).bit_length() - 1)
 
 
+@cache
 def nvidia_layout(fragment: Fragment) -> Layout:
     """The manual's chapter 9.7.14.5. That of `wmma` is unspecified, and we give it the same pattern.
 
@@ -160,6 +163,7 @@ D4R_SCHEME = Scheme(named("n0 n1 n2 n3"), named("m0 m1 m2 m3"), imitates_d4r=Tru
 FULL_SCHEME = Scheme(named("n2 n0 n1 n3"), named("m3 m2 m0 m1"))
 
 
+@cache
 def shadow_type(fragment: Fragment, wide: bool) -> Type:
     element = F32 if wide and fragment.type == F16 else fragment.type
     return element.times(FULL_SCHEME.shadow(fragment).words)

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
+from functools import reduce
+from operator import or_
 
 from translator.errors import Position
 from translator.flow.dependences import find_dependences
@@ -55,7 +57,8 @@ class _Pairing:
                 mask |= self._waits_for[other] | self._bit.get(other, 0)
             self._waits_for.append(mask)
         # Partners run at the same moment, so what waits for one waits for both, and for all that both wait for.
-        self._waits_once_paired = {index: self._waits_for[index] for index in members}
+        # That is kept for each pair, for as long as it reaches a site that may still be paired.
+        self._open_pairs: dict[int, int] = {}
         self._partners: dict[int, int] = {}
         self._sharing = defaultdict(list)
         self._same_names = defaultdict(list)
@@ -80,16 +83,18 @@ class _Pairing:
         return sorted({other for name in operands for other in self._sharing[_key(mma, name)]} - {index})
 
     def _are_independent(self, first: int, second: int) -> bool:
-        waits = self._waits_once_paired
-        return not (waits[second] & self._bit[first] or waits[first] & self._bit[second])
+        return not (self._waits(second) & self._bit[first] or self._waits(first) & self._bit[second])
+
+    def _waits(self, index: int) -> int:
+        own = self._waits_for[index]
+        return reduce(or_, (before for both, before in self._open_pairs.items() if own & both), own)
 
     def _pair(self, first: int, second: int) -> Decision:
         self._partners |= {first: second, second: first}
-        waits, both = self._waits_once_paired, self._bit[first] | self._bit[second]
-        before = waits[first] = waits[second] = waits[first] | waits[second]
-        for index, mask in waits.items():
-            if mask & both:
-                waits[index] = mask | both | before
+        both = self._bit[first] | self._bit[second]
+        before = both | self._waits(first) | self._waits(second)
+        still_open = ((pair, mask) for pair, mask in self._open_pairs.items() if mask >= self._bit[first])
+        self._open_pairs = {pair: mask | before if mask & both else mask for pair, mask in still_open} | {both: before}
         operand = shared_operand(self._code[first], self._code[second])
         one, other = self._sites[first], self._sites[second]
         why = f"they have the same {operand.upper()}, and neither waits for the other"

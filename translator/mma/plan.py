@@ -124,8 +124,8 @@ class Plan:
 
 
 def name_sites(indices: tuple[int, ...]) -> str:
-    if len(indices) == 1:
-        return f"site {indices[0]}"
+    if len(indices) < 2:
+        return f"site {indices[0]}" if indices else "no site"
     if len(indices) > 6:
         return f"sites {', '.join(map(str, indices[:5]))} and {len(indices) - 5} more"
     return f"sites {', '.join(map(str, indices[:-1]))} and {indices[-1]}"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 from translator.errors import Position
@@ -28,8 +29,13 @@ class Tile(NamedTuple):
 
 
 def _tile(words: Operand, fragment: Fragment) -> Tile:
-    # k says nothing about an accumulator, and MMAs that differ in it can share one.
-    return Tile(items_of(words), replace(fragment, shape=fragment.shape._replace(k=0)))
+    return Tile(items_of(words), _without_k(fragment))
+
+
+@cache
+def _without_k(fragment: Fragment) -> Fragment:
+    """k says nothing about an accumulator, and MMAs that differ in it can share one."""
+    return replace(fragment, shape=fragment.shape._replace(k=0))
 
 
 def c_tile(mma: Instruction) -> Tile:
@@ -217,7 +223,7 @@ class Shadowing:
     def _merged(self, tile: Tile) -> set[Register]:
         """The words of `tile`, and all the values that reach them through phis."""
 
-        def incoming(value: Register) -> Iterator[Register]:
+        def incoming(value: Register) -> list[Register]:
             owner = self._values.definitions[value].owner
             return registers_in(tuple(owner.incoming.values()) if isinstance(owner, Phi) else ())
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from translator.errors import InputError, UntranslatableError
 from translator.ptx import syntax
@@ -73,7 +74,7 @@ class _Decoder:
                 return decode_call(instruction, statement.operands, scope, self._callees)
             else:
                 self._fill(instruction, *_choose_form(statement, opcode, scope), scope)
-            if opcode.one_of(SPARSE):
+            if opcode.name == "mma" and opcode.one_of(SPARSE):
                 _check_selector(instruction, statement)
         except UntranslatableError as error:
             _guess_operands(instruction, statement, scope)
@@ -83,23 +84,35 @@ class _Decoder:
     def _fill(
         self, instruction: Instruction, written: Sequence[syntax.Expression], form: Sequence[Expected], scope: Scope
     ) -> None:
-        pending = list(reversed(written))
-        operands: dict[bool, list[Operand]] = {True: [], False: []}
+        results, sources, pending = list[Operand](), list[Operand](), list(reversed(written))
         second: syntax.Expression | None = None
-        for index, expected in enumerate(form):
+        for expected in form:
             operand: Operand = self._carry
             if not expected.is_carry:
                 expression = second if expected.is_joined else pending.pop() if pending else None
-                second = None
-                joins = index + 1 < len(form) and form[index + 1].is_joined
-                if joins and isinstance(expression, syntax.Operation) and expression.operator == "|":
+                if (
+                    type(expression) is syntax.Operation
+                    and expression.operator == "|"
+                    and expected is form[0]
+                    and any(x.is_joined for x in form)
+                ):
                     expression, second = expression.operands
                 operand = resolve(expression, expected, scope) if expression else None
-            operands[expected.is_result].append(operand)
-        instruction.results, instruction.sources = tuple(operands[True]), tuple(operands[False])
-        instruction.signature = Signature(
-            tuple([x.slot for x in form if x.is_result]), tuple([x.slot for x in form if not x.is_result])
-        )
+            (results if expected.is_result else sources).append(operand)
+        instruction.results, instruction.sources = tuple(results), tuple(sources)
+        instruction.signature = _signature_of(tuple(form))
+
+
+@lru_cache(maxsize=4096)
+def _signature_of(form: tuple[Expected, ...]) -> Signature:
+    return Signature(tuple(x.slot for x in form if x.is_result), tuple(x.slot for x in form if not x.is_result))
+
+
+@lru_cache(maxsize=4096)
+def _counts_of(form: tuple[Expected, ...]) -> tuple[int, int]:
+    """The fewest and the most operands that are written out."""
+    most = sum(not (x.is_carry or x.is_joined) for x in form)
+    return most - sum(x.is_optional for x in form), most
 
 
 def _check_selector(mma: Instruction, statement: syntax.Statement) -> None:
@@ -123,8 +136,7 @@ def _choose_form(
         forms = _forms(statement, opcode, scope)
     given, in_brackets = len(written), len(written) - len(statement.operands)
     for form in forms:
-        most = sum(not (x.is_carry or x.is_joined) for x in form)
-        least = most - sum(x.is_optional for x in form)
+        least, most = _counts_of(tuple(form))
         if least <= given <= most:
             return written, form
         counts |= {least - in_brackets, most - in_brackets}

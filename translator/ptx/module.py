@@ -45,8 +45,10 @@ class Module:
         header = self._headers[name]
         if header.body and name not in self._functions:
             with _refusing_deep_nests(header.name.position):
-                body = parse_body(self.source.text, self._bodies[header.body])
-                self._functions[name] = decode_function(header, body, self._scope, self._callees)
+                try:
+                    self._functions[name] = self._decode(header, self._bodies[header.body], quickly=True)
+                except InputError:
+                    self._functions[name] = self._decode(header, self._bodies[header.body], quickly=False)
         return self._functions.get(name)
 
     def reachable_from(self, kernel: str) -> list[Function]:
@@ -107,6 +109,9 @@ class Module:
 
     def line_of(self, name: str) -> int:
         return self._headers[name].name.position.line
+
+    def _decode(self, header: syntax.Header, span: slice, quickly: bool) -> Function:
+        return decode_function(header, parse_body(self.source.text, span, quickly), self._scope, self._callees)
 
     def _find_pointed_to(self) -> list[Callee]:
         """Only a `mov` and an initialiser can take a function's address. Found without parsing every body."""

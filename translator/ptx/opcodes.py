@@ -14,7 +14,7 @@ SPACES = ("global", "shared", "local", "const", "param")
 SPARSE = ("sp", "sp::ordered_metadata")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Opcode:
     text: str
     name: str
@@ -25,14 +25,11 @@ class Opcode:
     #: The operand lists of forms.txt that go with these modifiers. There are none if the opcode is unknown.
     forms: tuple[tuple[str, ...], ...]
 
-    def __hash__(self) -> int:
-        return hash(self.text)
-
     def __contains__(self, modifier: str) -> bool:
         return modifier in self.modifiers
 
     def one_of(self, choices: Iterable[str]) -> str | None:
-        return next((choice for choice in choices if choice in self.modifiers), None)
+        return next(filter(self.modifiers.__contains__, choices), None)
 
     @property
     def type(self) -> Type:
@@ -61,7 +58,7 @@ class _Form(NamedTuple):
 def decode_opcode(text: str) -> Opcode:
     name, *modifiers = text.split(".")
     spaces = [space for modifier in modifiers if (space := modifier.partition("::")[0]) in SPACES]
-    forms = tuple(form.operands for form in _forms().get(name, ()) if _accepts(form, modifiers))
+    forms = tuple(form.operands for form in table_of_forms().get(name, ()) if _accepts(form, modifiers))
     if catalogue.is_multiplication(name, modifiers) and not catalogue.fault_of(name, modifiers):
         forms = (("=D", "A", "B", "C", *("b32", "u32#") * any(word in SPARSE for word in modifiers)),)
     types = tuple(TYPES[modifier] for modifier in modifiers if modifier in TYPES)
@@ -72,7 +69,7 @@ def why_unknown(opcode: Opcode) -> str:
     if catalogue.is_multiplication(opcode.name, opcode.modifiers):
         nearest = ", ".join(map(str, catalogue.nearest_forms(catalogue.read_form(opcode.name, opcode.modifiers))))
         return f"{catalogue.fault_of(opcode.name, opcode.modifiers)}. The nearest valid forms are {nearest}"
-    forms = _forms().get(opcode.name)
+    forms = table_of_forms().get(opcode.name)
     if forms is None:
         return f"{opcode.name} is not an instruction that we translate"
     known = {modifier for form in forms for choice in form.choices for modifier in choice.modifiers}
@@ -98,7 +95,7 @@ def _accepts(form: _Form, modifiers: list[str]) -> bool:
 
 
 @cache
-def _forms() -> dict[str, list[_Form]]:
+def table_of_forms() -> dict[str, list[_Form]]:
     sets: dict[str, frozenset[str]] = {}
     forms = defaultdict(list)
 

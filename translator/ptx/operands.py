@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from translator.errors import InputError
 from translator.ptx import constants, syntax
@@ -25,7 +25,7 @@ from translator.ptx.scopes import Scope
 from translator.ptx.types import B64, PRED, TYPES, Type
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Expected:
     """One operand of a form in forms.txt. `count` is the length of a list in braces, or 0 for a scalar."""
 
@@ -72,6 +72,8 @@ def _slot(opcode: Opcode, name: str) -> tuple[Slot, int]:
 def resolve(expression: syntax.Expression, expected: Expected, scope: Scope) -> Operand:
     if expected.slot.space:
         return _address(expression, expected.slot.space, scope)
+    if not expected.count and type(expression) is syntax.Name and (register := scope.register(expression.text)):
+        return _checked(register, expected, expression)
     items = list_items(expression, scope)
     if len(items) != (expected.count or 1):
         wanted = f"a list of {expected.count}" if expected.count > 1 else "one value"
@@ -108,11 +110,8 @@ def _scalar(expression: syntax.Expression, expected: Expected, scope: Scope) -> 
     if isinstance(expression, syntax.Name):
         if expression.text == "_" and expected.is_result:
             return None
-        found = scope.look_up(expression)
-        if isinstance(found, Register) and not expected.is_constant:
-            if not _fits(found.type, type, expected.may_be_wider):
-                raise InputError(f"{found.name} is .{found.type.name}, but this operand is .{type.name}", position)
-            return found
+        if isinstance(found := scope.look_up(expression), Register):
+            return _checked(found, expected, expression)
     if expected.is_result:
         raise InputError("a result must be a register", position)
     if number := constants.as_number(expression):
@@ -133,6 +132,16 @@ def _scalar(expression: syntax.Expression, expected: Expected, scope: Scope) -> 
     raise InputError(f"expected a register or a constant of type .{type.name}", position)
 
 
+def _checked(register: Register, expected: Expected, written: syntax.Expression) -> Register:
+    if expected.is_constant:
+        raise InputError("expected a constant", written.position)
+    if not _fits(register.type, expected.slot.type, expected.may_be_wider):
+        types = f"{register.name} is .{register.type.name}, but this operand is .{expected.slot.type.name}"
+        raise InputError(types, written.position)
+    return register
+
+
+@cache
 def _fits(declared: Type, wanted: Type, may_be_wider: bool) -> bool:
     if PRED in (declared, wanted):
         return declared is wanted

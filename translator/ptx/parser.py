@@ -3,13 +3,14 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from lark import Lark, TextSlice, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
 from translator.errors import InputError, Position
 from translator.folders import cache_folder
-from translator.ptx import constants
+from translator.ptx import constants, plain
 from translator.ptx.syntax import (
     Alias,
     Declaration,
@@ -35,24 +36,26 @@ def parse_outline(text: str) -> Outline:
     return cast(Outline, _parse(TextSlice(text, 0, len(text)), "module"))
 
 
-def parse_body(text: str, span: slice) -> Scope:
-    return cast(Scope, _parse(TextSlice(text, span.start, span.stop), "scope"))
+def parse_body(text: str, span: slice, quickly: bool) -> Scope:
+    """Only without the short cut is the position of an error exact."""
+    return cast(Scope, _parse(TextSlice(text, span.start, span.stop), "scope", quickly))
 
 
 @cache
-def _lark() -> Lark:
+def _lark(quickly: bool) -> Lark:
     # Making the tables takes as long as starting Textual. lark remakes them if their file is damaged or out of date.
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
-    tables = str(cache_folder() / "grammar-tables")
-    return Lark.open(
-        "grammar.lark", __file__, parser="lalr", start=["module", "scope"], transformer=_Builder(), cache=tables
-    )
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
+    if quickly:
+        grammar += f"%override PLAIN.2: /{plain.RUN}/"
+    tables = str(cache_folder() / f"grammar-tables{'-quick' * quickly}")
+    return Lark(grammar, parser="lalr", start=["module", "scope"], transformer=_Builder(), cache=tables)
 
 
-def _parse(text: TextSlice[str], start: str) -> object:
+def _parse(text: TextSlice[str], start: str, quickly: bool = True) -> object:
     try:
-        return _lark().parse(text, start)
+        return _lark(quickly).parse(text, start)
     except UnexpectedCharacters as error:
         raise InputError(f"unexpected character {error.char!r}", Position(error.line, error.column)) from None
     except UnexpectedToken as error:
@@ -64,8 +67,8 @@ def _hint(error: UnexpectedToken) -> str:
     """The few tokens that are most likely to be missing."""
     accepted = error.accepts or error.expected
     separators = [name for name in _CLOSERS if name in accepted] if "COMMA" in accepted else []
-    names = separators or [name for name in _TOKEN_NAMES if name in accepted] or sorted(accepted - {"$END"})
-    spelled = [_TOKEN_NAMES.get(name) or repr(_lark().get_terminal(name).pattern.value) for name in names]
+    names = separators or [name for name in _TOKEN_NAMES if name in accepted] or sorted(accepted - {"$END", "PLAIN"})
+    spelled = [_TOKEN_NAMES.get(name) or repr(_lark(True).get_terminal(name).pattern.value) for name in names]
     return f"; expected {' or '.join(spelled)}" if spelled else ""
 
 
@@ -184,6 +187,9 @@ class _Builder(Transformer[Token, Any]):
 
     def call_targets(self, name: Token, *_: object) -> TargetList:
         return TargetList(_name(name), ())
+
+    def plain(self, run: Token) -> list[Statement]:
+        return plain.split_run(run.value, _position(run))
 
     def instruction(self, guard: Expression | None, opcode: Name, *operands: Expression) -> Statement:
         return Statement(opcode.position, guard, opcode.text, operands)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from translator.errors import Position
 from translator.ptx.opcodes import Opcode
-from translator.ptx.types import Type
+from translator.ptx.types import B64, Type
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +32,10 @@ class Variable:
     contents: bytearray = field(default_factory=bytearray)
     #: The addresses in its initialiser, by the offset at which they are stored.
     pointers: dict[int, "Pointer"] = field(default_factory=dict)
+
+
+#: The scratch memory that CUDA keeps for cooperative groups, which count on it starting as zeros.
+RESERVED_SHARED = Variable("%reserved_smem_offset_1", Position(1, 1), "shared", B64, 288, 16)
 
 
 @dataclass(eq=False, slots=True)
@@ -98,6 +102,7 @@ class Half:
 Operand: TypeAlias = (
     Register | Immediate | Special | Symbol | Callee | Label | Address | Not | Half | tuple["Operand", ...] | None
 )
+_WRAPPERS: dict[type, str] = {Address: "base", Not: "predicate", Half: "word"}
 
 
 class Slot(NamedTuple):
@@ -133,20 +138,24 @@ class Instruction:
     def callee(self) -> str | None:
         return self.sources[0].name if self.sources and isinstance(self.sources[0], Callee) else None
 
-    def reads(self) -> Iterator[Register]:
+    def reads(self) -> list[Register]:
         return registers_in((*self.sources, self.guard, *self.otherwise))
 
-    def writes(self) -> Iterator[Register]:
+    def writes(self) -> list[Register]:
         return registers_in(self.results)
 
     def reading(self, new: Callable[[Register], Operand]) -> Self:
         """A copy that reads `new(register)` for each register."""
-        return replace(
-            self,
-            sources=renamed_all(self.sources, new),
-            guard=renamed(self.guard, new),
-            otherwise=renamed_all(self.otherwise, new),
+        sources, guard, otherwise = (
+            renamed_all(self.sources, new),
+            renamed(self.guard, new),
+            self.otherwise and renamed_all(self.otherwise, new),
         )
+        if type(self) is Instruction:  # `replace` is slow
+            return type(self)(
+                self.position, self.opcode, self.results, sources, self.signature, guard, otherwise, self.gap
+            )
+        return replace(self, sources=sources, guard=guard, otherwise=otherwise)
 
 
 Parameter: TypeAlias = Variable | Register | tuple[Register, ...]
@@ -181,21 +190,22 @@ def variables_in(operand: Operand) -> Iterator[Variable]:
                 yield from variables_in(item)
 
 
-def registers_in(operand: Operand) -> Iterator[Register]:
-    match operand:
-        case Register():
-            yield operand
-        case tuple():
-            for item in operand:
-                if isinstance(item, Register):
-                    yield item
-                elif item is not None:
-                    yield from registers_in(item)
-        case Address(base=inner) | Not(predicate=inner) | Half(word=inner):
-            yield from registers_in(inner)
+def registers_in(operand: Operand) -> list[Register]:
+    # Every pass calls this for every instruction, and `match` would take three times as long.
+    found = []
+    for item in operand if type(operand) is tuple else (operand,):
+        if type(item) is Register:
+            found.append(item)
+        elif type(item) is tuple:
+            found += registers_in(item)
+        elif type(item) in _WRAPPERS:
+            found += registers_in(getattr(item, _WRAPPERS[type(item)]))
+    return found
 
 
 def renamed(operand: Operand, new: Callable[[Register], Operand]) -> Operand:
+    if operand is None or type(operand) is Immediate:
+        return operand
     match operand:
         case Register():
             return new(operand)
@@ -211,7 +221,7 @@ def renamed(operand: Operand, new: Callable[[Register], Operand]) -> Operand:
 
 
 def renamed_all(operands: tuple[Operand, ...], new: Callable[[Register], Operand]) -> tuple[Operand, ...]:
-    return tuple([renamed(operand, new) for operand in operands])
+    return tuple([new(x) if type(x) is Register else renamed(x, new) for x in operands])
 
 
 def half_of(word: Operand, index: int) -> Operand:

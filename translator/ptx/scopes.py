@@ -8,7 +8,17 @@ from typing import TypeAlias
 from translator.errors import InputError
 from translator.ptx import constants, syntax
 from translator.ptx.opcodes import SPACES
-from translator.ptx.program import Callee, Immediate, Label, Pointer, Register, Special, Symbol, Variable
+from translator.ptx.program import (
+    RESERVED_SHARED,
+    Callee,
+    Immediate,
+    Label,
+    Pointer,
+    Register,
+    Special,
+    Symbol,
+    Variable,
+)
 from translator.ptx.types import B64, TYPES, Type
 
 MAX_VARIABLE_BYTES = 2**40
@@ -21,7 +31,6 @@ _SPECIAL = re.compile(
     r"|clock(_hi|64)?|pm[0-7](_64)?|envreg\d\d?|globaltimer(_lo|_hi)?|(total|aggr|dynamic)_smem_size"
     r"|is_explicit_cluster|cluster_n?ctarank|reserved_smem_offset_\w+|current_graph_exec)"
 )
-_NUMBERED = re.compile(r"(.*?)(\d{1,10})")
 _VECTOR_SIZES = {"v2": 2, "v4": 4, "v8": 8}
 _OTHER_QUALIFIERS = {"reg", "extern", "visible", "weak", "common", *SPACES, *_VECTOR_SIZES}
 _OPAQUE_TYPES = dict.fromkeys(("texref", "samplerref", "surfref"), B64)
@@ -32,7 +41,7 @@ class Scope:
         self._outer = outer
         self._names: dict[str, Meaning] = {}
         # `%r<100000>` costs nothing until one of its registers is named.
-        self._numbered: dict[str, syntax.Declaration] = {}
+        self._numbered: dict[str, tuple[syntax.Declaration, Meaning]] = {}
 
     def define(self, name: syntax.Name, meaning: Meaning) -> None:
         # A module may declare a function or an extern variable before it defines it.
@@ -45,7 +54,7 @@ class Scope:
         if declaration.count is not None:
             if declaration.count > MAX_REGISTERS:
                 raise InputError(f"more registers than the limit of {MAX_REGISTERS:,}", declaration.name.position)
-            self._numbered[declaration.name.text] = declaration
+            self._numbered[declaration.name.text] = declaration, made
         else:
             self.define(declaration.name, made)
         return made
@@ -79,6 +88,8 @@ class Scope:
             index = max("xyzw".find(component), "rgba".find(component))
             if 0 <= index < len(vector):
                 return vector[index]
+        if name.text == RESERVED_SHARED.name:
+            return RESERVED_SHARED
         if _SPECIAL.fullmatch(name.text):
             return Special(name.text[1:])
         if name.text == "WARP_SZ":
@@ -86,14 +97,19 @@ class Scope:
         what = "register " if name.text.startswith("%") else ""
         raise InputError(f"{what}{name.text} is not declared", name.position)
 
+    def register(self, name: str) -> Register | None:
+        return found if type(found := self._find(name)) is Register else None
+
     def _find(self, text: str) -> Meaning | None:
         if (found := self._names.get(text)) is not None:
             return found
-        if self._numbered and (numbered := _NUMBERED.fullmatch(text)):
-            declaration = self._numbered.get(numbered[1])
-            if declaration and int(numbered[2]) < (declaration.count or 0):
-                name = f"{numbered[1]}{int(numbered[2])}"
-                return self._names.setdefault(name, _make(declaration, name))
+        stem = text.rstrip("0123456789")
+        if stem in self._numbered and 0 < len(text) - len(stem) <= 10:
+            (declaration, model), number = self._numbered[stem], int(text[len(stem) :])
+            if number < (declaration.count or 0):
+                name = f"{stem}{number}"
+                made = Register(name, model.type) if type(model) is Register else _make(declaration, name)
+                return self._names.setdefault(name, made)
         return self._outer._find(text) if self._outer else None
 
     def _function_in(self, expression: syntax.Expression) -> Callee | None:

@@ -1,9 +1,10 @@
 """PTX's types: the manual's chapter 5.2."""
 
 from dataclasses import dataclass
+from functools import cache
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Type:
     """`count` elements of `element_bits` each. `kind` is the name without its size: b, u, s, f, bf, pred, e4m3..."""
 
@@ -11,9 +12,6 @@ class Type:
     kind: str
     element_bits: int
     count: int = 1
-
-    def __hash__(self) -> int:
-        return hash(self.name)
 
     @property
     def bits(self) -> int:
@@ -36,7 +34,13 @@ class Type:
         return TYPES[self.name.partition("x")[0]]
 
     def times(self, count: int) -> "Type":
-        return Type(f"{self.name}x{count}", self.kind, self.element_bits, count)
+        return _vector(self, count)
+
+
+@cache
+def _vector(element: Type, count: int) -> Type:
+    """There is one object for each type, so that comparing them costs nothing."""
+    return Type(f"{element.name}x{count}", element.kind, element.element_bits, count)
 
 
 _SIZES = {

@@ -51,7 +51,7 @@ for number in range(60):
 def test_damaged_tables_of_the_grammar_are_made_again(folder):
     script = "from translator.ptx.parser import parse_outline; print(parse_outline('.version 8.0 .target sm_80'))"
     first = subprocess.check_output([sys.executable, "-c", script])
-    whole = (tables := folder / "grammar-tables").read_bytes()
+    whole = (tables := folder / "grammar-tables-quick").read_bytes()
     tables.write_bytes(whole[: len(whole) // 2])
     assert subprocess.check_output([sys.executable, "-c", script]) == first
     assert tables.stat().st_size > len(whole) // 2

@@ -1,8 +1,9 @@
 import pytest
 
-from tests.kernels import HEADER, SAMPLES, kernel, line_of, module_of, translated
+from tests.kernels import HEADER, SAMPLES, kernel, line_of, module_of, sample, translated
 from translator.errors import InputError
 from translator.ptx.names import plain_name
+from translator.ptx.parser import parse_body
 from translator.ptx.program import Address, Immediate, Symbol
 from translator.source import decode
 
@@ -49,6 +50,31 @@ def test_a_float_constant_takes_the_type_of_its_operand(written, bits):
 def test_positions_count_from_one_and_point_at_the_opcode():
     text = kernel("/* two\nlines */ @%p1   add.u32 %r1,\n %r1, 1;")
     assert instructions(text)[0].position == (line_of(text, "add.u32"), 17)
+
+
+@pytest.mark.parametrize("name", ["attention", "hazard", "conv_mlp"])
+def test_the_short_cut_reads_what_the_grammar_does(name, monkeypatch):
+    def read():
+        module = module_of(sample(name).replace(";\n\tadd", ";  add").replace(";\n\tld", "; // a; b\n.loc 1 2 3\nld"))
+        return [repr(item) for item in module.function(module.kernels[0]).body]
+
+    quick = read()
+    monkeypatch.setattr("translator.ptx.module.parse_body", lambda text, span, _: parse_body(text, span, False))
+    assert read() == quick
+
+
+@pytest.mark.parametrize(
+    ("line", "before", "parameters"),
+    [
+        ("ret;", "", ".param .u64 .ptr .align 1 out"),
+        ("ldu.global.u32 %r1, [%d1]; trap; add.u32 %r1, %r1, 1;", "", ""),
+        ("{ .param .align 16 .b8 x[16]; call f, (x); }", ".func f(.param .align 16 .b8 y[16]) { ret; }", ""),
+        ("add.f32.rn.ftz %f1, %f1, %f1; ld.u32.global %r1, [%d1];", "", ""),
+        ("ld.global.b32 { %r1 }, [ %d1 + 0 ]; mov.pred %p1, -1;", "", ""),
+    ],
+)
+def test_spellings_that_other_compilers_write(line, before, parameters):
+    assert not translated(kernel(line, before, parameters)).lowered.gaps
 
 
 def test_an_inner_scope_hides_a_register():
@@ -136,6 +162,7 @@ def test_an_error_names_its_cause_and_its_place(body, culprit, message):
         (HEADER + ".entry k(.param .u32 a,", "unexpected end of file"),
         (kernel("{" * 200 + "}" * 200), "limit of 100"),
         (kernel("mov.u32 %r1, " + "(" * 5000 + "1" + ")" * 5000 + ";"), "too deeply"),
+        (kernel(".reg .b32 %x<99999999>;"), "more registers than the limit"),
         (kernel("ret;") + ".entry k() { ret; }", "defined twice"),
         (kernel("ret;", directives=".reqntid 64, 64"), "1024 threads"),
         (kernel("call f, (%r1);", ".func f() { ret; }"), "takes 0 arguments"),

@@ -23,7 +23,7 @@ _REALS += [
 
 def spellings():
     """Each form with each choice of its modifiers, as an opcode and the operands that it expects."""
-    for name, forms in opcodes._forms().items():
+    for name, forms in opcodes.table_of_forms().items():
         for form in forms if name != "mov" else ():
             if (
                 any(word[0] == "[" or word.strip("=") in ("special", "video", "image", "R") for word in form.operands)

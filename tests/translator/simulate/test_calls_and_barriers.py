@@ -101,3 +101,8 @@ def test_an_mbarrier_counts_drops_and_bytes(on):
         mbarrier.pending_count.b64 %r0, %d2; {complete(0)} mbarrier.arrive.expect_tx.b64 _, [%d3], 16; {complete(0)}
         mbarrier.complete_tx.b64 [%d3], 16; {complete(0)} {complete(1)} mbarrier.arrive.b64 _, [%d3]; {complete(1)}"""
     assert (results(on, body) == 0b101_00101).all()
+
+
+def test_the_scratch_memory_of_cooperative_groups_starts_as_zeros(on):
+    body = "mov.u32 %r3, %reserved_smem_offset_1; red.shared.add.u32 [%r3+284], 1; bar.sync 0;"
+    assert (results(on, body + "ld.shared.u32 %r0, [%r3+284];") == 128).all()

@@ -47,7 +47,7 @@ class Addresses:
 
     def __init__(self, functions: list[Function], kernel: Function, memory: GlobalMemory) -> None:
         used = [v for function in functions for x in function.instructions for v in variables_in(x.sources)]
-        shared = [variable for variable in used if variable.space == "shared"]
+        shared = self.shared = [variable for variable in used if variable.space == "shared"]
         self._memory = memory
         self.parameters, self.parameter_bytes = lay_out(x for x in kernel.parameters if isinstance(x, Variable))
         self._addresses, size = lay_out(variable for variable in shared if not variable.is_extern)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from translator.errors import LaunchError
 from translator.ptx.module import Module
-from translator.ptx.program import Instruction
+from translator.ptx.program import RESERVED_SHARED, Instruction
 from translator.simulate.grid import Buffers, Index, Limits, run_grid, warps_of
 from translator.simulate.launch import Launch
 from translator.simulate.memory import BYTES_FOR_RECURSION, Private, Region
@@ -48,6 +48,8 @@ def run_reference(
 
     def start_block(block: Index) -> list[ReferenceWarp]:
         shared, mbarriers, warps = Region("shared memory", shared_bytes), dict[int, MemoryBarrier](), []
+        if RESERVED_SHARED in addresses.shared:
+            shared.bytes[addresses.of(RESERVED_SHARED) :][: RESERVED_SHARED.size] = 0
         for id, mask, indices in warps_of(launch, block):
             local = Private("local memory", local_bytes)
             threads = Threads(id, indices, launch, buffers.memory, parameters, shared, mbarriers, local, observer, mask)

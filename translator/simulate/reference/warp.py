@@ -190,8 +190,8 @@ class ReferenceWarp:
     def _synchronise(self) -> bool:
         waiting = self._merge(self._waiting("sync"))
         for first in waiting:
-            opcode, members = self._compiled(first).instruction.opcode, self._members(first)
-            partners = [x for x in waiting if x.mask & members and self._compiled(x).instruction.opcode == opcode]
+            opcode, members = self._compiled(first).instruction.opcode.text, self._members(first)
+            partners = [x for x in waiting if x.mask & members and self._compiled(x).instruction.opcode.text == opcode]
             if self._try_together(partners or [first]):
                 return True
         return False

@@ -1,0 +1,53 @@
+"""A short cut past the grammar for the statements that compilers write by the thousand.
+
+The lexer takes a run of them as one token, and they are split here, many times as fast. Their operands get no
+positions; if a function has an error, it is parsed again by the grammar alone.
+"""
+
+import re
+from functools import lru_cache
+
+from translator.errors import Position
+from translator.ptx import constants
+from translator.ptx.syntax import Expression, Group, Name, Operation, Statement
+
+_NOWHERE = Position(1, 1)
+_NAME = r"(?:[A-Za-z_]|[$%][\w$])[\w$]*+(?:\.\w++(?:::\w++)*+)*+"
+_NUMBER = r"-?(?:0[fF][0-9a-fA-F]{8}|0[xX][0-9a-fA-F]++|[0-9]++)"
+_SCALAR = rf"(?:{_NAME}|{_NUMBER})"
+_OPERAND = rf"(?:{_SCALAR}|\[ *{_NAME}(?: *\+ *{_NUMBER})? *\]|\{{ *{_SCALAR}(?: *, *{_SCALAR})*+ *\}})"
+_STATEMENT = rf"(?:@!?{_NAME}[ \t]++)?{_NAME}(?:[ \t]++{_OPERAND}(?: *,[ \t]*+{_OPERAND})*+)? *;"
+#: The pattern of the grammar's PLAIN.
+RUN = rf"{_STATEMENT}(?:(?:\s++|\/\/[^\n]*+|\.loc[ \t\d]++\n)*+{_STATEMENT})*+"
+
+_PARTS = re.compile(r"//[^\n]*|\.loc[^\n]*|(?:@(\S+)\s+)?([^\s;]+)([^;]*);")
+_OPERANDS = re.compile(r"\{[^}]*\}|\[[^]]*\]|[^\s,]+")
+
+
+def split_run(text: str, start: Position) -> list[Statement]:
+    line, margin, statements, seen = start.line, -start.column, [], 0
+    for found in _PARTS.finditer(text):
+        guard, opcode, operands = found.groups()
+        if opcode:
+            offset = found.start(2)
+            if newlines := text.count("\n", seen, offset):
+                line, margin = line + newlines, text.rfind("\n", seen, offset)
+            seen = offset
+            expressions = tuple(map(_expression, _OPERANDS.findall(operands)))
+            statements.append(
+                Statement(Position(line, offset - margin), _expression(guard) if guard else None, opcode, expressions)
+            )
+    return statements
+
+
+@lru_cache(maxsize=2**14)
+def _expression(text: str) -> Expression:
+    first = text[0]
+    if first == "{":
+        return Group(_NOWHERE, first, tuple([_expression(item.strip()) for item in text[1:-1].split(",")]))
+    if first == "[":
+        terms = tuple([_expression(term.strip()) for term in text[1:-1].split("+")])
+        return Group(_NOWHERE, first, terms if len(terms) == 1 else (Operation(_NOWHERE, "+", terms),))
+    if first in "-!":
+        return constants.unary(first, _expression(text[1:]), _NOWHERE)
+    return constants.literal(text, _NOWHERE) if first.isdigit() else Name(_NOWHERE, text)
