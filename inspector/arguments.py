@@ -145,7 +145,7 @@ def _add_options(parser: argparse.ArgumentParser, names_kernel: bool) -> None:
         elif option.is_switch:
             group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=help, **common)
         elif isinstance(option, VetoList):
-            metavar = "N[:wmma|pair|shadow],..."
+            metavar = "N[:wmma|pair|shadow|direct],..."
             group.add_argument(
                 option.flag, action="extend", type=_checked(option.parse), metavar=metavar, help=help, **common
             )

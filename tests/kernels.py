@@ -50,6 +50,24 @@ def mma_kernel(*lines, word="b32"):
     )
 
 
+#: For `mma_kernel`: 2 KiB of shared memory that hold A and B, and in `%row` a swizzled address for `ldmatrix`.
+TILE = " ".join(
+    [
+        ".shared .align 32 .b8 tile[2048]; .reg .b32 %row, %own; mov.u32 %own, tile; mad.lo.u32 %own, %lane, 4, %own;",
+        *(f"st.shared.b32 [%own+{128 * index}], {name};" for index, name in enumerate(WORDS[:16])),
+        "shr.u32 %t, %lane, 2; xor.b32 %t, %t, %lane; mov.u32 %row, tile; mad.lo.u32 %row, %t, 32, %row;",
+        "bar.warp.sync -1;",
+    ]
+)
+#: So that the stores at the end of `mma_kernel` do not read them.
+FORGET_OPERANDS = " ".join(f"mov.b32 {name}, 0;" for name in WORDS[:16])
+
+
+def ldmatrix(first, count, offset=0, trans=False):
+    names = ", ".join(f"%{first[0]}{int(first[1]) + index}" for index in range(count))
+    return f"ldmatrix.sync.aligned.m8n8.x{count}{'.trans' * trans}.shared.b16 {{{names}}}, [%row+{offset}];"
+
+
 def loop(*lines, depth=0, count="%rounds"):
     head, counter = f"$loop{depth}", f"%n{depth}"
     latch = f"sub.u32 {counter}, {counter}, 1; setp.ne.u32 %more, {counter}, 0; @%more bra {head}; }}"

@@ -83,7 +83,7 @@ class VetoList(Description):
 
     def parse(self, text: str) -> tuple[Veto, ...]:
         items = [] if text == self.none else text.split(",")
-        found = [re.fullmatch(r"([0-9]{1,9})(?::(wmma|pair|shadow))?", item.strip()) for item in items]
+        found = [re.fullmatch(r"([0-9]{1,9})(?::(wmma|pair|shadow|direct))?", item.strip()) for item in items]
         if not all(found):
             raise InputError(f"{self.flag} must be {self.allowed}, not {text!r}")
         return tuple(Veto(int(item[1]), item[2] or "wmma") for item in found if item)
@@ -103,11 +103,12 @@ class Options:
     wmma: bool = _option(True, "--wmma", "use WMMAs; off emulates every MMA", variable="D4R_ZLUDA_WMMA")
     pair: bool = _option(True, "--pair", "two MMAs may share one WMMA")
     shadow: bool = _option(True, "--shadow", "accumulators may stay in WMMA layout")
+    direct: bool = _option(True, "--direct", "operands may be read in WMMA layout, or gathered once")
     stop_after: int | None = _option(
         None, "--stop-after", "keep only the first N decisions", numbers=range(10**9), none="all"
     )
     site_off: tuple[Veto, ...] = _option(
-        (), "--site-off", "veto a site's WMMA, pairing or shadow", VetoList, none="none"
+        (), "--site-off", "veto a site's WMMA, pairing, shadow or direct operands", VetoList, none="none"
     )
     wide_accumulators: bool = _option(
         False,

@@ -1,6 +1,7 @@
 """What a decision costs, counted in the assembly that came of it."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 from inspector.model.built import Built
@@ -11,6 +12,7 @@ from translator.mma.plan import Conversion, Decision
 
 SHORT_ROLES = dict(zip(Role, ("A", "B", "mul", "round", "in", "out"), strict=True))
 _CONVERSIONS = {"in": Role.CONVERSION_IN, "out": Role.CONVERSION_OUT}
+_OPERANDS = {"a": Role.OPERAND_A, "b": Role.OPERAND_B}
 _OF_THE_PRODUCT = [role for role in Role if role not in _CONVERSIONS.values()]
 
 
@@ -26,16 +28,19 @@ class Cost(NamedTuple):
 
 def cost_of(decisions: Iterable[Decision], planned: Planned, built: Built | None) -> Cost:
     """Code that several of the decisions are charged with counts once."""
-    products, conversions = set[int](), set[Conversion]()
+    products, conversions = set[tuple[int, Role]](), set[Conversion]()
     for decision in (x for x in decisions if not x.explanation.is_harmless):
         if decision.kind == "shadow":
             conversions.update(_conversions_for(decision, planned))
         else:
-            products.update(decision.subjects)
+            roles = [_OPERANDS[decision.matrix]] if decision.kind == "direct" else _OF_THE_PRODUCT
+            products.update(product(decision.subjects, roles))
     in_a_loop = any(conversion.in_loop for conversion in conversions)
     if built is None:
         return Cost(None, in_a_loop)
-    by_role = dict.fromkeys(Role, 0.0) | {x: sum(built.by_site[site][x] for site in products) for x in _OF_THE_PRODUCT}
+    by_role = dict.fromkeys(Role, 0.0)
+    for site, role in sorted(products):
+        by_role[role] += built.by_site[site][role]
     for line, sites, role in {(x.line, x.sites, _CONVERSIONS[x.direction]) for x in conversions}:
         by_role[role] += built.by_origin[Origin(line, sites, role)]
     return Cost(by_role, in_a_loop)
@@ -64,6 +69,8 @@ def describe_cost(decision: Decision, planned: Planned, built: Built | None) -> 
             return "No instruction converts on its account."
         where = "It converts inside a loop" if cost.converts_in_a_loop else "It converts outside any loop"
         return f"{where}, with {count}."
+    if decision.kind == "direct":
+        return f"Bringing {decision.matrix.upper()} into WMMA layout takes {count}."
     if len(decision.subjects) > 1:
         return f"The two take {count}{', with one WMMA for both' * decision.taken}."
     if site.lowering == "paired":

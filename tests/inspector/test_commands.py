@@ -34,6 +34,7 @@ def test_the_json_report(cli):
         "reason",
         "sites",
         "lines",
+        "matrix",
         "message",
         "registers",
         "remedy",

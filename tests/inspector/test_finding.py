@@ -41,7 +41,7 @@ async def test_registers_are_followed_in_the_ir_and_the_assembly():
     async with inspecting(PAIR) as user:
         ir, assembly = user.main.panes.ir, user.main.panes.assembly
         await user.press("tab", "u")
-        assert "shufflevector" in ir.texts[ir.cursor]
+        assert "llvm.fma" in ir.texts[ir.cursor]
         await user.press("U")
         assert "amdgcn.wmma" in ir.texts[ir.cursor]
         await user.press("tab", "U")

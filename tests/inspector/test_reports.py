@@ -93,7 +93,7 @@ def test_a_redacted_report_keeps_the_findings_and_nothing_of_the_source(cli, sav
     assert sorted(path.name for path in (tmp_path / "report").iterdir()) == ["report.md", "screen.png", "screen.txt"]
     for name in ("report.md", "screen.txt"):
         told = (tmp_path / "report" / name).read_text()
-        assert not re.search(rf"secret|%|mma\.|\bnot\.|{re.escape(tmp_path.name)}", told)
+        assert not re.search(rf"secret|%|\bmma\.|\bnot\.|{re.escape(tmp_path.name)}", told)
         assert all(part in told for part in ("2 sites", "an operand is written between", "gfx1100", __version__))
         assert ("LLVM failed" if uses else "VGPRs") in told
 

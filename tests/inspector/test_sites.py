@@ -36,7 +36,7 @@ async def test_the_table_sorts_and_filters_and_n_follows_it():
         await user.press("n")
         assert user.main.place.site == table.order[1]
         await user.press("f", *"in-loop", "enter")
-        assert "20 match in-loop · by instructions" in user.screen
+        assert "6 match in-loop · by instructions" in user.screen
         assert "converted∞" in {text.strip() for text in user.marked("problem")}
         await user.press("f", "x", "enter", "n", "F", "F")
         assert "0 match x" in user.screen
@@ -45,8 +45,8 @@ async def test_the_table_sorts_and_filters_and_n_follows_it():
 async def test_a_group_leads_to_its_sites_and_their_decisions():
     async with inspecting(sample("attention")) as user:
         await user.press("F", "n")
-        assert "12 D converted: other code reads it ∞ in a loop" in user.screen
+        assert "4 D converted: other code reads it ∞ in a loop" in user.screen
         assert "The D of site 13" in user.screen
         await user.press("tab", "tab", "tab", "down", "enter", "down", "down")
-        assert "The C of site 17" in user.screen
-        assert "17 622 paired 16 converted∞ shadowed" in user.text_of(user.main.sites)
+        assert "through mul from line 436 on to site 17" in user.screen
+        assert "16 619 paired 17 shadowed∞ shadowed" in user.text_of(user.main.sites)

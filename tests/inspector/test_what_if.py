@@ -8,7 +8,22 @@ from inspector.model.costs import cost_of
 from inspector.model.planned import Planned
 from tests.executors import launch_of
 from tests.inspector.user import inspecting
-from tests.kernels import CHAINED, PAIR, REWRITTEN, line_of, module_of, sample, verdicts
+from tests.kernels import (
+    CHAINED,
+    FORGET_OPERANDS,
+    PAIR,
+    REWRITTEN,
+    TILE,
+    ldmatrix,
+    line_of,
+    mma,
+    mma_kernel,
+    module_of,
+    plan_of,
+    sample,
+    verdicts,
+)
+from translator.lower.origins import Role
 from translator.options import Options
 
 
@@ -38,8 +53,8 @@ def test_the_decisions_account_for_each_instruction_of_the_sites_once(name, rule
     module = module_of(sample(name))
     planned = Planned(module, module.kernels[0], Options(rules=rules))
     built = Built(planned.translation, planned.translation.compilation().run())
-    costs = [cost_of([decision], planned, built) for decision in planned.plan.decisions if decision.kind != "pair"]
-    assert sum(sum(cost.by_role.values()) for cost in costs) == built.by_origin.total()
+    costs = [cost_of([x], planned, built) for x in planned.plan.decisions if x.kind in ("wmma", "shadow")]
+    assert sum(sum(cost.by_role.values()) for cost in costs) == pytest.approx(built.by_origin.total())
 
 
 async def test_rebuilding_as_of_a_decision_and_stepping_on_past_it():
@@ -71,7 +86,7 @@ async def test_a_veto_that_cannot_apply_says_so():
     async with inspecting(REWRITTEN) as user:
         await user.press("P")
         await user.sees("nothing to veto")
-        await user.press("o", *["down"] * 6, "enter", "9", "enter")
+        await user.press("o", *["down"] * 7, "enter", "9", "enter")
         assert ("there is no site 9" in user.screen, user.main.options) == (True, Options())
 
 
@@ -122,3 +137,15 @@ async def test_the_baseline_shows_figures_sites_and_instructions_that_changed():
         await user.press("b")
         assert "Δ" not in user.screen
         assert "Baseline" not in user.screen
+
+
+async def test_a_direct_load_says_its_cost_and_can_be_vetoed_or_turned_off():
+    text = mma_kernel(TILE, ldmatrix("a0", 4), mma("c0", "a0", "b0"), FORGET_OPERANDS)
+    index = next(i for i, decision in enumerate(plan_of(text).decisions) if decision.reason == "read-directly")
+    async with inspecting(text, "--decision", index + 1) as user:
+        own = round(user.main.built.by_site[0][Role.OPERAND_A])
+        assert f"Bringing A into WMMA layout takes {own} instructions" in user.text_of(user.main.reasons)
+        await user.press("Y")
+        assert user.main.planned.plan.decisions[index].reason == "vetoed"
+        await user.press("Y", "y")
+        assert user.main.planned.plan.decisions[index].reason == "option-off"

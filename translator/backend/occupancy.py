@@ -36,6 +36,13 @@ def occupancy_bounds(resources: Resources, options: Options) -> list[Bound]:
     return bounds
 
 
+def most_vgprs(threads: int, options: Options) -> int:
+    """What a wave can have, if all of a block of this size is to fit."""
+    vgprs, step = _LARGE_FILE if options.arch in _HAVE_LARGE_FILES else _SMALL_FILE
+    waves = _divided_up(max(1, threads), WARP_SIZE * _SIMDS_OF_A_CU * (1 if options.cu_mode else 2))
+    return min(256, vgprs // waves // step * step)
+
+
 def limiting_bounds(resources: Resources, options: Options) -> list[Bound]:
     """Those that give LLVM's figure. There are none if the SIMD is full, or if LLVM has no figure."""
     if resources.occupancy in (None, MOST_WAVES):

@@ -53,8 +53,9 @@ class Convergence:
     def is_uniform(self, operand: Operand) -> bool:
         """Whether all the lanes that read `operand` together get the same."""
         if type(operand) is tuple:
-            has_special = any(type(item) in (Special, tuple) and not self.is_uniform(item) for item in operand)
-            return not has_special and self._varying.isdisjoint(registers_in(operand))
+            return self._varying.isdisjoint(registers_in(operand)) and all(
+                self.is_uniform(item) for item in operand if type(item) in (Special, tuple)
+            )
         if isinstance(operand, Special):
             return operand.name.startswith(_UNIFORM_SPECIALS)
         return self._varying.isdisjoint(registers_in(operand))

@@ -2,11 +2,16 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from itertools import accumulate
 
+from translator.flow.dominance import reachable
+from translator.ptx.opcodes import Opcode
 from translator.ptx.program import Instruction, Register
 
 _MEMORIES = frozenset(("global", "shared", "local", "param"))
+_LOOK_AHEAD = 128
 _NOTHING: frozenset[str] = frozenset()
 _ORDER_EVERYTHING = {"bar", "barrier", "mbarrier", "membar", "fence", "atom", "red", "cp", "nanosleep", "suld", "sust"}
 _ORDER_EVERYTHING |= {"call", "alloca", "stacksave", "stackrestore"}
@@ -20,7 +25,7 @@ def find_dependences(code: Sequence[Instruction]) -> list[set[int]]:
     found = []
     for index, instruction in enumerate(code):
         earlier = {writer[value] for value in instruction.reads() if value in writer}
-        loaded, stored = _memory_effects(instruction)
+        loaded, stored = _memory_effects(instruction.opcode, bool(instruction.gap))
         earlier.update(last_store[space] for space in loaded | stored if space in last_store)
         for space in loaded:
             loads_since[space].append(index)
@@ -30,6 +35,43 @@ def find_dependences(code: Sequence[Instruction]) -> list[set[int]]:
         writer.update(dict.fromkeys(instruction.writes(), index))
         found.append(earlier)
     return found
+
+
+def count_stores_before(code: Sequence[Instruction]) -> dict[Instruction, int]:
+    """Two loads with the same count see the same memory."""
+    counts = accumulate(
+        (bool(_memory_effects(instruction.opcode, bool(instruction.gap))[1]) for instruction in code), initial=0
+    )
+    return dict(zip(code, counts, strict=False))
+
+
+def on_demand(code: Sequence[Instruction], lazy: Collection[int], eager: Sequence[int]) -> list[int]:
+    """An order in which the `lazy` come just before what needs them.
+
+    Where a store or a barrier needs them, the `eager` that then lack nothing else go ahead of it, so that their
+    inputs need not all be held at once.
+    """
+    dependences, order = find_dependences(code), dict[int, None]()
+
+    def missing(index: int) -> set[int]:
+        found = reachable(
+            [index], lambda x: (y for y in dependences[x] if y not in order) if x == index or x in lazy else ()
+        )
+        return found - {index}
+
+    def emit(index: int) -> None:
+        order.update(dict.fromkeys([*sorted(missing(index)), index]))
+
+    waiting = list(eager)
+    for index in (x for x in range(len(code)) if x not in lazy and x not in order):
+        instruction = code[index]
+        if _memory_effects(instruction.opcode, bool(instruction.gap))[1] and missing(index):
+            waiting = [x for x in waiting if x not in order]
+            for other in waiting[:_LOOK_AHEAD]:
+                if all(x in lazy for x in missing(other)):
+                    emit(other)
+        emit(index)
+    return [*order, *(index for index in range(len(code)) if index not in order)]
 
 
 def schedule(dependences: Sequence[set[int]], pairs: Iterable[tuple[int, int]]) -> list[int]:
@@ -54,14 +96,10 @@ def schedule(dependences: Sequence[set[int]], pairs: Iterable[tuple[int, int]]) 
     return order
 
 
-def _memory_effects(instruction: Instruction) -> tuple[frozenset[str], frozenset[str]]:
+@lru_cache(maxsize=4096)
+def _memory_effects(opcode: Opcode, is_gap: bool) -> tuple[frozenset[str], frozenset[str]]:
     """The state spaces that it may load from, and store to."""
-    opcode = instruction.opcode
-    if (
-        instruction.gap
-        or opcode.name in _ORDER_EVERYTHING
-        or opcode.one_of(("volatile", "relaxed", "acquire", "release"))
-    ):
+    if is_gap or opcode.name in _ORDER_EVERYTHING or opcode.one_of(("volatile", "relaxed", "acquire", "release")):
         return _NOTHING, _MEMORIES
     spaces = _MEMORIES if opcode.space == "generic" else _MEMORIES & {opcode.space}
     if opcode.name in ("st", "stmatrix") or "store" in opcode:

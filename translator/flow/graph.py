@@ -47,13 +47,18 @@ class Block:
     predecessors: list["Block"] = field(default_factory=list)
     index: int = 0
     dominator: "Block | None" = None
-    loop_depth: int = 0
+    #: The headers of the loops that it is in.
+    loops: tuple["Block", ...] = ()
     #: The numbers, in a walk of the dominator tree, of itself and all that it dominates.
     subtree: range = range(0)
 
     @property
     def instructions(self) -> list[Instruction]:
         return [*self.code, self.terminator]
+
+    @property
+    def loop_depth(self) -> int:
+        return len(self.loops)
 
     @property
     def line(self) -> int:
@@ -96,7 +101,7 @@ class Graph:
 
 
 def common_dominator(blocks: list[Block]) -> Block:
-    first, *others = blocks
+    first, *others = sorted(blocks, key=lambda block: -block.index)
     for other in others:
         while first is not other:
             first, other = (first, other) if first.index < other.index else (other, first)
@@ -114,7 +119,7 @@ def build_graph(function: Function) -> Graph:
     for block, dominator in immediate_dominators(blocks, lambda block: block.predecessors).items():
         block.dominator = dominator
     _number_subtrees(blocks)
-    _measure_loop_depth(blocks)
+    _find_loops(blocks)
     return Graph(function, blocks)
 
 
@@ -239,12 +244,12 @@ def _number_subtrees(blocks: list[Block]) -> None:
         free[block.dominator] += sizes[block]
 
 
-def _measure_loop_depth(blocks: list[Block]) -> None:
+def _find_loops(blocks: list[Block]) -> None:
     for header in blocks:
         latches = [block for block in header.predecessors if block.index >= header.index]
         if latches:
             for block in {header, *reachable(latches, _predecessors_below(header))}:
-                block.loop_depth += 1
+                block.loops += (header,)
 
 
 def _predecessors_below(header: Block) -> Callable[[Block], list[Block]]:

@@ -1,10 +1,18 @@
 """Where each value of a function in SSA form is written and read."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from translator.flow.graph import Block, Graph, Phi
-from translator.ptx.program import Instruction, Register, registers_in
+from translator.ptx.program import Instruction, Operand, Register, registers_in
+
+#: Each lane's result follows from its own sources alone.
+LANE_WISE = {
+    *("add", "sub", "mul", "fma", "mad", "div", "rem", "min", "max", "abs", "neg", "copysign", "cvt", "mov", "prmt"),
+    *("rcp", "sqrt", "rsqrt", "ex2", "lg2", "tanh", "sin", "cos", "set", "setp", "selp", "slct"),
+    *("and", "or", "xor", "not", "lop3", "shl", "shr", "bfe", "bfi"),
+}
 
 
 class Place(NamedTuple):
@@ -19,20 +27,71 @@ class Place(NamedTuple):
 
 
 class Values:
+    """A pass that changes the graph keeps this up to date, which costs far less than making it again."""
+
     def __init__(self, graph: Graph) -> None:
         self.definitions: dict[Register, Place] = {}
         self.uses: dict[Register, list[Place]] = defaultdict(list)
         for block in graph.blocks:
             for phi in block.phis:
-                self.definitions[phi.result] = Place(block, phi)
-                for source, operand in phi.incoming.items():
-                    for value in registers_in(operand):
-                        self.uses[value].append(Place(source, phi))
+                self.add(block, phi)
             for instruction in block.instructions:
-                place = Place(block, instruction)
-                self.definitions.update(dict.fromkeys(instruction.writes(), place))
-                for value in instruction.reads():
-                    self.uses[value].append(place)
+                self.add(block, instruction)
 
     def uses_of(self, words: tuple[object, ...]) -> list[Place]:
         return [use for word in words if isinstance(word, Register) for use in self.uses[word]]
+
+    def writer_of(self, operand: Operand) -> Instruction | None:
+        """The instruction that gives every lane this value."""
+        owner = self.definitions[operand].owner if isinstance(operand, Register) else None
+        return owner if isinstance(owner, Instruction) and not owner.guard and not owner.gap else None
+
+    def add(self, block: Block, owner: Instruction | Phi) -> None:
+        place, uses = Place(block, owner), self.uses
+        if isinstance(owner, Phi):
+            self.definitions[owner.result] = place
+            for source, operand in owner.incoming.items():
+                for value in registers_in(operand):
+                    uses[value].append(Place(source, owner))
+            return
+        for value in owner.writes():
+            self.definitions[value] = place
+        for value in owner.reads():
+            uses[value].append(place)
+
+    def drop_uses(self, owner: Instruction | Phi) -> list[Register]:
+        """Gives the values that it read."""
+        read = registers_in(tuple(owner.incoming.values())) if isinstance(owner, Phi) else owner.reads()
+        for value in read:
+            uses = self.uses[value]
+            # Passes go down the code, so the search is short even where thousands read one value.
+            del uses[next(index for index, use in enumerate(uses) if use.owner is owner)]
+        return read
+
+    def set_sources(self, place: Place, sources: tuple[Operand, ...]) -> list[Register]:
+        """Gives the values that it read before."""
+        assert isinstance(place.owner, Instruction)
+        before, place.owner.sources = self.drop_uses(place.owner), sources
+        self.add(*place)
+        return before
+
+    def prune(self, suspects: Iterable[Register]) -> None:
+        """Removes what wrote any of `suspects` if nothing reads it now, and so on upward."""
+        pending, removed, blocks = list(suspects), set[Instruction | Phi](), set[Block]()
+        while pending:
+            value = pending.pop()
+            block, owner = self.definitions[value]
+            if not self.uses[value] and owner not in removed and self._is_needless(owner):
+                removed.add(owner)
+                blocks.add(block)
+                pending += self.drop_uses(owner)
+        for block in blocks:
+            block.code = [instruction for instruction in block.code if instruction not in removed]
+            block.phis = [phi for phi in block.phis if phi not in removed]
+
+    def _is_needless(self, owner: Instruction | Phi) -> bool:
+        if isinstance(owner, Phi):
+            return True
+        op = owner.opcode
+        has_no_effect = op.name in LANE_WISE or op.name == "ldmatrix" or (op.name == "wmma" and "load" in op)
+        return has_no_effect and not owner.gap and not any(self.uses[value] for value in owner.writes())

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partialmethod
+from functools import lru_cache, partialmethod
 from typing import TypeAlias
 
 from translator.lower.values import (
@@ -122,6 +122,10 @@ class Builder:
     def amdgcn(self, name: str, type: str, *arguments: Value) -> Value:
         return self.call(f"@llvm.amdgcn.{name}", type, *arguments)
 
+    def pinned(self, value: Value) -> Value:
+        """`value`, computed by now and used no earlier. LLVM moves nothing with a side effect past another."""
+        return self.call('asm sideeffect "", "=v,0"', value.type, value)
+
     def binary(self, operation: str, a: Operand, b: Operand) -> Value:
         a, b = _both(a, b)
         return self.emit(a.type, f"{operation} {a}, {b.text}")
@@ -207,6 +211,7 @@ class Builder:
         self.do(f"store {value}, {pointer}, align {alignment}")
 
 
+@lru_cache(maxsize=16)
 def _as_name(stem: str) -> str:
     name = stem[-_LONGEST_STEM:].removeprefix("%")
     if name.isascii() and name.isidentifier():

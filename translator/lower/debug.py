@@ -25,12 +25,10 @@ class DebugInfo:
         )
 
     def location(self, scope: str, origin: Origin) -> str:
-        if (scope, origin) not in self._locations:
-            column = self.source_map.column(origin)
-            self._locations[scope, origin] = self._add(
-                f"!DILocation(line: {origin.line}, column: {column}, scope: {scope})"
-            )
-        return self._locations[scope, origin]
+        if (found := self._locations.get((scope, origin))) is None:
+            node = f"!DILocation(line: {origin.line}, column: {self.source_map.column(origin)}, scope: {scope})"
+            found = self._locations[scope, origin] = self._add(node)
+        return found
 
     @property
     def lines(self) -> list[str]:

@@ -48,6 +48,8 @@ class Frame:
         return self._pointers[variable]
 
     def source(self, operand: Operand, slot: Slot) -> Value | list[Value] | None:
+        if type(operand) is Register:
+            return self._ir.reinterpret(self.values[operand], llvm_type(slot.type))
         if operand is None:
             return None
         if isinstance(operand, tuple):

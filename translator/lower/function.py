@@ -15,10 +15,11 @@ from translator.lower.frame import Frame
 from translator.lower.origins import Origin, Role
 from translator.lower.probes import Probe, emit_probe
 from translator.lower.registry import handler_for
+from translator.lower.slabs import supply
 from translator.lower.values import Value, global_name, llvm_type
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan, name_sites
-from translator.mma.steps import Convert, Multiply
+from translator.mma.steps import Convert, Multiply, Supplying
 from translator.ptx.matrices import Fragment, is_mma, mma_form
 from translator.ptx.program import RESERVED_SHARED, Instruction, variables_in
 from translator.ptx.types import Type
@@ -151,7 +152,10 @@ class FunctionLowering:
         if opcode.name == "call":
             calls.call(ir, frame, instruction, self._functions)
             return
-        if isinstance(instruction, Convert):
+        if isinstance(instruction, Supplying):
+            matrix, sites = instruction.purpose
+            self._set_role(instruction.line, sites, Role.OPERAND_A if matrix == "a" else Role.OPERAND_B)
+        elif isinstance(instruction, Convert) and not instruction.is_local:
             role = Role.CONVERSION_IN if instruction.direction == "in" else Role.CONVERSION_OUT
             self._set_role(instruction.line, instruction.sites, role)
         sources: list[Any] = list(map(frame.source, instruction.sources, signature.sources))
@@ -160,6 +164,8 @@ class FunctionLowering:
             results = tuple(self._in_registers)
         elif isinstance(instruction, Convert):
             results = (wmma.convert(ir, self._plan.scheme, instruction, *sources),)
+        elif isinstance(instruction, Supplying):
+            results = (supply(ir, self._plan.scheme, instruction, *sources),)
         elif isinstance(instruction, Multiply):
             set_role = partial(self._set_role, instruction.line, instruction.sites)
             results = wmma.multiply(ir, self._plan.scheme, instruction, set_role, *sources)
@@ -180,6 +186,8 @@ class FunctionLowering:
             emit_probe(self._ir, len(probes), words, shadow)
             probes.append(Probe(step.line, sites, fragment, words is not None, type))
 
+        if isinstance(step, Convert) and step.is_local:
+            return
         if isinstance(step, Convert) and step.direction == "in":
             add(step.sites, step.fragment, sources[0], results[0], step.signature.results[0].type)
         elif isinstance(step, Convert):

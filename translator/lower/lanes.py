@@ -60,13 +60,13 @@ def move(ir: Builder, words: Sequence[Value], source: Layout, target: Layout) ->
     for bit in [bit for bit in source.register if bit and bit in target.lane]:
         spare = [position for position, name in enumerate(source.lane) if name is None or name not in target.lane]
         position = target.lane.index(bit) if target.lane.index(bit) in spare else spare[0]
-        words, source = _trade(ir, words, source, source.register.index(bit), position)
+        words, source = trade(ir, words, source, source.register.index(bit), position)
     reader = _Reader(ir, source, target)
     wanted = [bits_of(index, target.register) for index in range(target.words)]
     return [reader.read(words[index_of(bits, source.register)], bits) for bits in wanted]
 
 
-def _trade(ir: Builder, words: Sequence[Value], layout: Layout, bit: int, position: int) -> tuple[list[Value], Layout]:
+def trade(ir: Builder, words: Sequence[Value], layout: Layout, bit: int, position: int) -> tuple[list[Value], Layout]:
     """Exchanges register bit `bit` with lane bit `position`."""
     upper, step = lane_has_bit(ir, position), 1 << bit
     traded, displaced = list(words), layout.lane[position]
@@ -83,6 +83,12 @@ def _trade(ir: Builder, words: Sequence[Value], layout: Layout, bit: int, positi
             traded[own] = ir.amdgcn("perm", "i32", other, words[own], selector)
     lane = (*layout.lane[:position], layout.register[bit], *layout.lane[position + 1 :])
     return traded, Layout(lane, layout.element, (*layout.register[:bit], displaced, *layout.register[bit + 1 :]))
+
+
+def trade_halves(ir: Builder, word: Value, position: int) -> Value:
+    """Exchanges the bit that picks a word's half with lane bit `position`."""
+    selector = ir.select(lane_has_bit(ir, position), 0x03020706, 0x05040100)
+    return ir.amdgcn("perm", "i32", from_opposite_lane(ir, word, 1 << position), word, selector)
 
 
 def gather_elements(ir: Builder, words: Sequence[Value], source: Layout, target: Layout) -> list[Value]:

@@ -107,7 +107,7 @@ class _Placed:
         return ir.offset(pointer, ir.lshr(ir.mul(ir.resize(elements, 64), self._fragment.type.bits), 3))
 
 
-def _default_stride(fragment: Fragment) -> Value:
+def default_stride(fragment: Fragment) -> Value:
     return i32(getattr(fragment.shape, fragment.axes[fragment.row_major]))
 
 
@@ -118,7 +118,7 @@ def _wmma_name(op: Opcode) -> str:
 @lowers("wmma", when=having("load"))
 def load_fragment(ir: Builder, op: Opcode, address: Value, stride: Value | None) -> list[Value]:
     fragment = moved_fragment(op)
-    arguments = address, stride or _default_stride(fragment)
+    arguments = address, stride or default_stride(fragment)
     return ir.elements(ir.outlined(_wmma_name(op), partial(_load_fragment, fragment), *arguments))
 
 
@@ -138,4 +138,4 @@ def store_fragment(ir: Builder, op: Opcode, address: Value, words: list[Value], 
             _store_word(ir, word, placed.parts(register))
         _lanes_see_each_other(ir)
 
-    ir.outlined(_wmma_name(op), body, address, stride or _default_stride(fragment), *words)
+    ir.outlined(_wmma_name(op), body, address, stride or default_stride(fragment), *words)

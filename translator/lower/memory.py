@@ -122,10 +122,11 @@ def copy(ir: Builder, op: Opcode, target: Value, source: Value, size: Value, *ex
 
 def _copy_or_fill(count: int, ir: Builder, target: Value, source: Value, wanted: Value) -> None:
     """Copies `wanted` bytes, reads no others, and fills the rest with zeros."""
-    type, whole = vector_type("i32", count // 4), ir.icmp("uge", wanted, count)
-    with ir.only_if(whole) as skipped:
-        loaded = ir.load(type, source, count), ir.block
-    ir.store(ir.phi(loaded, (constant(type, 0), skipped)), target, count)
+    # Reading zeros takes no branch, so the loads of several copies can be under way at once.
+    zeros = Value(source.type, "@ptx.zeros")
+    ir.define(zeros.text, f"{zeros.text} = internal addrspace(1) constant i128 0, align 16")
+    origin = ir.select(ir.icmp("uge", wanted, count), source, zeros)
+    ir.store(ir.load(vector_type("i32", count // 4), origin, count), target, count)
     with ir.only_if(ir.icmp("ult", ir.sub(wanted, 1), count - 1)):
         before, loop, done, following = ir.block, ir.fresh("bytes"), ir.fresh("done"), Value("i32", ir.fresh("next"))
         ir.do(f"br label {loop}")

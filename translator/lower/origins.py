@@ -30,10 +30,10 @@ class SourceMap:
         self._columns: dict[Origin, int] = {}
 
     def column(self, origin: Origin) -> int:
-        if origin not in self._columns:
-            self._on_line[origin.line].append(origin)
-            self._columns[origin] = len(self._on_line[origin.line])
-        return self._columns[origin]
+        if (found := self._columns.get(origin)) is None:
+            (origins := self._on_line[origin.line]).append(origin)
+            found = self._columns[origin] = len(origins)
+        return found
 
     def origin(self, line: int, column: int) -> Origin | None:
         """Where LLVM merges instructions it keeps the line if they had one in common, and drops the column."""

@@ -65,12 +65,8 @@ def in_mode(ir: Builder, mode: str, operation: Callable[..., Value], *operands: 
     """Empty inline assembly pins the operation between the two changes of mode; LLVM would move it past them."""
     if mode == "rn":
         return operation(*operands)
-
-    def pinned(x: Value) -> Value:
-        return ir.call('asm sideeffect "", "=v,0"', x.type, x)
-
     ir.call("@llvm.set.rounding", "void", i32(_LLVM_MODES[mode]))
-    result = pinned(operation(*map(pinned, operands)))
+    result = ir.pinned(operation(*map(ir.pinned, operands)))
     ir.call("@llvm.set.rounding", "void", i32(_LLVM_MODES["rn"]))
     return result
 

@@ -15,7 +15,7 @@ _SCALE = 5
 
 def _grow(ir: Builder, op: Opcode, size: Value, alignment: int) -> Value:
     # A size that LLVM knew would go to the fixed frame, where nothing is scaled.
-    unknown = ir.call('asm sideeffect "", "=v,0"', "i32", ir.lshr(ir.add(size, (1 << _SCALE) - 1), _SCALE))
+    unknown = ir.pinned(ir.lshr(ir.add(size, (1 << _SCALE) - 1), _SCALE))
     pointer = ir.emit(pointer_type("local"), f"alloca i8, {unknown}, align {alignment}, addrspace(5)")
     return ir.cast("ptrtoint", pointer, llvm_type(op.type))
 

@@ -23,6 +23,10 @@ def convert(ir: Builder, scheme: Scheme, step: Convert, source: Value | list[Val
     theirs, ours = nvidia_layout(fragment), scheme.packed_shadow(fragment)
     # With --wide-accumulators the shadow is of f32, and still crosses the lanes as f16.
     narrow = llvm_type(fragment.type.times(scheme.shadow(fragment).words))
+    if step.is_local:
+        if isinstance(source, list):
+            return ir.cast("fpext", ir.bitcast(ir.vector(source), narrow), llvm_type(step.signature.results[0].type))
+        return ir.elements(ir.bitcast(ir.cast("fptrunc", source, narrow), vector_type("i32", ours.words)))
     if isinstance(source, list):
         if step.is_free:
             theirs = Layout((None,) * 5, theirs.element, theirs.register)
@@ -52,31 +56,47 @@ def multiply(
     form, stem = mma_form(step.opcode), ir.stem
     role(Role.OPERAND_A)
     ir.stem = "a"
-    a_tiles = _operand(ir, scheme, form.a, expanded(ir, form.a, a, sparsity), "xor" in step.opcode)
+    a_tiles = _operand(ir, scheme, step, form.a, expanded(ir, form.a, a, sparsity))
     role(Role.OPERAND_B)
     ir.stem = "b"
     if scheme.imitates_d4r and not step.shared:
         b = b + [i32(0)] * len(b)
-    b_tiles = _operand(ir, scheme, form.b, b, "xor" in step.opcode)
+    b_tiles = _operand(ir, scheme, step, form.b, b)
 
     ir.stem = stem
     frames, results, is_narrow = _Frames(scheme, form, step.shared), [], shape_of(c[0].type)[1] == "half"
+    adds_while_rounding = is_narrow and form.d.type.bits == 16 and not scheme.imitates_d4r
     role(Role.ROUNDING if is_narrow else Role.MULTIPLY)
-    starts = frames.join(ir, c)
-    if is_narrow:
-        starts = [ir.cast("fpext", start, with_element(start.type, "float")) for start in starts]
-        role(Role.MULTIPLY)
+    starts = [_widened(ir, start) if is_narrow else start for start in frames.join(ir, c)]
     for index, start in enumerate(starts):
+        if is_narrow:
+            role(Role.MULTIPLY)
         factors = zip(a_tiles[index % len(a_tiles)], b_tiles[index % len(b_tiles)], strict=True)
         # The products of bytes cannot overflow by themselves, so clamping the last addition clamps the exact sum.
-        total = Value(start.type, "zeroinitializer") if "satfinite" in step.opcode else start
+        total = Value(start.type, "zeroinitializer") if "satfinite" in step.opcode or adds_while_rounding else start
         for a_tile, b_tile in factors:
             total = _wmma(ir, form, a_tile, b_tile, total)
+        if adds_while_rounding:
+            role(Role.ROUNDING)
+            total = _add_and_round(ir, total, start)
         results.append(ir.intrinsic("sadd.sat", total, start) if "satfinite" in step.opcode else total)
     shadows, type = frames.split(ir, results), llvm_type(step.signature.results[0].type)
     if shadows[0].type != type:
         role(Role.ROUNDING)
     return tuple(ir.cast("fptrunc", shadow, type) for shadow in shadows)
+
+
+def _widened(ir: Builder, halves: Value) -> Value:
+    return ir.cast("fpext", halves, with_element(halves.type, "float"))
+
+
+def _add_and_round(ir: Builder, products: Value, addend: Value) -> Value:
+    """`v_fma_mix` widens, adds in f32 and rounds, all in one. LLVM takes it only for a factor that it cannot see."""
+    one = ir.emit("float", 'call float asm "", "=s,0"(float 1.0) nounwind willreturn memory(none)')
+    ones = ir.vector([one] * _RESULT_WORDS)
+    rounded = ir.cast("fptrunc", ir.intrinsic("fma", products, ones, addend), with_element(addend.type, "half"))
+    # Or else it sinks to its use, and the products of many WMMAs wait for it in registers.
+    return ir.pinned(rounded)
 
 
 def _wmma(ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
@@ -88,14 +108,18 @@ def _wmma(ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
     return ir.amdgcn(f"wmma.f32.16x16x16.{gathered_type(form.a.type).name}", c.type, b, a, c)
 
 
-def _operand(ir: Builder, scheme: Scheme, fragment: Fragment, words: list[Value], is_xor: bool) -> list[list[Value]]:
+def _operand(ir: Builder, scheme: Scheme, step: Multiply, fragment: Fragment, given: list[Value]) -> list[list[Value]]:
     """A's or B's tiles: for each 16 rows or columns, one for each 16 of k."""
-    is_pair, type = len(words) > dense_layout(fragment).words, gathered_type(fragment.type)
+    type, is_xor, name = gathered_type(fragment.type), "xor" in step.opcode, f"{fragment.matrix}.{describe(fragment)}"
     if scheme.imitates_d4r or fragment.matrix == "a":
         # Left alone, the scheduler hoists gathers until they spill.
         ir.amdgcn("sched.barrier", "void", i32(0))
-    name = f"operand.{fragment.matrix}.{describe(fragment)}{'.pair' * is_pair}{'.xor' * is_xor}"
-    whole = ir.outlined(name, partial(_gather, scheme, fragment, is_pair, is_xor), *words)
+    if fragment.matrix in step.in_slabs:
+        name, body = f"slabs.{name}", partial(_from_slabs, fragment, is_xor)
+    else:
+        is_pair = len(given) > dense_layout(fragment).words
+        name, body = f"operand.{name}{'.pair' * is_pair}", partial(_gather, scheme, fragment, is_pair, is_xor)
+    whole = ir.outlined(name + ".xor" * is_xor, body, *given)
     per_tile = TILE * max(4, type.bits) // 32 if type.is_integer else TILE
     starts = range(0, shape_of(whole.type)[0], per_tile)
     tiles = [ir.shuffle(whole, whole, range(start, start + per_tile)) for start in starts]
@@ -110,6 +134,17 @@ def _gather(scheme: Scheme, fragment: Fragment, is_pair: bool, is_xor: bool, ir:
     if is_pair:
         source = source.stacked("m3" if fragment.matrix == "a" else "n3")
     words = move(ir, words, source, scheme.operand(fragment))
+    return _as_operand(ir, fragment, is_xor, words)
+
+
+def _from_slabs(fragment: Fragment, is_xor: bool, ir: Builder, *slabs: Value) -> Value:
+    words = [word for slab in slabs for word in ir.elements(slab)]
+    is_fp8 = gathered_type(fragment.type) != fragment.type
+    return _as_operand(ir, fragment, is_xor, widened(ir, fragment, words) if is_fp8 else words)
+
+
+def _as_operand(ir: Builder, fragment: Fragment, is_xor: bool, words: list[Value]) -> Value:
+    type = gathered_type(fragment.type)
     if is_xor:  # popc(a ^ b) is the dot product of (a, ~a) and (~b, b)
         opposite = list(map(ir.not_, words))
         words = words + opposite if fragment.matrix == "a" else opposite + words

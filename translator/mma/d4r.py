@@ -30,9 +30,9 @@ class D4rRules:
         made += self._decide_pairs()
         self.decisions = [decision for _, decision in sorted(made, key=lambda entry: entry[0])]
 
-    def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
+    def carry_out(self, taken: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
         """Rule 3."""
-        pairs = {self._shadows[decision]: decision for decision in shadows}
+        pairs = {self._shadows[decision]: decision for decision in taken if decision.kind == "shadow"}
         for index, mma in self._mmas.items():
             if (site := self._site(index)).lowering != "emulated":
                 site.c = "shadowed" if mma.sources[2] in pairs else "converted"

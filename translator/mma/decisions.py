@@ -7,6 +7,13 @@ from translator.mma.plan import Decision, Site, name_sites
 from translator.options import Options
 from translator.ptx.matrices import MmaForm
 
+_OVERRULED = {
+    "wmma": "is not computed by WMMA",
+    "pair": "are not paired",
+    "shadow": "cannot use a shadow",
+    "direct": "must gather an operand from NVIDIA's layout",
+}
+
 
 def describe_wmma(form: MmaForm) -> str:
     a, name = form.a, form.a.type.name
@@ -36,6 +43,5 @@ def unless_overruled(decision: Decision, options: Options) -> Decision:
     if getattr(options, decision.kind) and not veto:
         return decision
     reason, flag = ("vetoed", f"--site-off {veto}") if veto else ("option-off", f"--no-{decision.kind}")
-    outcome = {"wmma": "is not computed by WMMA", "pair": "are not paired", "shadow": "cannot use a shadow"}
-    message = f"{name_sites(decision.sites).capitalize()} {outcome[decision.kind]}: {flag} is set."
+    message = f"{name_sites(decision.sites).capitalize()} {_OVERRULED[decision.kind]}: {flag} is set."
     return replace(decision, taken=False, reason=reason, lines=(), message=message)

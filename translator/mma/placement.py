@@ -23,8 +23,13 @@ def block_to_convert_in(homes: list[Block], users: list[Block], convergence: Con
     block; it must only have come through at one time.
     """
     lowest = max(homes, key=lambda block: block.index, default=None)
-    candidates = [block for block in _from_users_up_to(lowest, users) if block not in convergence.out_of_step]
-    return min(candidates, key=lambda block: block.loop_depth, default=None)
+    best = None
+    for block in (x for x in _from_users_up_to(lowest, users) if x not in convergence.out_of_step):
+        if best is None or block.loop_depth < best.loop_depth:
+            best = block
+        if not best.loop_depth:
+            break
+    return best
 
 
 def _from_users_up_to(top: Block | None, users: list[Block]) -> Iterable[Block]:

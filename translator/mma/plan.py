@@ -14,7 +14,7 @@ from translator.ptx.matrices import MmaForm
 Lowering: TypeAlias = Literal["paired", "single", "emulated"]
 Passage: TypeAlias = Literal["shadowed", "converted", "free"]
 Direction: TypeAlias = Literal["in", "out"]
-Kind: TypeAlias = Literal["wmma", "pair", "shadow"]
+Kind: TypeAlias = Literal["wmma", "pair", "shadow", "direct"]
 
 
 @dataclass(eq=False)
@@ -53,6 +53,8 @@ class Decision:
     lines: tuple[int, ...]
     message: str
     registers: tuple[str, ...] = ()
+    #: For a `direct` decision, "a" or "b".
+    matrix: str = ""
 
     @property
     def explanation(self) -> Reason:

@@ -21,7 +21,7 @@ class Rules(Protocol):
 
     decisions: list[Decision]
 
-    def carry_out(self, shadows: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
+    def carry_out(self, taken: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
         """Gives the function in SSA form. Its sites say how each is lowered; this adds how C and D pass."""
 
 
@@ -38,7 +38,7 @@ def plan_rewrite(functions: Sequence[Function], options: Options) -> Plan:
         taken = [decision for decision in kept if decision.taken]
         plan.sites += sites.values()
         _record_lowerings(plan.sites, taken)
-        graph, hazards = rules.carry_out([decision for decision in taken if decision.kind == "shadow"])
+        graph, hazards = rules.carry_out(taken)
         plan.decisions += kept
         plan.dropped += rules.decisions[len(kept) :]
         plan.conversions += _conversions(graph, plan.decisions)
@@ -84,6 +84,6 @@ def _conversions(graph: Graph, decisions: list[Decision]) -> list[Conversion]:
         )
         for block in graph.blocks
         for step in block.code
-        if isinstance(step, Convert) and not step.is_free
+        if isinstance(step, Convert) and not (step.is_free or step.is_local)
     ]
     return sorted(found, key=lambda conversion: conversion.line)

@@ -16,6 +16,7 @@ class Reason(NamedTuple):
 
 _UNPAIR = "--site-off {site}:pair would give each a WMMA of its own."
 _UNSHADOW = "--site-off {site}:shadow would convert it at each site."
+_MAKE_UNIFORM = "Make that branch depend only on values that are the same in every lane."
 _LIFT = "Lift the veto."
 _BY_VALUE = "--rules full follows values, and does not mind this."
 
@@ -65,6 +66,8 @@ _SHADOW = {
     "loop-carried": Reason("shadowed round a loop", _UNSHADOW),
     "read-after-loop": Reason("shadowed until the loop is over", _UNSHADOW),
     "converted-once": Reason("C converted once, ahead of its uses", _UNSHADOW),
+    "element-wise": Reason("shadowed through element-wise work", _UNSHADOW),
+    "feeds-operand": Reason("shadowed into the next MMA's A", _UNSHADOW),
     "candidate": Reason("shadowed in the whole function", _UNSHADOW),
     "option-off": Reason("converted: shadowing is off", "Turn --shadow on."),
     "vetoed": Reason("converted: vetoed", _LIFT),
@@ -77,7 +80,7 @@ _SHADOW = {
     ),
     "written-by-other-code": Reason(
         "C converted: other code writes it",
-        "Start from a constant and apply that instruction to the final result, or fold it into A or B.",
+        "Apply one element-wise operation to a whole result, with no guard, and let nothing else read what it makes.",
         converts=("in",),
     ),
     "regrouped": Reason(
@@ -85,7 +88,7 @@ _SHADOW = {
     ),
     "divergent-merge": Reason(
         "C converted: lanes may disagree",
-        "Make that branch depend only on values that are the same in every lane.",
+        _MAKE_UNIFORM,
         converts=("in",),
     ),
     "overlapping-candidates": Reason(
@@ -100,8 +103,30 @@ _SHADOW = {
     ),
 }
 
+_REGATHER = "--site-off {site}:direct would gather it from NVIDIA's layout, where it is used."
+_DIRECT = {
+    "read-directly": Reason("operand read straight into WMMA layout", _REGATHER),
+    "gathered-once": Reason("operand gathered once for all its uses", _REGATHER),
+    "option-off": Reason("operand gathered: direct operands are off", "Turn --direct on."),
+    "vetoed": Reason("operand gathered: vetoed", _LIFT),
+    "not-loaded": Reason(
+        "operand gathered: no matrix load writes it", "Load it with ldmatrix or wmma.load, with no guard."
+    ),
+    "read-by-other-code": Reason("operand gathered: other code reads it", "Give that code a load of its own."),
+    "loads-differ": Reason(
+        "operand gathered: its halves are loaded apart", "Load both in one way, with no store or barrier between."
+    ),
+    "divergent-merge": Reason("operand gathered: lanes may disagree", _MAKE_UNIFORM),
+    "no-registers": Reason(
+        "operand gathered: no VGPRs to carry it", "Load it in the turn that uses it, or use a smaller tile or block."
+    ),
+    "form-needs-moves": Reason(
+        "operand gathered: its form needs moves", "A dense form, with bytes that lie along k, has none."
+    ),
+}
+
 REASONS = {
     (kind, code): reason
-    for kind, reasons in (("wmma", _WMMA), ("pair", _PAIR), ("shadow", _SHADOW))
+    for kind, reasons in (("wmma", _WMMA), ("pair", _PAIR), ("shadow", _SHADOW), ("direct", _DIRECT))
     for code, reason in reasons.items()
 }

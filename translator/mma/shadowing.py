@@ -1,9 +1,8 @@
 """The full rules' shadowing: which accumulators stay in WMMA layout, followed by value through copies and phis."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from translator.errors import Position
@@ -11,39 +10,13 @@ from translator.flow.convergence import Convergence
 from translator.flow.dominance import reachable
 from translator.flow.graph import Block, Phi
 from translator.flow.values import Place, Values
+from translator.mma.elementwise import Tracer, Work, same_operation
 from translator.mma.placement import block_to_convert_in, block_to_convert_out
 from translator.mma.plan import Decision, Site, name_sites
-from translator.ptx.matrices import Fragment, is_mma, mma_form
-from translator.ptx.program import Instruction, Operand, Register, items_of, registers_in
-
-
-class Tile(NamedTuple):
-    """The values of one accumulator, in the order of its fragment."""
-
-    words: tuple[Operand, ...]
-    fragment: Fragment
-
-    def __str__(self) -> str:
-        names = [word.name if isinstance(word, Register) else "constant" for word in self.words]
-        return f"{{{', '.join(names if len(names) <= 4 else [names[0], '...', names[-1]])}}}"
-
-
-def _tile(words: Operand, fragment: Fragment) -> Tile:
-    return Tile(items_of(words), _without_k(fragment))
-
-
-@cache
-def _without_k(fragment: Fragment) -> Fragment:
-    """k says nothing about an accumulator, and MMAs that differ in it can share one."""
-    return replace(fragment, shape=fragment.shape._replace(k=0))
-
-
-def c_tile(mma: Instruction) -> Tile:
-    return _tile(mma.sources[2], mma_form(mma.opcode).c)
-
-
-def d_tile(mma: Instruction) -> Tile:
-    return _tile(mma.results[0], mma_form(mma.opcode).d)
+from translator.mma.tiles import Tile, c_tile, couple_as_tile, d_tile, has_slabs, slab_couples
+from translator.ptx.matrices import is_mma, mma_form
+from translator.ptx.program import Instruction, Register, items_of, registers_in
+from translator.ptx.types import F16
 
 
 class Merge(NamedTuple):
@@ -56,11 +29,18 @@ class Merge(NamedTuple):
 
 @dataclass
 class Web:
-    """What one decision keeps in WMMA layout: results of sites and the merges between them, or one converted C."""
+    """What one decision keeps in WMMA layout: results of sites and what follows from them, or one converted C."""
 
     results: list[Tile] = field(default_factory=list)
     merges: dict[Tile, Merge] = field(default_factory=dict)
+    work: dict[Tile, Work] = field(default_factory=dict)
+    #: Those of its tiles that are part of an A.
+    forwarded: list[Tile] = field(default_factory=list)
     converted: Tile | None = None
+
+    @property
+    def tiles(self) -> list[Tile]:
+        return [*self.results, *self.merges, *self.work]
 
 
 class Shadowing:
@@ -70,23 +50,39 @@ class Shadowing:
         self._values, self._convergence, self._sites = values, convergence, sites
         self._producers: dict[Tile, Place] = {}
         self._consumers: dict[Tile, list[Place]] = defaultdict(list)
+        self._as_operand: dict[Tile, list[Place]] = defaultdict(list)
         for place in mmas:
-            self._producers[d_tile(_instruction(place))] = place
-            self._consumers[c_tile(_instruction(place))].append(place)
+            mma = _instruction(place)
+            self._producers[d_tile(mma)] = place
+            self._consumers[c_tile(mma)].append(place)
+            if has_slabs(a := mma_form(mma.opcode).a) and a.shape.m >= 16:
+                for couple in slab_couples(a, items_of(mma.sources[0])):
+                    self._as_operand[couple_as_tile(couple, a.type is F16)].append(place)
         self._merges: dict[Tile, Merge] = {}
+        self._work: dict[Tile, Work] = {}
         self._divergent: dict[Tile, int] = {}
         self._find_merges()
+        self._trace_work()
         while self._drop_merges():
-            pass
+            self._trace_work()
         self.webs: dict[Decision, Web] = {}
         self._by_index = {site.index: site for site in sites.values()}
         self.decisions = [*self._decide_results(), *self._decide_inputs()]
 
     def _find_merges(self) -> None:
-        """Walks back from each C through phis. A phi serves one tile, so that it can be replaced."""
-        pending, claimed = list(reversed(self._consumers)), set[Phi]()
+        """Walks back from each C and A, through phis and element-wise work.
+
+        A phi serves one tile, so that it can be replaced.
+        """
+        roots = [*self._consumers, *(tile for tile in self._as_operand if tile.fragment.type is F16)]
+        pending, claimed, seen = roots[::-1], set[Phi](), set[Tile]()
         while pending:
-            tile = pending.pop()
+            if (tile := pending.pop()) in seen:
+                continue
+            seen.add(tile)
+            if writers := same_operation(self._values, tile.words):
+                sources = zip(*(writer.reads() for writer in writers), strict=True)
+                pending += [Tile(words, tile.fragment) for words in sources if {x.type.bits for x in words} == {32}]
             places = [self._values.definitions[word] for word in tile.words if isinstance(word, Register)]
             phis = tuple(
                 dict.fromkeys(x.owner for x in places if isinstance(x.owner, Phi) and x.block is places[0].block)
@@ -98,14 +94,26 @@ class Shadowing:
                 self._merges[tile] = Merge(block, phis, incoming)
                 pending += incoming.values()
 
+    def _trace_work(self) -> None:
+        tracer = Tracer(self._values, self._convergence, [*self._producers, *self._merges])
+        arriving = (tile for merge in self._merges.values() for tile in merge.incoming.values())
+        self._work = {}
+        for tile in dict.fromkeys([*self._consumers, *self._as_operand, *arriving]):
+            if work := tracer.trace(tile, self._readers(tile)):
+                self._work[tile] = work
+
+    def _readers(self, tile: Tile) -> Counter[Place]:
+        """The MMAs that can take its shadow, each with the words that it then need not read."""
+        return Counter([*self._consumers.get(tile, ()), *self._as_operand.get(tile, ())] * len(tile.words))
+
     def _drop_merges(self) -> bool:
         """Drops the merges that would be wrong or useless in WMMA layout. That may spoil others."""
         feeds = defaultdict(list)
-        for tile, merge in self._merges.items():
-            for source in merge.incoming.values():
+        for tile in (*self._merges, *self._work):
+            for source in self._sources(tile):
                 feeds[source].append(tile)
         fed = reachable(self._producers, lambda tile: feeds[tile])
-        used = reachable(self._consumers, self._sources)
+        used = reachable([*self._consumers, *self._as_operand], self._sources)
         wrong = {tile: line for tile, merge in self._merges.items() if (line := self._divergence(tile, merge, feeds))}
         self._divergent |= {tile: line for tile, line in wrong.items() if tile in fed}
         dropped = [tile for tile in self._merges if tile in wrong or tile not in fed or tile not in used]
@@ -114,6 +122,8 @@ class Shadowing:
         return bool(dropped)
 
     def _sources(self, tile: Tile) -> list[Tile]:
+        if tile in self._work:
+            return list(self._work[tile].sources)
         return list(self._merges[tile].incoming.values()) if tile in self._merges else []
 
     def _divergence(self, tile: Tile, merge: Merge, feeds: Mapping[Tile, list[Tile]]) -> int | None:
@@ -129,7 +139,7 @@ class Shadowing:
             uses[use] += 1
         for place in self._consumers.get(tile, ()):
             uses[place] -= len(tile.words)
-        for merge in (self._merges[other] for other in set(fed)):
+        for merge in (self._merges[other] for other in set(fed) if other in self._merges):
             for source in (source for source, incoming in merge.incoming.items() if incoming == tile):
                 for phi in merge.phis:
                     uses[Place(source, phi)] -= 1
@@ -137,30 +147,37 @@ class Shadowing:
 
     def _decide_results(self) -> Iterator[Decision]:
         linked = defaultdict(list)
-        for tile in self._merges:
-            for source in self._sources(tile):
-                if source in self._merges or source in self._producers:
-                    linked[tile].append(source)
-                    linked[source].append(tile)
-        order = {tile: number for number, tile in enumerate([*self._producers, *self._merges])}
+        order = {tile: number for number, tile in enumerate([*self._producers, *self._merges, *self._work])}
+        for tile in (*self._merges, *self._work):
+            for source in (source for source in self._sources(tile) if source in order):
+                linked[tile].append(source)
+                linked[source].append(tile)
         seen: set[Tile] = set()
         for tile, place in self._producers.items():
             if tile not in seen:
                 tiles = sorted(reachable([tile], lambda tile: linked[tile]), key=order.__getitem__)
                 seen.update(tiles)
-                is_handed_on = len(tiles) > 1 or tile in self._consumers
+                is_handed_on = len(tiles) > 1 or tile in self._consumers or tile in self._as_operand
                 yield self._handed_on(tiles) if is_handed_on else self._only_read(tile, place)
 
     def _handed_on(self, tiles: list[Tile]) -> Decision:
         web = Web([x for x in tiles if x in self._producers], {x: self._merges[x] for x in tiles if x in self._merges})
+        web.work = {tile: self._work[tile] for tile in tiles if tile in self._work}
+        web.forwarded = [tile for tile in tiles if tile in self._as_operand]
         sources = self._indices([self._producers[tile] for tile in web.results])
         targets = self._indices([place for tile in tiles for place in self._consumers.get(tile, ())])
+        takers = self._indices([place for tile in web.forwarded for place in self._as_operand[tile]])
         loops = any(x.index >= merge.block.index for merge in web.merges.values() for x in merge.incoming)
         way = " round the loop" if loops else " through the branches" if web.merges else ""
-        route = f"from {name_sites(sources)}{way} to {name_sites(targets)}"
-        reason = "loop-carried" if loops else "feeds-mma"
-        message = f"{tiles[0]} stays in WMMA layout {route}: an MMA takes it as its C, whole and unchanged."
-        return self._take(web, reason, (*sources, *targets), message, self._names(tiles, targets, sources))
+        if steps := [step for work in web.work.values() for step in work.steps]:
+            names = ", ".join(dict.fromkeys(step.opcode.name for step in steps))
+            way += f"{' and' * bool(way)} through {names} from line {min(step.line for step in steps)} on"
+        route = f"from {name_sites(sources)}{way} to {name_sites(tuple(sorted({*targets, *takers})))}"
+        role = " and ".join(["as its C"] * bool(targets) + ["as a part of its A"] * bool(takers))
+        how = "and the work is the same for each element" if steps else "whole and unchanged"
+        reason = "feeds-operand" if takers else "element-wise" if steps else "loop-carried" if loops else "feeds-mma"
+        message = f"{tiles[0]} stays in WMMA layout {route}: an MMA takes it {role}, {how}."
+        return self._take(web, reason, (*sources, *targets, *takers), message, self._names(tiles, targets, sources))
 
     def _only_read(self, tile: Tile, place: Place) -> Decision:
         (site,) = self._indices([place])
@@ -183,7 +200,7 @@ class Shadowing:
 
     def _decide_inputs(self) -> Iterator[Decision]:
         for tile, places in self._consumers.items():
-            if tile in self._producers or tile in self._merges:
+            if tile in self._producers or tile in self._merges or tile in self._work:
                 continue
             sites = self._indices(places)
             names = self._names([tile], as_c=sites)

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from translator.errors import Position
+from translator.flow.sums import Sum
 from translator.mma.layouts import shadow_type
 from translator.mma.plan import Decision, Direction
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import decode_opcode
-from translator.ptx.program import Instruction, Operand, Register, Signature, Slot, items_of
+from translator.ptx.program import Immediate, Instruction, Operand, Register, Signature, Slot, items_of
+from translator.ptx.types import B32
 
 _CONVERT = decode_opcode("convert")
+SLAB = B32.times(4)
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -22,6 +26,8 @@ class Convert(Instruction):
     sites: tuple[int, ...]
     #: The words are the same in every lane, so nothing moves between lanes.
     is_free: bool = False
+    #: The words are in the shadow's layout already, so it only packs or unpacks them.
+    is_local: bool = False
     #: The shadow that it serves, or None for a site's own conversion.
     cause: Decision | None = None
 
@@ -39,11 +45,100 @@ class Multiply(Instruction):
 
     sites: tuple[int, ...]
     shared: str | None
+    #: Which of "a" and "b" come as slabs, and not as NVIDIA's words.
+    in_slabs: str = ""
+
+    def take_slabs(self, operands: Sequence[tuple[Register, ...]]) -> tuple[Operand, ...]:
+        """Gives its new sources. An operand with no slabs stays as it is."""
+        sources, slots = list(self.sources), list(self.signature.sources)
+        for index, slabs in enumerate(operands):
+            if slabs:
+                sources[index], slots[index], self.in_slabs = slabs, Slot(SLAB), self.in_slabs + "ab"[index]
+        self.signature = self.signature._replace(sources=tuple(slots))
+        return tuple(sources)
+
+
+class Purpose(NamedTuple):
+    matrix: str
+    sites: tuple[int, ...]
+
+
+class Rows(NamedTuple):
+    """Where the 16 rows of a slab are, for `ldmatrix`: the part of their addresses that has to cross the lanes."""
+
+    #: For each eight rows, the terms of the address that the load was given, and which of its matrices they are.
+    varying: tuple[tuple[Operand, ...], ...]
+    matrices: tuple[int, ...]
+    #: How much further on the second eight lie, beside that.
+    distance: int
+    is_transposed: bool
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Supplying(Instruction):
+    """A step toward a slab of an operand."""
+
+    purpose: Purpose
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Gather(Supplying):
+    """From a couple in NVIDIA's layout, or from its shadow."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class RowAddresses(Supplying):
+    """What each lane reads for a slab: one address, or four. Sources: the terms of `rows.varying`."""
+
+    rows: Rows
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class LoadRows(Supplying):
+    """In place of `ldmatrix`. Sources: the addresses, and the terms to add to each."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class LoadTile(Supplying):
+    """In place of `wmma.load`. Sources: the address and the stride of the load of each of a couple's words."""
+
+    registers: tuple[int, ...]
+
+
+def new_slab(couple: Operand) -> Register:
+    return Register(f"{_first_name(couple)}.s", SLAB)
+
+
+def _first_name(words: Operand) -> str:
+    return next((word.name for word in items_of(words) if isinstance(word, Register)), "constant")
+
+
+def gather(position: Position, purpose: Purpose, source: Operand, slab: Register) -> Gather:
+    slot = Slot(source.type if isinstance(source, Register) else B32)
+    return Gather(position, _CONVERT, (slab,), (source,), Signature((Slot(SLAB),), (slot,)), purpose=purpose)
+
+
+def row_addresses(position: Position, purpose: Purpose, rows: Rows, count: int) -> RowAddresses:
+    result = Register("rows", SLAB if count > 1 else B32)
+    signature = Signature((Slot(result.type),), (Slot(B32), Slot(B32)))
+    return RowAddresses(position, _CONVERT, (result,), rows.varying, signature, purpose=purpose, rows=rows)
+
+
+def load_rows(load: Instruction, purpose: Purpose, addresses: RowAddresses, rest: Sum, slab: Register) -> LoadRows:
+    sources = addresses.results[0], (*rest.uniform, Immediate(rest.constant % 2**32))
+    signature = Signature((Slot(SLAB),), (addresses.signature.results[0], Slot(B32)))
+    return LoadRows(load.position, load.opcode, (slab,), sources, signature, purpose=purpose)
+
+
+def load_tile(
+    last: Instruction, purpose: Purpose, loads: Sequence[Instruction], registers: tuple[int, ...], slab: Register
+) -> LoadTile:
+    sources, signature = loads[0].sources + loads[1].sources, Signature((Slot(SLAB),), last.signature.sources * 2)
+    return LoadTile(last.position, last.opcode, (slab,), sources, signature, purpose=purpose, registers=registers)
 
 
 def new_shadow(words: Operand, fragment: Fragment, wide: bool) -> Register:
-    name = next((word.name for word in items_of(words) if isinstance(word, Register)), "constant")
-    return Register(f"{name}.w", shadow_type(fragment, wide))
+    return Register(f"{_first_name(words)}.w", shadow_type(fragment, wide))
 
 
 def convert_in(
@@ -62,6 +157,14 @@ def convert_out(
     return Convert(position, _CONVERT, (words,), (shadow,), signature, direction="out", fragment=fragment, sites=sites)
 
 
+def words_of(group: Sequence[Instruction], shared: str | None) -> list[tuple[Operand, ...]]:
+    """Of the A and the B of a site or a pair."""
+    return [
+        tuple(word for mma in (group[:1] if name == shared else group) for word in items_of(mma.sources[index]))
+        for index, name in enumerate("ab")
+    ]
+
+
 def multiply(
     group: Sequence[Instruction],
     sites: tuple[int, ...],
@@ -71,10 +174,7 @@ def multiply(
 ) -> Multiply:
     first = group[0]
     form = mma_form(first.opcode)
-    a, b = (
-        tuple(word for mma in (group[:1] if name == shared else group) for word in items_of(mma.sources[index]))
-        for index, name in enumerate("ab")
-    )
+    a, b = words_of(group, shared)
     slots = Slot(form.a.word), Slot(form.b.word), Slot(c[0].type), *first.signature.sources[3:]
     signature, sources = Signature(tuple(Slot(x.type) for x in d), slots), (a, b, tuple(c), *first.sources[3:])
     return Multiply(first.position, first.opcode, tuple(d), sources, signature, sites=sites, shared=shared)

@@ -51,15 +51,14 @@ class _Decoder:
             if isinstance(item, syntax.TargetList):
                 scope.define(item.name, tuple(_label(name, scope) for name in item.labels))
         for item in block.items:
-            match item:
-                case syntax.Statement():
-                    yield from self._instructions(item, scope)
-                case syntax.Label():
-                    yield labels[item.name.position]
-                case syntax.Scope():
-                    yield from self.block(item, scope)
-                case syntax.Declaration() if isinstance(declared := scope.declare(item), Variable):
-                    scope.initialise(declared, item)
+            if type(item) is syntax.Statement:
+                yield from self._instructions(item, scope)
+            elif type(item) is syntax.Label:
+                yield labels[item.name.position]
+            elif type(item) is syntax.Scope:
+                yield from self.block(item, scope)
+            elif type(item) is syntax.Declaration and isinstance(declared := scope.declare(item), Variable):
+                scope.initialise(declared, item)
 
     def _instructions(self, statement: syntax.Statement, scope: Scope) -> Sequence[Instruction | Label]:
         opcode = decode_opcode(statement.opcode)

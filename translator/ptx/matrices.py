@@ -90,6 +90,14 @@ def moved_fragment(opcode: Opcode) -> Fragment:
     return _fragment(opcode, opcode.one_of("ab") or "c", opcode.type, "row" in opcode)
 
 
+def is_transposed(load: Opcode) -> bool:
+    """Whether the elements that an `ldmatrix` or a `wmma.load` puts in one word lie in different rows of memory."""
+    if load.name == "ldmatrix":
+        return "trans" in load
+    fragment = moved_fragment(load)
+    return fragment.row_major != (fragment.matrix == "a")
+
+
 def fragment_registers(opcode: Opcode, letter: str) -> tuple[Type, int]:
     """The type and number of the registers of operand A, B, C, D or R of forms.txt."""
     if count := opcode.one_of(("x1", "x2", "x4")):

@@ -188,7 +188,7 @@ class _Builder(Transformer[Token, Any]):
     def call_targets(self, name: Token, *_: object) -> TargetList:
         return TargetList(_name(name), ())
 
-    def plain(self, run: Token) -> list[Statement]:
+    def plain(self, run: Token) -> list[Statement | Declaration | Scope]:
         return plain.split_run(run.value, _position(run))
 
     def instruction(self, guard: Expression | None, opcode: Name, *operands: Expression) -> Statement:

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from translator.errors import Position
 from translator.ptx import constants
-from translator.ptx.syntax import Expression, Group, Name, Operation, Statement
+from translator.ptx.syntax import Declaration, Expression, Group, Name, Operation, Scope, Statement
 
 _NOWHERE = Position(1, 1)
 _NAME = r"(?:[A-Za-z_]|[$%][\w$])[\w$]*+(?:\.\w++(?:::\w++)*+)*+"
@@ -17,27 +17,39 @@ _NUMBER = r"-?(?:0[fF][0-9a-fA-F]{8}|0[xX][0-9a-fA-F]++|[0-9]++)"
 _SCALAR = rf"(?:{_NAME}|{_NUMBER})"
 _OPERAND = rf"(?:{_SCALAR}|\[ *{_NAME}(?: *\+ *{_NUMBER})? *\]|\{{ *{_SCALAR}(?: *, *{_SCALAR})*+ *\}})"
 _STATEMENT = rf"(?:@!?{_NAME}[ \t]++)?{_NAME}(?:[ \t]++{_OPERAND}(?: *,[ \t]*+{_OPERAND})*+)? *;"
+# Inline assembly comes in braces, with registers of its own.
+_REGISTERS = rf"\.reg[ \t]++\.\w++[ \t]++{_NAME}(?: *, *{_NAME})*+ *;"
+_ITEM = rf"(?:{_STATEMENT}|\{{\s*+(?:{_REGISTERS}\s*+)*+(?:{_STATEMENT}\s*+)++\}})"
 #: The pattern of the grammar's PLAIN.
-RUN = rf"{_STATEMENT}(?:(?:\s++|\/\/[^\n]*+|\.loc[ \t\d]++\n)*+{_STATEMENT})*+"
+RUN = rf"(?:{_ITEM}(?:\s++|\/\/[^\n]*+|\.loc[ \t\d]++\n)*+)++"
 
-_PARTS = re.compile(r"//[^\n]*|\.loc[^\n]*|(?:@(\S+)\s+)?([^\s;]+)([^;]*);")
+_PARTS = re.compile(r"//[^\n]*|\.loc[^\n]*|[{}]|(?:@(\S+)\s+)?([^\s;]+)([^;]*);")
 _OPERANDS = re.compile(r"\{[^}]*\}|\[[^]]*\]|[^\s,]+")
 
 
-def split_run(text: str, start: Position) -> list[Statement]:
-    line, margin, statements, seen = start.line, -start.column, [], 0
+def split_run(text: str, start: Position) -> list[Statement | Declaration | Scope]:
+    line, margin, seen = start.line, -start.column, 0
+    items: list[Statement | Declaration | Scope] = []
     for found in _PARTS.finditer(text):
         guard, opcode, operands = found.groups()
-        if opcode:
+        if opcode == ".reg":
+            type, *names = _OPERANDS.findall(operands)
+            items += (Declaration(Name(_NOWHERE, name), None, (), None, ("reg", type[1:])) for name in names)
+        elif opcode:
             offset = found.start(2)
             if newlines := text.count("\n", seen, offset):
                 line, margin = line + newlines, text.rfind("\n", seen, offset)
             seen = offset
             expressions = tuple(map(_expression, _OPERANDS.findall(operands)))
-            statements.append(
+            items.append(
                 Statement(Position(line, offset - margin), _expression(guard) if guard else None, opcode, expressions)
             )
-    return statements
+        elif found[0] == "{":
+            outer, items = items, []
+        elif found[0] == "}":
+            outer.append(Scope(tuple(items)))
+            items = outer
+    return items
 
 
 @lru_cache(maxsize=2**14)

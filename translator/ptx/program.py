@@ -139,7 +139,7 @@ class Instruction:
         return self.sources[0].name if self.sources and isinstance(self.sources[0], Callee) else None
 
     def reads(self) -> list[Register]:
-        return registers_in((*self.sources, self.guard, *self.otherwise))
+        return registers_in((*self.sources, self.guard, *self.otherwise) if self.guard else self.sources)
 
     def writes(self) -> list[Register]:
         return registers_in(self.results)
@@ -148,7 +148,7 @@ class Instruction:
         """A copy that reads `new(register)` for each register."""
         sources, guard, otherwise = (
             renamed_all(self.sources, new),
-            renamed(self.guard, new),
+            self.guard and renamed(self.guard, new),
             self.otherwise and renamed_all(self.otherwise, new),
         )
         if type(self) is Instruction:  # `replace` is slow

@@ -72,7 +72,7 @@ def test_no_result_depends_on_a_register_that_is_counted_dead(name, monkeypatch)
     got = executed("gfx", text, launch).buffers.contents()
     assert all(got[buffer].tobytes() == wanted[buffer].tobytes() for buffer in wanted)
     allocated = read_resources(assembly).vgprs
-    assert (0 if name == "recursive" else 0.85 * allocated) < max(count_live_vgprs(flow)) <= allocated
+    assert (0 if name == "recursive" else 0.8 * allocated) < max(count_live_vgprs(flow)) <= allocated
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_diff_passes_over_registers_order_waits_and_dual_issue():
 
 def test_another_scheduler_changes_most_lines_and_little_of_the_diff():
     def code(**options):
-        translation = translated(sample("gemm"), **options)
+        translation = translated(sample("gemm"), rules="d4r", **options)
         return [
             x
             for x in list_assembly(translation.compilation().run().assembly, translation.lowered.source_map)

@@ -30,7 +30,8 @@ def test_the_map_shows_where_the_running_code_has_each_element(text, rules, monk
         return spy if instruction.name.startswith("v_wmma") else step
 
     monkeypatch.setattr(Program, "compile", compile_with_spy)
-    executed("gfx", text, launch_of(data.ravel(), 1), rules=rules)
+    # Only a wide f16 accumulator goes through the WMMA.
+    executed("gfx", text, launch_of(data.ravel(), 1), rules=rules, wide_accumulators=True)
     plan = plan_of(text, rules=rules)
     maps = map_lanes(plan, plan.sites[0])
     assert len(maps) == (3 if text is REWRITTEN else 5)

@@ -1,10 +1,10 @@
-"""Generates MMA programs: shared operands, overlapping and swapped accumulators, copies, loops and divergence."""
+"""Generates MMA programs: shared operands, tangled accumulators, loads, element-wise work, loops and divergence."""
 
 from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from tests.kernels import loop, mma_kernel, unless
+from tests.kernels import FORGET_OPERANDS, TILE, ldmatrix, loop, mma_kernel, unless
 from translator.options import Veto
 
 
@@ -61,6 +61,11 @@ def _ordinary(draw, form):
     (x, *_), (y, *_), tile, other = (draw(_runs("c", n)) for n in (1, 1, size, size))
     choices = [
         f"{form.update} {x}, {x}, %a7;",
+        " ".join(f"{form.update} {name}, {name}, %a7;" for name in tile),
+        " ".join(f"{form.update} {name}, {source}, %rounds;" for name, source in zip(tile, other, strict=True)),
+        " ".join(f"{form.update} {name}, {name}, {source};" for name, source in zip(tile, other, strict=True)),
+        f"st.shared.b32 [%own+{128 * draw(st.integers(0, 15))}], %b7;",
+        f"st.global.b32 [%at+3072], %{draw(st.sampled_from(['a0', 'b1']))};",
         f"mov.b32 {x}, {y};",
         f"@%odd {form.update} {x}, {y}, %a6;",
         f"@%odd mov.b32 {x}, {y};",
@@ -78,13 +83,24 @@ def _ordinary(draw, form):
 
 
 @st.composite
+def _load(draw, form):
+    """Both of the first two fragments of A or of B, or a part of them."""
+    name, size = draw(st.sampled_from(list(zip("ab", form.sizes, strict=False))))
+    count, trans = draw(st.sampled_from([x for x in (4, 2, 1) if x <= 2 * size])), draw(st.booleans())
+    firsts = range(0, 2 * size, count)[: draw(mostly(st.just(8), st.just(1)))]
+    offsets = st.sampled_from([0, 16, 1024])
+    return "bar.warp.sync -1; " + " ".join(ldmatrix(f"{name}{x}", count, draw(offsets), trans) for x in firsts)
+
+
+@st.composite
 def _statements(draw, form, depth, together):
     lines = []
     for _ in range(draw(st.integers(1, (6, 4, 2)[depth]))):
-        kinds = ["mma"] * 5 * together + ["ordinary"] * 3 + ["loop", "loop", "uniform", "odd", "by lane"] * (depth < 2)
+        kinds = (["mma"] * 5 + ["load"] * 2) * together + ["ordinary"] * 3
+        kinds += ["loop", "loop", "uniform", "odd", "by lane"] * (depth < 2)
         kind = draw(st.sampled_from(kinds))
-        if kind in ("mma", "ordinary"):
-            lines.append(draw((_mma if kind == "mma" else _ordinary)(form)))
+        if simple := {"mma": _mma, "load": _load, "ordinary": _ordinary}.get(kind):
+            lines.append(draw(simple(form)))
             continue
         inner = draw(_statements(form, depth + 1, together and kind in ("loop", "uniform")))
         if kind == "loop":
@@ -99,7 +115,8 @@ def _statements(draw, form, depth, together):
 @st.composite
 def programs(draw, forms):
     form = draw(st.sampled_from(forms))
-    lines = [*draw(_statements(form, 0, True)), draw(_mma(form)), *draw(_statements(form, 0, True))]
+    lines = [TILE, *draw(st.lists(_load(form), max_size=3)), *draw(_statements(form, 0, True))]
+    lines += [draw(_mma(form)), *draw(_statements(form, 0, True)), draw(mostly(st.just(FORGET_OPERANDS), st.just("")))]
     if draw(st.booleans()):
         lines += ["@%odd ret;", *draw(_statements(form, 1, False))]
     return mma_kernel(*lines)
@@ -107,11 +124,11 @@ def programs(draw, forms):
 
 switches = st.fixed_dictionaries(
     {
-        **{name: mostly(st.just(True), st.just(False)) for name in ("pair", "shadow")},
+        **{name: mostly(st.just(True), st.just(False)) for name in ("pair", "shadow", "direct")},
         "wmma": mostly(st.just(True), mostly(st.just(True), st.just(False))),
         "stop_after": mostly(st.none(), st.integers(0, 24)),
         "site_off": st.lists(
-            st.builds(Veto, st.integers(0, 5), st.sampled_from(["wmma", "pair", "shadow"])), max_size=2
+            st.builds(Veto, st.integers(0, 5), st.sampled_from(["wmma", "pair", "shadow", "direct"])), max_size=2
         ),
     }
 )

@@ -1,0 +1,63 @@
+"""`python -m tests.bench.rewrite [FILE.ptx...]`: what the MMAs cost with no WMMA, under d4r's rules and under ours.
+
+Each kernel runs as its launch file says, on the gfx11 executor. Waits are left out. The counts are divided by the
+WMMAs that run under our rules, so that the rows of one kernel can be compared. They are instructions, not times.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+from tests.kernels import SAMPLES
+from translator.backend.listing import class_of
+from translator.backend.resources import read_resources
+from translator.containers.files import read_file
+from translator.lower.origins import Role
+from translator.options import Options
+from translator.pipeline import translate
+from translator.ptx.module import Module
+from translator.simulate.gfx.run import run_gfx
+from translator.simulate.grid import Limits
+from translator.simulate.launch import read_launch
+
+SETTINGS = {
+    "no WMMA": Options(wmma=False),
+    "d4r": Options(rules="d4r"),
+    "full": Options(),
+    "d4r, wide": Options(rules="d4r", wide_accumulators=True),
+    "full, wide": Options(wide_accumulators=True),
+}
+ROLES = dict(zip((*Role, None), ("A", "B", "Multiply", "Round", "In", "Out", "Other"), strict=True))
+
+
+def measure(module, launch, options):
+    translation = translate(module, [launch.kernel], options)
+    assembly = translation.compilation().run().assembly
+    run, by_role, wmmas = run_gfx(assembly, translation.lowered.source_map, launch, Limits()), Counter(), 0
+    for row, count in run.counts.items():
+        line = run.listing[row]
+        wmmas += count * (class_of(line.text) == "WMMA")
+        by_role[line.origin and line.origin.role] += count * (class_of(line.text) != "waits")
+    return by_role, wmmas, read_resources(assembly)
+
+
+def rows_for(path):
+    beside = path.with_suffix(".json")
+    module, launch = Module(read_file(path)), read_launch(beside if beside.exists() else path.with_name("launch.json"))
+    found = {name: measure(module, launch, options) for name, options in SETTINGS.items()}
+    for name, (by_role, _, resources) in found.items():
+        is_repeated = name.endswith("wide") and found[name] == found[name.removesuffix(", wide")]
+        if (unit := found["full"][1]) and not is_repeated:
+            counts = (f"{count / unit:.1f}" for count in (by_role.total(), *(by_role[role] for role in ROLES)))
+            yield launch.kernel, name, *counts, resources.vgprs, resources.spills, resources.occupancy
+
+
+def main():
+    headings = ["Kernel", "Rules", "All", *ROLES.values(), "VGPRs", "Spills", "Waves"]
+    paths = list(map(Path, sys.argv[1:])) or [path for path in sorted(SAMPLES.glob("*.ptx")) if path.stem != "hazard"]
+    for row in (headings, ["---"] * len(headings), *(row for path in paths for row in rows_for(path))):
+        print(f"| {' | '.join(map(str, row))} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Direct loads, shared gathers, element-wise work and forwarding: where each applies, and that results stay right."""
+
+import numpy as np
+import pytest
+
+from tests.executors import launch_of, small_halves, verified
+from tests.kernels import (
+    F32_MMA,
+    FORGET_OPERANDS,
+    TILE,
+    assembly_of,
+    ldmatrix,
+    loop,
+    mma,
+    mma_kernel,
+    plan_of,
+    unless,
+)
+from translator.options import Veto
+
+PRODUCTS = mma("c0", "a0", "b0") + mma("c2", "a0", "b2")
+A, B = ldmatrix("a0", 4), ldmatrix("b0", 4, 1024)
+STORE = "bar.warp.sync -1; st.shared.b32 [%own+1024], %c7; st.shared.b32 [%own], %c6; bar.warp.sync -1;"
+ALL_A, ALL_B = (f"{{{', '.join(f'%{name}{index}' for index in range(8))}}}" for name in "ab")
+READ, GATHERED = "read-directly", "gathered-once"
+
+
+def wmma(a, b):
+    return [
+        f"wmma.load.a.sync.aligned.{a}.m16n16k16.shared.f16 {ALL_A}, [tile], 32;",
+        f"wmma.load.b.sync.aligned.{b}.m16n16k16.shared.f16 {ALL_B}, [tile+1024];",
+        f"wmma.mma.sync.aligned.{a}.{b}.m16n16k16.f16.f16 {{%c0,%c1,%c2,%c3}}, {ALL_A}, {ALL_B}, {{%c0,%c1,%c2,%c3}};",
+    ]
+
+
+OPERANDS = {
+    "plain": ([A, B, PRODUCTS], READ, READ),
+    "transposed": ([ldmatrix("a0", 4, 16, trans=True), ldmatrix("b0", 4, trans=True), PRODUCTS], READ, READ),
+    "transposed in a loop": ([A, loop(ldmatrix("b0", 4, trans=True), PRODUCTS, STORE)], READ, READ),
+    "a load for each site": ([A, ldmatrix("b0", 2), ldmatrix("b2", 2, 1040), PRODUCTS], READ, READ),
+    "written before the MMA": ([A, B, STORE, PRODUCTS], READ, READ),
+    "loaded a turn ahead": ([A, B, loop(PRODUCTS, STORE, A, B)], READ, READ),
+    "wmma along k": (wmma("row", "col"), READ, READ),
+    "wmma across k": (wmma("col", "row"), READ, READ),
+    "written between the halves": ([A, ldmatrix("b0", 2), STORE, ldmatrix("b2", 2), PRODUCTS], READ, "loads-differ"),
+    "one half transposed": ([A, ldmatrix("b0", 2), ldmatrix("b2", 2, trans=True), PRODUCTS], READ, "loads-differ"),
+    "read by others": ([A, B, PRODUCTS, "mov.b32 %c7, %a2;"], "read-by-other-code", READ),
+    "changed": ([A, B, "neg.f16x2 %b1, %b1;", PRODUCTS], READ, "not-loaded"),
+    "mixed by lane": (
+        [A, ldmatrix("a4", 4, 16), B, unless("%odd", *(f"mov.b32 %a{i}, %a{i + 4};" for i in range(4))), PRODUCTS],
+        "divergent-merge",
+        READ,
+    ),
+    "unchanged in a loop": ([loop(PRODUCTS)], GATHERED, GATHERED),
+}
+
+
+def reasons(plan, kind, **where):
+    return [x.reason for x in plan.decisions if x.kind == kind and vars(x).items() >= where.items()]
+
+
+def assert_right(text, **options):
+    result = verified(text, launch_of(small_halves() / np.float16(4), 2), **options)
+    assert result.outcome == "agree", result.message
+
+
+@pytest.mark.parametrize(("lines", "a", "b"), OPERANDS.values(), ids=OPERANDS)
+def test_operands(lines, a, b):
+    text = mma_kernel(TILE, *lines, FORGET_OPERANDS)
+    assert [reasons(plan_of(text), "direct", matrix=name) for name in "ab"] == [[a], [b]]
+    assert_right(text)
+
+
+def test_a_direct_load_saves_the_permutes_and_a_veto_brings_them_back():
+    text = mma_kernel(TILE, A, B, PRODUCTS, FORGET_OPERANDS)
+    choices = {}, {"direct": False}, {"site_off": [Veto(1, "direct")]}
+    ours, off, vetoed = (assembly_of(text, **options).count("ds_bpermute") for options in choices)
+    assert ours + 16 <= off == vetoed
+
+
+def each(operation, *words):
+    return " ".join(operation.format(x=f"%c{index}", i=index) + ";" for index in words)
+
+
+F32 = mma("c0", "a0", "b0", opcode=F32_MMA)
+ONE = mma("c0", "a0", "b0")
+WORK = {
+    "a constant scale": ([F32, each("mul.f32 {x}, {x}, 0f40000000", 0, 1, 2, 3), F32], "element-wise"),
+    "a bias by lane": ([ONE, each("add.f16x2 {x}, {x}, %a{i}", 0, 1), ONE], "element-wise"),
+    "its own square": ([ONE, each("mul.f16x2 %c6, {x}, {x}; add.f16x2 {x}, {x}, %c6", 0, 1), ONE], "element-wise"),
+    "round a loop": ([loop(F32, each("max.f32 {x}, {x}, 0f00000000", 0, 1, 2, 3))], "element-wise"),
+    "an activation": ([ONE, each("abs.f16x2 {x}, {x}", 0, 1), mma("c4", "c0 c1 a2 a3", "b2")], "feeds-operand"),
+    "rounded and packed": (
+        [F32, "cvt.rn.f16x2.f32 %a4, %c1, %c0; cvt.rn.f16x2.f32 %a5, %c3, %c2;", mma("c4", "a4", "b2")],
+        "feeds-operand",
+    ),
+    "one word only": ([ONE, each("abs.f16x2 {x}, {x}", 0), ONE], None),
+    "two operations": ([ONE, "abs.f16x2 %c0, %c0; neg.f16x2 %c1, %c1;", ONE], None),
+    "under a guard": ([ONE, each("@%odd abs.f16x2 {x}, {x}", 0, 1), ONE], None),
+    "in some lanes": ([ONE, unless("%odd", each("abs.f16x2 {x}, {x}", 0, 1)), ONE], None),
+    "also stored": ([ONE, each("abs.f16x2 {x}, {x}", 0, 1), "mov.b32 %c7, %c0;", ONE], None),
+}
+
+
+@pytest.mark.parametrize(("lines", "reason"), WORK.values(), ids=WORK)
+def test_work_on_results(lines, reason):
+    text = mma_kernel(*lines, "mov.b32 %c6, 0;", FORGET_OPERANDS, *[each("mov.b32 {x}, 0", 0, 1)] * ("c4" in lines[-1]))
+    assert {*reasons(plan_of(text), "shadow")} & {"element-wise", "feeds-operand"} == {reason} - {None}
+    assert_right(text)
+
+
+def test_every_prefix_of_the_decisions_is_right():
+    text = mma_kernel(TILE, A, B, PRODUCTS, each("abs.f16x2 {x}, {x}", 0, 1, 2, 3), mma("c4", "c0", "b0"))
+    for count in range(1, len(plan_of(text).decisions)):
+        assert_right(text, stop_after=count)

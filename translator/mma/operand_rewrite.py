@@ -1,0 +1,146 @@
+"""Carries out the decisions about operands: gives each multiplication slabs in place of NVIDIA's words."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from translator.flow.convergence import Convergence
+from translator.flow.graph import Block, Phi
+from translator.flow.sums import Sum
+from translator.flow.values import Place, Values
+from translator.mma import steps
+from translator.mma.insertions import Insertions
+from translator.mma.operands import COMFORTABLE, register_in, rows_of
+from translator.mma.placement import block_to_convert_in
+from translator.mma.plan import Decision
+from translator.mma.room import Room
+from translator.mma.steps import Multiply, Purpose, Rows
+from translator.mma.tiles import Couple, has_slabs, slab_couples
+from translator.ptx.matrices import mma_form
+from translator.ptx.program import Instruction, Register, items_of, registers_in
+
+
+class _Key(NamedTuple):
+    couple: Couple
+    matrix: str
+    #: The decision or the step that it is gathered for, unless all may share it.
+    owner: object
+
+
+class _Read(NamedTuple):
+    key: _Key
+    place: Place
+    rest: Sum
+
+
+class OperandRewrite:
+    def __init__(
+        self, values: Values, convergence: Convergence, room: Room, forwarded: Mapping[Couple, Register]
+    ) -> None:
+        """`forwarded` has the shadows that some couples of A are to come from."""
+        self._values, self._convergence, self._room, self._forwarded = values, convergence, room, forwarded
+        self._slabs: dict[_Key, Register] = {}
+        self._purposes: dict[_Key, Purpose] = {}
+        self._loaded: list[_Key] = []
+        self._moved: list[_Key] = []
+        self._new_phis: list[tuple[Block, Phi]] = []
+
+    def run(self, multiplications: list[Place], supplies: list[Decision]) -> list[Register]:
+        """Gives the values that may now be unread."""
+        kept = {(site, decision.matrix): decision for decision in supplies for site in decision.sites}
+        bypassed = []
+        for place in multiplications:
+            step = place.owner
+            assert isinstance(step, Multiply)
+            operands = [self._operand(step, index, kept) for index in (0, 1)]
+            if any(operands):
+                sources = step.take_slabs(operands)
+                bypassed += self._values.set_sources(place, sources)
+        for block, phi in self._new_phis:
+            block.phis.append(phi)
+            self._values.add(block, phi)
+        self._place_moves()
+        self._place_loads()
+        return bypassed
+
+    def _operand(self, step: Multiply, index: int, kept: Mapping[tuple[int, str], Decision]) -> tuple[Register, ...]:
+        fragment = mma_form(step.opcode)[1 + index]
+        if not has_slabs(fragment):
+            return ()
+        couples, matrix = slab_couples(fragment, items_of(step.sources[index])), fragment.matrix
+        decision = kept.get((step.sites[0], matrix))
+        if not decision and (matrix == "b" or self._forwarded.keys().isdisjoint(couples)):
+            return ()
+        purpose = Purpose(matrix, decision.sites if decision else step.sites)
+        is_loaded = bool(decision and decision.reason == "read-directly")
+        # With no decision to share them, what is not forwarded is gathered for this step alone.
+        return tuple(self._slab(couple, purpose, is_loaded, decision or step) for couple in couples)
+
+    def _slab(self, couple: Couple, purpose: Purpose, is_loaded: bool, owner: object) -> Register:
+        is_shared = is_loaded or (purpose.matrix == "a" and couple in self._forwarded)
+        key = _Key(couple, purpose.matrix, None if is_shared else owner)
+        if key not in self._slabs:
+            self._slabs[key], self._purposes[key] = steps.new_slab(couple), purpose
+            places = [self._values.definitions[word] for word in registers_in(couple)] if is_loaded else []
+            first, second, *_ = *(place.owner for place in places), None, None
+            if isinstance(first, Phi) and isinstance(second, Phi):
+                arriving = {x: (first.incoming[x], second.incoming[x]) for x in first.incoming}
+                phi = Phi(self._slabs[key], {x: self._slab(y, purpose, True, owner) for x, y in arriving.items()})
+                self._new_phis.append((places[0].block, phi))
+            else:
+                (self._loaded if is_loaded else self._moved).append(key)
+        return self._slabs[key]
+
+    def _place_moves(self) -> None:
+        pending = Insertions(self._values)
+        for key in self._moved:
+            slab, shadow = self._slabs[key], self._forwarded.get(key.couple) if key.matrix == "a" else None
+            homes = [self._values.definitions[word].block for word in registers_in(key.couple)]
+            uses = self._values.uses[slab]
+            block = uses[0].block if isinstance(key.owner, Multiply) else self._block_for(homes, uses)
+            before = pending.first_use(block, uses)
+            pending.add(block, before, steps.gather(before.position, self._purposes[key], shadow or key.couple, slab))
+        pending.apply()
+
+    def _block_for(self, homes: list[Block], uses: list[Place]) -> Block:
+        block = block_to_convert_in(homes, [use.block for use in uses], self._convergence)
+        assert block
+        return block
+
+    def _place_loads(self) -> None:
+        """A slab is read where the later of its two loads stood. Memory is the same at both."""
+        pending, by_rows = Insertions(self._values), defaultdict[tuple[Rows, str], list[_Read]](list)
+        for key in self._loaded:
+            places = [self._values.definitions[word] for word in registers_in(key.couple)]
+            loads = [place.owner for place in places if isinstance(place.owner, Instruction)]
+            block, last = max(places, key=pending.index)
+            assert isinstance(last, Instruction)
+            if last.opcode.name == "wmma":
+                registers = tuple(map(register_in, loads, key.couple))
+                pending.add(block, last, steps.load_tile(last, self._purposes[key], loads, registers, self._slabs[key]))
+            else:
+                rows, rest = rows_of(key.couple, loads, self._values, self._convergence)
+                by_rows[rows, key.matrix].append(_Read(key, Place(block, last), rest))
+        # The addresses of rows that are read whole take fewest registers, so they get room first.
+        for (rows, _), reads in sorted(by_rows.items(), key=lambda item: item[0][0].is_transposed):
+            self._read_rows(rows, reads, pending)
+        pending.apply()
+
+    def _read_rows(self, rows: Rows, reads: list[_Read], pending: Insertions) -> None:
+        """A transposing read is shorter in four parts than whole, if their addresses need not be found each time."""
+        uses = [read.place for read in reads]
+        homes = [self._values.definitions[value].block for value in registers_in(rows.varying)]
+        block = block_to_convert_in(homes, [use.block for use in uses], self._convergence)
+        left = {loop for use in uses for loop in use.block.loops if block and loop not in block.loops}
+        is_reused = bool(left) or len(reads) > 1
+        parts = 4 if rows.is_transposed and is_reused and self._room.take(left, 4, COMFORTABLE) else 1
+        for together in [reads] if block else [[read] for read in reads]:
+            where, purpose = block or together[0].place.block, self._purposes[together[0].key]
+            before = pending.first_use(where, [read.place for read in together])
+            addresses = steps.row_addresses(before.position, purpose, rows, parts)
+            pending.add(where, before, addresses)
+            for key, (block_of_load, load), rest in together:
+                assert isinstance(load, Instruction)
+                pending.add(
+                    block_of_load, load, steps.load_rows(load, self._purposes[key], addresses, rest, self._slabs[key])
+                )

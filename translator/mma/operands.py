@@ -1,0 +1,178 @@
+"""The full rules' operands: read from memory straight into WMMA layout, or gathered once for all that use them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from translator.flow.convergence import Convergence
+from translator.flow.dependences import count_stores_before
+from translator.flow.graph import Block, Phi
+from translator.flow.sums import Sum, split_address
+from translator.flow.values import Place, Values
+from translator.mma.layouts import gathered_type
+from translator.mma.pairing import shared_operand
+from translator.mma.placement import block_to_convert_in
+from translator.mma.plan import Decision, Site, name_sites
+from translator.mma.room import Room
+from translator.mma.steps import Rows, words_of
+from translator.mma.tiles import Couple, has_slabs, slab_couples
+from translator.ptx.matrices import Fragment, is_mma, is_transposed
+from translator.ptx.program import Address, Instruction, Operand, items_of, registers_in
+
+#: The VGPRs that a loop must keep for its other work: at the least, and if it is to hold more only to save moves.
+_NEEDED, COMFORTABLE = 16, 64
+_WORDS_OF_A_SLAB = 4
+
+#: A matrix, and the words of a site or a pair.
+Factor: TypeAlias = tuple[Fragment, tuple[Operand, ...]]
+
+
+class _Refusal(Exception):
+    def __init__(self, reason: str, line: int, why: str) -> None:
+        self.reason, self.line, self.why = reason, line, why
+
+
+def register_in(load: Instruction, word: Operand) -> int:
+    return items_of(load.results[0]).index(word)
+
+
+def rows_of(couple: Couple, loads: Sequence[Instruction], values: Values, convergence: Convergence) -> tuple[Rows, Sum]:
+    """Also gives what each lane adds to the address of its row."""
+    addresses = [address for load in loads if isinstance(address := load.sources[0], Address)]
+    first, second = (split_address(address, values, convergence) for address in addresses)
+    if first.uniform != second.uniform:
+        first, second = (Sum(x.varying + x.uniform, (), x.constant) for x in (first, second))
+    matrices = tuple(map(register_in, loads, couple))
+    return Rows(
+        (first.varying, second.varying), matrices, second.constant - first.constant, is_transposed(loads[0].opcode)
+    ), first
+
+
+class Operands:
+    def __init__(
+        self,
+        groups: list[list[tuple[Site, Place]]],
+        values: Values,
+        convergence: Convergence,
+        room: Room,
+        forwarded: set[Couple],
+    ) -> None:
+        """Each group is a site that has a WMMA, or a pair. What is `forwarded` comes from a shadow."""
+        self._values, self._convergence, self._room = values, convergence, room
+        self._readers = {place.owner for group in groups for _, place in group}
+        self._stores_before: dict[Block, Mapping[Instruction, int]] = {}
+        self._carried: set[Couple] = set()
+        users: dict[Factor, list[list[tuple[Site, Place]]]] = defaultdict(list)
+        for group in groups:
+            mmas = [place.owner for _, place in group if isinstance(place.owner, Instruction)]
+            shared, form = shared_operand(*mmas) if len(mmas) > 1 else None, group[0][0].form
+            for fragment, words in zip((form.a, form.b), words_of(mmas, shared), strict=True):
+                users[fragment, words].append(group)
+        self.decisions = [
+            self._decide(factor, using)
+            for factor, using in users.items()
+            if not (has_slabs(factor[0]) and factor[0].matrix == "a" and forwarded.issuperset(slab_couples(*factor)))
+        ]
+
+    def _decide(self, factor: Factor, groups: list[list[tuple[Site, Place]]]) -> Decision:
+        fragment = factor[0]
+        sites = sorted((site for group in groups for site, _ in group), key=lambda site: site.index)
+        indices, names = (
+            tuple(site.index for site in sites),
+            tuple(dict.fromkeys(x for site in sites for x in site.registers(fragment.matrix))),
+        )
+        subject = f"The {fragment.matrix.upper()} of {name_sites(indices)}"
+
+        def take(reason: str, how: str) -> Decision:
+            return Decision("direct", True, reason, indices, (), f"{subject} is {how}.", names, fragment.matrix)
+
+        try:
+            loads = self._find_loads(factor, sites[0].line)
+        except _Refusal as refusal:
+            if how := self._how_gathered_once(factor, [group[0][1].block for group in groups]):
+                return take("gathered-once", f"gathered {how}. It is not read from memory, since {refusal.why}")
+            message = f"{subject} is gathered from NVIDIA's layout: {refusal.why}."
+            return Decision("direct", False, refusal.reason, indices, (refusal.line,), message, names, fragment.matrix)
+        lines = sorted({load.line for load in loads})
+        where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
+        return take("read-directly", f"read from memory straight into WMMA layout, at {where}: only MMAs use it")
+
+    def _how_gathered_once(self, factor: Factor, users: list[Block]) -> str | None:
+        fragment, words = factor
+        # fp8 is cheaper to widen before it is gathered.
+        if not has_slabs(fragment) or gathered_type(fragment.type) != fragment.type:
+            return None
+        homes = [self._values.definitions[word].block for word in registers_in(words)]
+        block = block_to_convert_in(homes, users, self._convergence)
+        if block is None:
+            return None
+        left = {loop for user in users for loop in user.loops if loop not in block.loops}
+        extra = (_WORDS_OF_A_SLAB - 2) * len(slab_couples(*factor))
+        if not self._room.take(left, extra, COMFORTABLE):
+            return None
+        return "once, before the loop" if left else f"once for {len(users)} multiplications" if len(users) > 1 else None
+
+    def _find_loads(self, factor: Factor, line: int) -> list[Instruction]:
+        if not has_slabs(factor[0]):
+            what = "it has to be expanded first" if factor[0].is_sparse else "m8n8k4 has a layout of its own"
+            raise _Refusal("form-needs-moves", line, what)
+        loads, phis, pending = list[Instruction](), dict[Couple, Block](), slab_couples(*factor)
+        while pending:
+            couple = pending.pop()
+            places = [self._values.definitions[word] for word in registers_in(couple)]
+            if len(places) < 2:
+                raise _Refusal("not-loaded", line, "it holds a constant")
+            first, second = (place.owner for place in places)
+            if isinstance(first, Phi) and isinstance(second, Phi) and places[0].block is places[1].block:
+                if split := self._convergence.joins.get(places[0].block):
+                    raise _Refusal(
+                        "divergent-merge", split, f"lanes may part at line {split} and bring different values"
+                    )
+                if couple not in phis:
+                    phis[couple] = places[0].block
+                    pending += zip(first.incoming.values(), second.incoming.values(), strict=True)
+            else:
+                loads += self._check_loads(places)
+            self._check_readers(couple)
+        for couple, block in phis.items():
+            if couple not in self._carried and block in block.loops:
+                if not self._room.take([block], _WORDS_OF_A_SLAB - 2, _NEEDED):
+                    raise _Refusal("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
+                self._carried.add(couple)
+        return loads
+
+    def _check_loads(self, places: list[Place]) -> list[Instruction]:
+        loads = []
+        for place in places:
+            load = place.owner
+            if isinstance(load, Phi):
+                raise _Refusal("not-loaded", place.line, "only a part of it merges with other values")
+            op = load.opcode
+            if load.gap or not (op.name == "ldmatrix" or (op.name == "wmma" and "load" in op and op.one_of("ab"))):
+                raise _Refusal("not-loaded", load.line, f"{op.name} writes it at line {load.line}")
+            if load.guard:
+                raise _Refusal("not-loaded", load.line, f"the load at line {load.line} has a guard")
+            if op.name == "wmma" and (op.type.bits > 16 or (is_transposed(op) and op.type.bits != 16)):
+                raise _Refusal("form-needs-moves", load.line, f"its elements do not lie along k at line {load.line}")
+            loads.append(load)
+        (first, second), block = loads, places[0].block
+        lines = f"lines {first.line} and {second.line}"
+        is_alike = first.opcode is second.opcode if first.opcode.name == "wmma" else second.opcode.name == "ldmatrix"
+        if not is_alike or is_transposed(first.opcode) != is_transposed(second.opcode):
+            raise _Refusal("loads-differ", second.line, f"{lines} load its two halves in different ways")
+        if first is not second:
+            if block not in self._stores_before:
+                self._stores_before[block] = count_stores_before(block.code)
+            before = self._stores_before[block]
+            if block is not places[1].block or before[first] != before[second]:
+                raise _Refusal("loads-differ", second.line, f"memory may change between its two loads, at {lines}")
+        return loads
+
+    def _check_readers(self, couple: Couple) -> None:
+        for use in self._values.uses_of(couple):
+            reader = use.owner
+            if isinstance(reader, Instruction) and (
+                reader not in self._readers or not set(couple).isdisjoint(registers_in(reader.sources[2:]))
+            ):
+                what = "the MMA" if is_mma(reader.opcode) else reader.opcode.name
+                raise _Refusal("read-by-other-code", use.line, f"{what} at line {use.line} needs it in NVIDIA's layout")

@@ -1,0 +1,43 @@
+"""How many VGPRs a loop has to spare for values that stay in them from one turn to the next."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection
+
+from translator.backend.occupancy import most_vgprs
+from translator.flow.convergence import Convergence
+from translator.flow.graph import Block, Graph
+from translator.flow.values import Values
+from translator.options import Options
+from translator.ptx.matrices import is_mma
+from translator.ptx.program import Register, registers_in
+
+
+class Room:
+    """An estimate, from the PTX alone: what is carried round the loop or read from outside it, and differs by lane."""
+
+    def __init__(self, graph: Graph, values: Values, convergence: Convergence, options: Options) -> None:
+        stated = graph.function.tuning.get("reqntid") or graph.function.tuning.get("maxntid")
+        most = most_vgprs(math.prod(stated) if stated else options.max_block or 1024, options)
+        held, widened = defaultdict[Block, set[Register]](set), set[Register]()
+        for block in (block for block in graph.blocks if block.loops):
+            read = {value for instruction in block.code for value in instruction.reads()}
+            for loop in block.loops:
+                held[loop].update(value for value in read if loop not in values.definitions[value].block.loops)
+            if block in block.loops:
+                held[block].update(phi.result for phi in block.phis)
+            for mma in (x for x in block.code if options.wide_accumulators and is_mma(x.opcode)):
+                widened.update(registers_in(mma.sources[2]) if mma.opcode.type.bits == 16 else ())
+
+        def words(value: Register) -> int:
+            is_free = value.type.bits == 1 or convergence.is_uniform(value)
+            return 0 if is_free else 2 if value in widened else -(-value.type.bits // 32)
+
+        self._left = {loop: most - sum(map(words, registers)) for loop, registers in held.items()}
+
+    def take(self, loops: Collection[Block], words: int, keeping: int) -> bool:
+        """Takes `words` in the loops with these headers, if `keeping` are then left for the work within a turn."""
+        if fits := all(self._left[loop] - words >= keeping for loop in loops):
+            for loop in loops:
+                self._left[loop] -= words
+        return fits
