@@ -48,5 +48,5 @@ async def test_a_group_leads_to_its_sites_and_their_decisions():
         assert "4 D converted: other code reads it ∞ in a loop" in user.screen
         assert "The D of site 13" in user.screen
         await user.press("tab", "tab", "tab", "down", "enter", "down", "down")
-        assert "through mul from line 436 on to site 17" in user.screen
+        assert "through mul from line 436 on to site 17" in user.text_of(user.main.reasons)
         assert "16 619 paired 17 shadowed∞ shadowed" in user.text_of(user.main.sites)

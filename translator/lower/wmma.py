@@ -65,7 +65,8 @@ def multiply(
 
     ir.stem = stem
     frames, results, is_narrow = _Frames(scheme, form, step.shared), [], shape_of(c[0].type)[1] == "half"
-    adds_while_rounding = is_narrow and form.d.type.bits == 16 and not scheme.imitates_d4r
+    # LLVM would merge equal products, and leave a site without the WMMA that the plan gives it.
+    adds_while_rounding = is_narrow and form.d.type.bits == 16 and not (scheme.imitates_d4r or step.is_repeated)
     role(Role.ROUNDING if is_narrow else Role.MULTIPLY)
     starts = [_widened(ir, start) if is_narrow else start for start in frames.join(ir, c)]
     for index, start in enumerate(starts):

@@ -33,6 +33,7 @@ class Rewrite:
         #: The shadows that serve one edge, or the work of one block.
         self._local_shadows: dict[tuple[Tile, Block], Register] = {}
         self._multiplications: list[Place] = []
+        self._first_with: dict[tuple[Operand, ...], Multiply] = {}
 
     def run(self, sites: list[Site], webs: list[tuple[Web, Decision]], supplies: list[Decision]) -> None:
         for web, decision in webs:
@@ -93,7 +94,9 @@ class Rewrite:
             if site.d == "converted":
                 afterwards.append(convert_out(mma.position, d.fragment, outputs[-1], d.words, (site.index,)))
         shared = shared_operand(*group) if len(group) == 2 else None
-        yield multiply(group, tuple(site.index for site in sites), shared, inputs, outputs)
+        step = multiply(group, tuple(site.index for site in sites), shared, inputs, outputs)
+        step.is_repeated = self._first_with.setdefault(step.sources[:2], step) is not step
+        yield step
         yield from afterwards
 
     def _is_free(self, tile: Tile) -> bool:

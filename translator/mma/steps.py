@@ -47,6 +47,8 @@ class Multiply(Instruction):
     shared: str | None
     #: Which of "a" and "b" come as slabs, and not as NVIDIA's words.
     in_slabs: str = ""
+    #: An earlier step has the same A and B.
+    is_repeated: bool = False
 
     def take_slabs(self, operands: Sequence[tuple[Register, ...]]) -> tuple[Operand, ...]:
         """Gives its new sources. An operand with no slabs stays as it is."""
