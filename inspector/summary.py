@@ -5,6 +5,7 @@ from collections.abc import Collection
 from inspector.text import counted
 from translator.mma.plan import Plan, Site
 from translator.options import DESCRIPTIONS, Options
+from translator.ptx.matrices import shape_in
 
 LETTERS = {"paired": "P", "shadowed": "S", "converted": "C", "emulated": "E"}
 _ALWAYS_SHOWN = ("arch", "rules", "max_block")
@@ -25,7 +26,7 @@ def describe_verdict(site: Site) -> str:
 
 def describe_form(site: Site) -> str:
     form = site.form
-    return f"{form.shape}, {form.a.type.name} × {form.b.type.name} into {form.d.type.name}"
+    return f"{shape_in(site.opcode)}, {form.a.type.name} × {form.b.type.name} into {form.d.type.name}"
 
 
 def count_verdicts(plan: Plan) -> dict[str, int]:

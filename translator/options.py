@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from translator.errors import InputError
+from translator.targets import TARGETS, Target
 
-ARCHITECTURES = ("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151")
 #: The warp instructions after which an executor gives up.
 DEFAULT_LIMIT = 20_000_000
 SCHEDULERS = ("default", "max-ilp", "max-memory-clause", "iterative-ilp", "iterative-minreg", "iterative-maxocc")
@@ -98,7 +98,7 @@ def _option(default: Any, flag: str, help: str, kind: type[Description] = Descri
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    arch: str = _option("gfx1100", "--arch", "the GPU to compile for", choices=ARCHITECTURES)
+    arch: str = _option("gfx1100", "--arch", "the GPU to compile for", choices=tuple(TARGETS))
     rules: str = _option("full", "--rules", "who decides: our rules, or d4r's", choices=("full", "d4r"))
     wmma: bool = _option(True, "--wmma", "use WMMAs; off emulates every MMA", variable="D4R_ZLUDA_WMMA")
     pair: bool = _option(True, "--pair", "two MMAs may share one WMMA")
@@ -147,6 +147,10 @@ class Options:
                 raise InputError(f"{name} must be {description.allowed}, not {value!r}")
         # The same vetoes in another order are the same options.
         object.__setattr__(self, "site_off", tuple(sorted(set(self.site_off))))
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.arch]
 
     def as_words(self) -> list[str]:
         """The flags that give these options."""

@@ -7,13 +7,13 @@ from inspector.commands import Status
 from inspector.summary import describe_options
 from inspector.text import counted
 from translator.errors import InputError
-from translator.mma.example import one_warp_kernel
+from translator.mma.example import example_kernel, valid_since
 from translator.mma.lane_map import map_lanes
 from translator.mma.layouts import Layout, sharable_operands
 from translator.options import Options
 from translator.pipeline import translate
-from translator.ptx import catalogue
-from translator.ptx.matrices import MmaForm, mma_form
+from translator.ptx import catalogue, warpgroups
+from translator.ptx.matrices import MmaForm, is_wgmma, mma_form
 from translator.ptx.module import Module
 from translator.ptx.opcodes import Opcode, decode_opcode
 from translator.source import Source
@@ -22,9 +22,16 @@ from translator.source import Source
 def run(arguments: Namespace) -> Status:
     if arguments.opcode is None and not arguments.ptx:
         print(*_aligned(catalogue.ROWS), "", "Types are D.A.B.C or D.C. a|b is either, and - is none.", sep="\n")
+        print(
+            "",
+            *_aligned(warpgroups.ROWS),
+            "",
+            "Types are D.A.B. N is up to 256, in steps of 8, and past 32 as given.",
+            sep="\n",
+        )
         return Status.DONE
     opcode = _valid_opcode(arguments.opcode or "")
-    kernel = one_warp_kernel(opcode)
+    kernel = example_kernel(opcode)
     print(kernel.rstrip() if arguments.ptx else "\n".join(_describe(opcode, kernel, arguments.options)))
     return Status.DONE
 
@@ -32,8 +39,14 @@ def run(arguments: Namespace) -> Status:
 def _valid_opcode(text: str) -> Opcode:
     """A whole line of PTX may be pasted."""
     opcode = decode_opcode(next((word for word in text.split() if not word.startswith("@")), "").rstrip(";"))
+    if warpgroups.is_warpgroup_multiplication(opcode.name, opcode.modifiers):
+        if fault := warpgroups.fault_of(opcode.modifiers):
+            raise InputError(f"{opcode.text} is not a form that we translate: {fault}")
+        return opcode
     if not catalogue.is_multiplication(opcode.name, opcode.modifiers):
-        raise InputError("OPCODE starts with mma or wmma.mma, as in mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
+        raise InputError(
+            "OPCODE starts with mma, wmma or wgmma, as in mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+        )
     if fault := catalogue.fault_of(opcode.name, opcode.modifiers):
         nearest = catalogue.nearest_forms(catalogue.read_form(opcode.name, opcode.modifiers))
         raise InputError(f"{opcode.text} is not valid: {fault}", notes=["The nearest valid forms:", *map(str, nearest)])
@@ -41,17 +54,20 @@ def _valid_opcode(text: str) -> Opcode:
 
 
 def _describe(opcode: Opcode, kernel: str, options: Options) -> Iterator[str]:
-    form, since = mma_form(opcode), catalogue.catalogue()[catalogue.read_form(opcode.name, opcode.modifiers)]
+    form, (target, version) = mma_form(opcode), valid_since(opcode)
     module = Module(Source("example.ptx", kernel))
     translation = translate(module, module.kernels, options)
     (plan,), wmmas = translation.plans, translation.lowered.text.count("@llvm.amdgcn.wmma.")
-    yield from (f"{opcode.text} is valid from sm_{since.target} and PTX {since.version}.", "")
-    yield from (*_aligned([("operand", "matrix", "in each lane"), *_operands(form)]), "")
+    yield from (f"{opcode.text} is valid from {target} and PTX {version}.", "")
+    if is_wgmma(opcode):
+        yield "This is what each of its four warps does. B is in shared memory, and A may be."
+    yield from (*_aligned([("operand", "matrix", "in each lane"), *_operands(form, is_wgmma(opcode))]), "")
 
     yield "Layouts name the bits of each index, from the lowest. m3 is bit 3 of the row, and - selects nothing."
     layouts: list[tuple[str, ...]] = [("", "", "lane", "part of the word", "register")]
     for matrix in map_lanes(plan, plan.sites[0]):
-        layouts.append((matrix.operand.upper(), "NVIDIA", *_bits(matrix.nvidia.layout)))
+        theirs = _bits(matrix.nvidia.layout) if matrix.nvidia else ["in shared memory", "", ""]
+        layouts.append((matrix.operand.upper(), "NVIDIA", *theirs))
         layouts.append(("", "WMMA" if wmmas else "emulation", *_bits(matrix.radeon.layout)))
     yield from _aligned(layouts)
     if opcode.name == "wmma":
@@ -60,21 +76,23 @@ def _describe(opcode: Opcode, kernel: str, options: Options) -> Iterator[str]:
     yield from ("", f"Lowering, with {', '.join(describe_options(options)[:2])}:")
     yield from (f"  {x.message.replace('Site 0', 'It')}" for x in plan.steps if x.kind == "wmma")
     if wmmas:
-        shared = " or ".join(sharable_operands(form).upper())
+        shared = " or ".join(sharable_operands(form).upper() * (not is_wgmma(opcode)))
         sharing = f", which another MMA with the same {shared} can share" if shared else ""
         yield f"  It takes {counted(wmmas, 'WMMA')}{sharing}."
     elif plan.dropped:
         yield "  --stop-after drops that decision, so it is emulated."
 
 
-def _operands(form: MmaForm) -> Iterator[tuple[str, ...]]:
+def _operands(form: MmaForm, has_descriptors: bool) -> Iterator[tuple[str, ...]]:
     for name, fragment in zip("DABC", form, strict=True):
         size = "x".join(str(getattr(fragment.shape, axis)) for axis in fragment.axes)
         notes = ", sparse" * fragment.is_sparse + ", four of them" * fragment.is_four_products
+        registers = counted(fragment.registers, f".{fragment.word.name} register")
+        described = {"A": f"a descriptor, or {registers}", "B": "a descriptor", "C": "those of D"}
         yield (
             name,
             f"{size} {fragment.type.name}{notes}",
-            counted(fragment.registers, f".{fragment.word.name} register"),
+            described.get(name, registers) if has_descriptors else registers,
         )
     if form.a.is_sparse:
         yield "metadata", "", "1 .b32 register"

@@ -27,6 +27,9 @@ def draw_lane_map(plan: Plan, index: int | None, palette: Palette, width: int) -
     )
     if site.form.a.is_four_products:
         yield Text("This is the first of four products. NVIDIA's others are 4, 8 and 12 lanes on.", palette["faint"])
+    if site.is_wgmma:
+        part = f", and this is the first of its {len(site.parts)} blocks of columns" * (len(site.parts) > 1)
+        yield Text(f"Each of the four warps has 16 rows{part}.", palette["faint"])
     if site.form.a.is_sparse:
         yield Text("NVIDIA's A holds half of the columns of each cell; the metadata says which.", palette["faint"])
     if site.form.a.type.bits == 1 and site.lowering != "emulated":
@@ -44,17 +47,20 @@ def _block(matrix: MatrixMap, site: Site, palette: Palette, width: int) -> list[
     is_second = owner.partner is not None and owner.partner < owner.index
     half = "plain" if len(matrix.sites) > 1 else "second half" if is_second else "first half"
     radeon = "emulation" if site.lowering == "emulated" else "WMMA"
-    grids = [_grid(name, x, matrix, palette, half) for name, x in (("NVIDIA", matrix.nvidia), (radeon, matrix.radeon))]
+    places = {"NVIDIA": matrix.nvidia, radeon: matrix.radeon}
+    grids = [_grid(name, placement, matrix, palette, half) for name, placement in places.items() if placement]
     body = side_by_side(grids)
     if body[-1].cell_len > width:
-        body = grids[0] + grids[1]
+        body = [line for grid in grids for line in grid]
     elif is_second and matrix.operand in "ab":
         body = body[2:]  # it stands under the first half's headings
     # C has a map of its own only where its type differs from D's.
     name = "D and C" if matrix.operand == "d" and site.form.c.type == site.form.d.type else matrix.operand.upper()
     title = Text.assemble((f"{name} of {name_sites(tuple(x.index for x in matrix.sites))}", palette["strong"]))
-    words = (f"  {word or 'constant'}{_raised(number)}" for number, word in enumerate(owner.words[matrix.operand]))
-    title.append(printable("".join(words)), palette[half]).truncate(body[-1].cell_len, overflow="ellipsis")
+    names = [word or "constant" for word in owner.words[matrix.operand][: matrix.fragment.registers]]
+    words = [f"  {name}{_raised(number)}" for number, name in enumerate(names)]
+    where = "".join(words) if matrix.nvidia else f"  in shared memory, by {names[0]}"
+    title.append(printable(where), palette[half]).truncate(body[-1].cell_len, overflow="ellipsis")
     return [title, *body]
 
 

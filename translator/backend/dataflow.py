@@ -60,7 +60,7 @@ def access_of(text: str) -> Access:
 def _mentions(instruction: Instruction) -> Iterator[tuple[Mention, bool]]:
     """Each register, and whether it is written."""
     name = instruction.name
-    returns_nothing = _WRITES_NOTHING.match(name) or ("_atomic_" in name and "glc" not in instruction.modifiers)
+    returns_nothing = _WRITES_NOTHING.match(name) or ("_atomic_" in name and not instruction.returns_old_value)
     results = 0 if returns_nothing else 2 if _WRITES_TWO.match(name) else 1
     # DPP leaves a lane as it was if a mask shuts it out, or if its source is missing and there is no bound_ctrl.
     is_masked = instruction.number("row_mask", 15) & instruction.number("bank_mask", 15) != 15

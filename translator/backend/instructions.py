@@ -1,4 +1,4 @@
-"""One line of gfx11 assembly, taken apart."""
+"""One line of assembly, taken apart."""
 
 import re
 from dataclasses import dataclass
@@ -14,6 +14,11 @@ class Instruction:
     modifiers: dict[str, str]
     #: The other half of a dual issue.
     partner: "Instruction | None" = None
+
+    @property
+    def returns_old_value(self) -> bool:
+        """Of an atomic on global memory."""
+        return "glc" in self.modifiers or "RETURN" in self.modifiers.get("th", "")
 
     def number(self, modifier: str, default: int = 0) -> int:
         return int(self.modifiers[modifier], 0) if modifier in self.modifiers else default

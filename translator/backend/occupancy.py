@@ -8,9 +8,6 @@ from translator.ptx.matrices import WARP_SIZE
 
 MOST_WAVES = 16
 _LDS_OF_A_CU, _SIMDS_OF_A_CU = 65536, 2
-# A SIMD's VGPRs in wave32, and the steps in which a wave gets them.
-_LARGE_FILE, _SMALL_FILE = (1536, 24), (1024, 16)
-_HAVE_LARGE_FILES = ("gfx1100", "gfx1101", "gfx1151")
 
 
 class Bound(NamedTuple):
@@ -22,7 +19,7 @@ class Bound(NamedTuple):
 
 def occupancy_bounds(resources: Resources, options: Options) -> list[Bound]:
     """How many waves each resource would allow by itself."""
-    vgprs, step = _LARGE_FILE if options.arch in _HAVE_LARGE_FILES else _SMALL_FILE
+    _, vgprs, step = options.target
     waves = min(MOST_WAVES, vgprs // (_divided_up(max(1, resources.vgprs), step) * step))
     bounds = [Bound("VGPRs", waves, f"{vgprs // (waves + 1) // step * step} VGPRs or fewer")]
 
@@ -38,7 +35,7 @@ def occupancy_bounds(resources: Resources, options: Options) -> list[Bound]:
 
 def most_vgprs(threads: int, options: Options) -> int:
     """What a wave can have, if all of a block of this size is to fit."""
-    vgprs, step = _LARGE_FILE if options.arch in _HAVE_LARGE_FILES else _SMALL_FILE
+    _, vgprs, step = options.target
     waves = _divided_up(max(1, threads), WARP_SIZE * _SIMDS_OF_A_CU * (1 if options.cu_mode else 2))
     return min(256, vgprs // waves // step * step)
 

@@ -21,8 +21,19 @@ from translator.ptx.program import (
     registers_in,
 )
 
-_UNIFORM_SPECIALS = ("ntid.", "ctaid.", "nctaid.", "warpid", "nwarpid", "dynamic_smem_size")
-_DIFFERENT_IN_EACH_LANE = ("atom", "call", "parameters", "shfl", "vote", "match", "redux", "mbarrier", "alloca")
+_UNIFORM_SPECIALS = ("ntid.", "ctaid.", "nctaid.", "warpid", "nwarpid", "dynamic_smem_size", "cluster", "nclusterid")
+_DIFFERENT_IN_EACH_LANE = {
+    "atom",
+    "call",
+    "parameters",
+    "shfl",
+    "vote",
+    "match",
+    "redux",
+    "elect",
+    "mbarrier",
+    "alloca",
+}
 _ALL_LANES = Immediate(0xFFFFFFFF)
 
 

@@ -14,7 +14,8 @@ _MEMORIES = frozenset(("global", "shared", "local", "param"))
 _LOOK_AHEAD = 128
 _NOTHING: frozenset[str] = frozenset()
 _ORDER_EVERYTHING = {"bar", "barrier", "mbarrier", "membar", "fence", "atom", "red", "cp", "nanosleep", "suld", "sust"}
-_ORDER_EVERYTHING |= {"call", "alloca", "stacksave", "stackrestore"}
+_ORDER_EVERYTHING |= {"call", "alloca", "stacksave", "stackrestore", "tensormap"}
+_ORDERING_MODIFIERS = ("volatile", "relaxed", "acquire", "release", "wait_group")
 
 
 def find_dependences(code: Sequence[Instruction]) -> list[set[int]]:
@@ -99,7 +100,7 @@ def schedule(dependences: Sequence[set[int]], pairs: Iterable[tuple[int, int]]) 
 @lru_cache(maxsize=4096)
 def _memory_effects(opcode: Opcode, is_gap: bool) -> tuple[frozenset[str], frozenset[str]]:
     """The state spaces that it may load from, and store to."""
-    if is_gap or opcode.name in _ORDER_EVERYTHING or opcode.one_of(("volatile", "relaxed", "acquire", "release")):
+    if is_gap or opcode.name in _ORDER_EVERYTHING or opcode.one_of(_ORDERING_MODIFIERS):
         return _NOTHING, _MEMORIES
     spaces = _MEMORIES if opcode.space == "generic" else _MEMORIES & {opcode.space}
     if opcode.name in ("st", "stmatrix") or "store" in opcode:

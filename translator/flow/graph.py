@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from translator.errors import Position
 from translator.flow.dominance import immediate_dominators, reachable, reverse_postorder
-from translator.ptx.matrices import is_mma
+from translator.ptx.matrices import is_site
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import (
     Function,
@@ -156,7 +156,7 @@ class _Splitter:
     def _add(self, instruction: Instruction) -> None:
         name, guard = instruction.opcode.name, instruction.guard
         ends_block = name in ("bra", "brx", *_LEAVING) and not instruction.gap
-        if guard and is_mma(instruction.opcode):
+        if guard and is_site(instruction.opcode):
             self._add_guarded_mma(instruction)
         elif not ends_block:
             self._current.code.append(instruction)

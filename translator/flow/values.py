@@ -93,5 +93,5 @@ class Values:
         if isinstance(owner, Phi):
             return True
         op = owner.opcode
-        has_no_effect = op.name in LANE_WISE or op.name == "ldmatrix" or (op.name == "wmma" and "load" in op)
+        has_no_effect = op.name in LANE_WISE or op.name == "ldmatrix" or "load" in op
         return has_no_effect and not owner.gap and not any(self.uses[value] for value in owner.writes())

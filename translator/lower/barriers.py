@@ -24,26 +24,28 @@ _IN_BLOCK = 'syncscope("workgroup")'
 
 
 def is_barrier(op: Opcode) -> bool:
-    return op.name in ("bar", "barrier") and "warp" not in op and bool(op.forms)
+    return op.name in ("bar", "barrier") and not op.one_of(("warp", "cluster")) and bool(op.forms)
 
 
-def _count(barrier: Instruction) -> Operand:
+def thread_count(barrier: Instruction) -> Operand:
     return barrier.sources[1] if len(barrier.sources) == 2 + ("red" in barrier.opcode) else None
 
 
 def barriers_in_lds(functions: Iterable[Function]) -> set[tuple[str, Position]]:
     """Each with its function's name. Warps that meet must agree on the kind, whatever instruction each is at."""
     barriers = {x: function for function in functions for x in function.instructions if is_barrier(x.opcode)}
-    counted = [x for x in barriers if _count(x)]
+    counted = [x for x in barriers if thread_count(x)]
     arrived_at = {x.sources[0] for x in counted if "arrive" in x.opcode and isinstance(x.sources[0], Immediate)}
 
     def is_whole_block(barrier: Instruction) -> bool:
         required = barriers[barrier].tuning.get("reqntid", [0])
-        return "arrive" not in barrier.opcode and _count(barrier) == Immediate(math.prod(required))
+        return "arrive" not in barrier.opcode and thread_count(barrier) == Immediate(math.prod(required))
 
     if all(map(is_whole_block, counted)):
         return set()
-    return {(function.name, x.position) for x, function in barriers.items() if _count(x) or x.sources[0] in arrived_at}
+    return {
+        (function.name, x.position) for x, function in barriers.items() if thread_count(x) or x.sources[0] in arrived_at
+    }
 
 
 def _meet(ir: Builder, scope: str, barrier: str) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partialmethod
 from typing import TypeAlias
 
@@ -81,6 +81,30 @@ class Builder:
         self.start(head)
         yield lambda condition: self.do(f"br {condition}, label {after}, label {head}")
         self.start(after)
+
+    @contextmanager
+    def stepping(self, first: Value, test: Callable[[Value], Value], step: Callable[[Value], Value]) -> Iterator[Value]:
+        """Runs the body for `first` and for what `step` makes of each, as long as that passes the `test`."""
+        before, following = self.block, Value(first.type, self.fresh("next"))
+        head, body, latch, after = map(self.fresh, ("while", "do", "step", "done"))
+        self.do(f"br label {head}")
+        self.start(head)
+        current = self.phi((first, before), (following, latch))
+        self.do(f"br {test(current)}, label {body}, label {after}")
+        self.start(body)
+        yield current
+        self.do(f"br label {latch}")
+        self.start(latch)
+        self.do(f"{following.text} = bitcast {step(current)} to {first.type}")
+        self.do(f"br label {head}")
+        self.start(after)
+
+    def counting(self, count: Value, step: Operand = 1) -> AbstractContextManager[Value]:
+        return self.stepping(i32(0), lambda index: self.icmp("ult", index, count), lambda index: self.add(index, step))
+
+    def trap_if(self, condition: Value) -> None:
+        with self.only_if(condition):
+            self.call("@llvm.trap", "void")
 
     def phi(self, *incoming: tuple[Value, str]) -> Value:
         type = incoming[0][0].type

@@ -4,7 +4,7 @@ from functools import partial
 
 from translator.lower.builder import Builder
 from translator.lower.convert import fp8_to_half
-from translator.lower.factors import describe, expanded
+from translator.lower.factors import describe, expanded, signed
 from translator.lower.integer import dot_bytes
 from translator.lower.lanes import move
 from translator.lower.origins import Role
@@ -27,6 +27,7 @@ def emulate(
     for fragment, words, purpose in ((form.a, a, Role.OPERAND_A), (form.b, b, Role.OPERAND_B)):
         role(purpose)
         ir.stem = fragment.matrix
+        words = signed(ir, op, words) if fragment.matrix == "a" else words
         name = f"whole.{describe(fragment)}.for.{describe(form.d)}"
         operands.append(ir.outlined(name, partial(_fetch, fragment, result), *expanded(ir, fragment, words, sparsity)))
     role(Role.MULTIPLY)

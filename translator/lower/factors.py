@@ -7,7 +7,8 @@ from translator.lower.builder import Builder
 from translator.lower.convert import fp8_to_half
 from translator.lower.lanes import from_lane, lane_number
 from translator.lower.values import Value, vector_type
-from translator.ptx.matrices import Fragment
+from translator.ptx.matrices import Fragment, mma_form
+from translator.ptx.opcodes import Opcode
 
 _LOW_BIT_OF_EACH_NIBBLE = 0x11111111
 
@@ -17,6 +18,14 @@ def describe(fragment: Fragment) -> str:
     sizes = "".join(f"{axis}{getattr(fragment.shape, axis)}" for axis in fragment.axes)
     notes = ".col" * (not fragment.row_major) + ".sparse" * fragment.is_sparse + ".x4" * fragment.is_four_products
     return f"{sizes}.{fragment.type.name}.r{fragment.registers}{notes}"
+
+
+def signed(ir: Builder, op: Opcode, words: list[Value]) -> list[Value]:
+    """The words or slabs of A, negated if a wgmma negates one of its factors."""
+    if "neg" not in op:
+        return words
+    bits = mma_form(op).a.type.bits
+    return [ir.xor(word, sum(1 << top for top in range(bits - 1, 32, bits))) for word in words]
 
 
 def expanded(ir: Builder, fragment: Fragment, words: list[Value], sparsity: Sequence[Value]) -> list[Value]:

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from translator.errors import Position, UntranslatableError
+from translator.errors import UntranslatableError
 from translator.flow.graph import Block, Graph, Phi
 from translator.lower import calls, wmma
-from translator.lower.barriers import barrier_in_lds, clear_barriers, clear_lds
+from translator.lower.barriers import clear_lds
 from translator.lower.builder import Builder
+from translator.lower.bulk import copy_in_bulk, is_bulk_copy
 from translator.lower.debug import DebugInfo
+from translator.lower.descriptors import read_operand
 from translator.lower.emulation import emulate
 from translator.lower.frame import Frame
+from translator.lower.meetings import Meetings
 from translator.lower.origins import Origin, Role
 from translator.lower.probes import Probe, emit_probe
 from translator.lower.registry import handler_for
@@ -19,9 +22,9 @@ from translator.lower.slabs import supply
 from translator.lower.values import Value, global_name, llvm_type
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan, name_sites
-from translator.mma.steps import Convert, Multiply, Supplying
+from translator.mma.steps import Convert, Multiply, ReadDescribed, Supplying
 from translator.ptx.matrices import Fragment, is_mma, mma_form
-from translator.ptx.program import RESERVED_SHARED, Instruction, variables_in
+from translator.ptx.program import RESERVED_SHARED, Immediate, Instruction, variables_in
 from translator.ptx.types import Type
 
 
@@ -41,15 +44,17 @@ class FunctionLowering:
         globals: Globals,
         debug: DebugInfo,
         probes: list[Probe] | None,
-        in_lds: set[Position],
+        meetings: Meetings,
     ) -> None:
-        """If there is a list of `probes`, it grows as accumulators are probed. `in_lds` says which barriers are."""
-        self._probes, self._in_lds = probes, in_lds
+        """If there is a list of `probes`, it grows as accumulators are probed."""
+        self._probes, self._meetings, self._handlers = probes, meetings, meetings.handlers_of(graph.function)
         self._ir, self._graph, self._function, self._plan, self._debug = ir, graph, graph.function, plan, debug
         self._frame = Frame(ir, graph.function, globals)
         self._scope = debug.add_function(graph.function.name, graph.function.position.line)
         self._functions = {other.function.name: other.function for other in plan.graphs}
-        self._site_at = {site.position: site.index for site in plan.sites}
+        self._site_at = {
+            position: (site.index, part) for site in plan.sites for part, position in enumerate(site.parts)
+        }
         self._labels = {block: ir.fresh(block.name) for block in graph.blocks}
         self._phi_lines: dict[Phi, tuple[int, str]] = {}
         self._phi_inputs: dict[Phi, list[str]] = {phi: [] for block in graph.blocks for phi in block.phis}
@@ -73,8 +78,7 @@ class FunctionLowering:
         return "\n".join([header, ir.lines[0], *self._frame.allocas, *ir.lines[1:], "}"])
 
     def _clear_lds(self) -> None:
-        if self._in_lds:
-            self._ir.outlined("clear.barriers", clear_barriers)
+        self._meetings.prepare(self._ir, list(self._functions.values()))
         moves = (x for function in self._functions.values() for x in function.instructions if x.opcode.name == "mov")
         if any(RESERVED_SHARED in variables_in(move.sources) for move in moves):
             self._ir.outlined(
@@ -100,7 +104,8 @@ class FunctionLowering:
         for instruction in block.code:
             self._locate(Origin(instruction.line))
             ir.stem = written[0].name if (written := instruction.writes()) else "t"
-            (self._guarded if instruction.guard else self._instruction_or_gap)(instruction)
+            needs_branch = instruction.guard and not is_bulk_copy(instruction.opcode)
+            (self._guarded if needs_branch else self._instruction_or_gap)(instruction)
         self._locate(Origin(block.terminator.line))
         for phi in (phi for successor in block.successors for phi in successor.phis):
             ir.stem = phi.result.name
@@ -164,16 +169,21 @@ class FunctionLowering:
             results = tuple(self._in_registers)
         elif isinstance(instruction, Convert):
             results = (wmma.convert(ir, self._plan.scheme, instruction, *sources),)
+        elif isinstance(instruction, ReadDescribed):
+            results = (read_operand(ir, self._plan.scheme, instruction, *sources),)
         elif isinstance(instruction, Supplying):
             results = (supply(ir, self._plan.scheme, instruction, *sources),)
         elif isinstance(instruction, Multiply):
             set_role = partial(self._set_role, instruction.line, instruction.sites)
             results = wmma.multiply(ir, self._plan.scheme, instruction, set_role, *sources)
         elif is_mma(opcode):
-            set_role = partial(self._set_role, instruction.line, (self._site_at[instruction.position],))
+            set_role = partial(self._set_role, instruction.line, self._site_at[instruction.position][:1])
             results = (emulate(ir, opcode, set_role, *sources),)
+        elif is_bulk_copy(opcode):
+            copy_in_bulk(ir, opcode, frame.read(instruction.guard or Immediate(1), "i1"), *sources)
+            return
         else:
-            handler = barrier_in_lds if instruction.position in self._in_lds else handler_for(opcode)
+            handler = self._handlers.get(instruction.position) or handler_for(opcode)
             found: Any = handler(ir, opcode, *sources)
             results = found if len(instruction.results) > 1 else (found,)
         for operand, result, slot in zip(instruction.results, results, signature.results, strict=False):
@@ -184,10 +194,11 @@ class FunctionLowering:
     def _probe(self, probes: list[Probe], step: Instruction, sources: list[Any], results: tuple[Any, ...]) -> None:
         def add(sites: tuple[int, ...], fragment: Fragment, words: Any, shadow: Any, type: Type | None) -> None:
             emit_probe(self._ir, len(probes), words, shadow)
-            probes.append(Probe(step.line, sites, fragment, words is not None, type))
+            probes.append(Probe(step.line, sites, fragment, words is not None, type, part))
 
         if isinstance(step, Convert) and step.is_local:
             return
+        owner, part = self._site_at.get(step.position, (0, 0))
         if isinstance(step, Convert) and step.direction == "in":
             add(step.sites, step.fragment, sources[0], results[0], step.signature.results[0].type)
         elif isinstance(step, Convert):
@@ -196,7 +207,7 @@ class FunctionLowering:
             for site, shadow, slot in zip(step.sites, results, step.signature.results, strict=True):
                 add((site,), mma_form(step.opcode).d, None, shadow, slot.type)
         elif is_mma(step.opcode):
-            add((self._site_at[step.position],), mma_form(step.opcode).d, results[0], None, None)
+            add((owner,), mma_form(step.opcode).d, results[0], None, None)
 
     def _gap(self, instruction: Instruction, message: str) -> None:
         """Empty inline assembly keeps what the gap reads alive, and makes what it writes unknown."""

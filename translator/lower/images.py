@@ -12,10 +12,8 @@ from translator.lower.values import Value, i1, i32, llvm_type, pointer_type, vec
 from translator.ptx.opcodes import Opcode
 
 _SAMPLER_OFFSET = 48
-#: gfx11's format of unsigned integers for each size of texel, in bytes.
+#: The format of unsigned integers for each size of texel, in bytes.
 _RAW_FORMATS = {1: 5, 2: 11, 4: 20, 8: 48, 16: 61}
-#: In a descriptor: the word, the lowest bit and the width.
-_FORMAT, _CHANNEL_ORDER = (1, 20, 8), (3, 0, 12)
 _XYZW = 4 | 5 << 3 | 6 << 6 | 7 << 9
 _NO_FLAGS = i32(0), i32(0)
 
@@ -66,7 +64,8 @@ def _texel(ir: Builder, op: Opcode, handle: Value, coordinates: list[Value]) -> 
         if size not in _RAW_FORMATS:
             raise UntranslatableError(f"no texel has {size} bytes")
         words, x = ir.elements(image), ir.ashr(x, size.bit_length() - 1)
-        for (word, start, width), value in ((_FORMAT, _RAW_FORMATS[size]), (_CHANNEL_ORDER, _XYZW)):
+        format_bit = ir.options.target.generation.image_format_bit
+        for word, start, width, value in ((1, format_bit, 8, _RAW_FORMATS[size]), (3, 0, 12, _XYZW)):
             words[word] = ir.or_(ir.and_(words[word], ~((1 << width) - 1 << start)), value << start)
         image = ir.vector(words)
     if "zero" in op:  # as the hardware does by itself
@@ -74,8 +73,7 @@ def _texel(ir: Builder, op: Opcode, handle: Value, coordinates: list[Value]) -> 
     limits = list(zip((x, y), _size(ir, image), strict=True))
     if "clamp" in op:
         return [*(ir.intrinsic("smin", ir.intrinsic("smax", at, 0), ir.sub(size, 1)) for at, size in limits), image]
-    with ir.only_if(ir.or_(*(ir.icmp("uge", at, size) for at, size in limits))):
-        ir.call("@llvm.trap", "void")
+    ir.trap_if(ir.or_(*(ir.icmp("uge", at, size) for at, size in limits)))
     return [x, y, image]
 
 

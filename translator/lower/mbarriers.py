@@ -35,6 +35,10 @@ def _changed(ir: Builder, address: Value, by: Value) -> Value:
     return ir.outlined("mbarrier.change", _change, _in_lds(ir, address), by)
 
 
+def complete_bytes(ir: Builder, address: Value, count: Value) -> None:
+    _changed(ir, address, ir.mul(ir.resize(count, 64), -1 << _BYTES))
+
+
 @lowers("mbarrier", when=having("init", "inval"))
 def initialise(ir: Builder, op: Opcode, address: Value, count: Value | None = None) -> None:
     if count:

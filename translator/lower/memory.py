@@ -4,8 +4,8 @@ from functools import partial
 
 from translator.errors import UntranslatableError
 from translator.lower.builder import Builder
-from translator.lower.registry import having, lowers
-from translator.lower.values import Value, address_type, constant, i32, llvm_type, pointer_type, vector_type
+from translator.lower.registry import lowers
+from translator.lower.values import Value, address_type, constant, llvm_type, pointer_type, vector_type
 from translator.ptx.opcodes import Opcode
 from translator.ptx.types import TYPES
 
@@ -36,7 +36,7 @@ def move(ir: Builder, op: Opcode, source: Value | list[Value]) -> object:
 
 def _is_atomic(op: Opcode) -> bool:
     if op.one_of(_ORDERS) and op.type.bits > 64:
-        raise UntranslatableError("gfx11 has no atomic access of 128 bits")
+        raise UntranslatableError("a Radeon has no atomic access of 128 bits")
     return op.one_of(_ORDERS) is not None
 
 
@@ -69,7 +69,7 @@ def store(ir: Builder, op: Opcode, address: Value, data: Value | list[Value], _p
 
 @lowers("prefetch", "prefetchu", "applypriority", "discard", "pmevent")
 def hint(ir: Builder, op: Opcode, *_: Value) -> None:
-    ir.comment(f"gfx11 has nothing like {op.name}, which changes no result")
+    ir.comment(f"a Radeon has nothing like {op.name}, which changes no result")
 
 
 @lowers("createpolicy")
@@ -93,21 +93,21 @@ def convert_address(ir: Builder, op: Opcode, address: Value) -> Value:
 @lowers("isspacep")
 def is_in_space(ir: Builder, op: Opcode, address: Value) -> Value:
     if op.space in ("const", "param"):
-        raise UntranslatableError(f"on gfx11 an address in .{op.space} cannot be told from a global one")
+        raise UntranslatableError(f"on a Radeon an address in .{op.space} cannot be told from a global one")
     pointer = ir.cast("inttoptr", address, "ptr")
     if op.space == "global":
         return ir.not_(ir.or_(*(ir.amdgcn(f"is.{name}", "i1", pointer) for name in ("shared", "private"))))
     return ir.amdgcn("is.shared" if op.space == "shared" else "is.private", "i1", pointer)
 
 
-@lowers("cp", when=having("commit_group", "wait_group", "wait_all"))
+@lowers("cp", when=lambda op: "bulk" not in op and bool(op.one_of(("commit_group", "wait_group", "wait_all"))))
 def await_copies(ir: Builder, op: Opcode, _groups: Value | None = None) -> None:
     ir.comment("each cp.async is complete already")
 
 
 @lowers("cp")
 def copy(ir: Builder, op: Opcode, target: Value, source: Value, size: Value, *extras: Value | None) -> None:
-    """gfx11 has no copy from memory to LDS that runs by itself, so this one is done at once, which PTX allows."""
+    """A Radeon has no copy from memory to LDS that runs by itself, so this one is done at once, which PTX allows."""
     count = size.known or 0
     if count not in ((16,) if "cg" in op else (4, 8, 16)):
         raise UntranslatableError(f"{op.text} cannot copy {count} bytes")
@@ -122,19 +122,16 @@ def copy(ir: Builder, op: Opcode, target: Value, source: Value, size: Value, *ex
 
 def _copy_or_fill(count: int, ir: Builder, target: Value, source: Value, wanted: Value) -> None:
     """Copies `wanted` bytes, reads no others, and fills the rest with zeros."""
-    # Reading zeros takes no branch, so the loads of several copies can be under way at once.
+    ir.store(
+        load_or_zeros(ir, ir.icmp("uge", wanted, count), vector_type("i32", count // 4), source, count), target, count
+    )
+    with ir.only_if(ir.icmp("ult", ir.sub(wanted, 1), count - 1)), ir.counting(wanted) as index:
+        # Volatile, or LLVM makes a memcpy of the loop and then unrolls that.
+        ir.store(ir.emit("i8", f"load volatile i8, {ir.offset(source, index)}"), ir.offset(target, index), 1)
+
+
+def load_or_zeros(ir: Builder, is_wanted: Value, type: str, source: Value, alignment: int) -> Value:
+    """From global memory. It takes no branch, so several such loads can be under way at once."""
     zeros = Value(source.type, "@ptx.zeros")
     ir.define(zeros.text, f"{zeros.text} = internal addrspace(1) constant i128 0, align 16")
-    origin = ir.select(ir.icmp("uge", wanted, count), source, zeros)
-    ir.store(ir.load(vector_type("i32", count // 4), origin, count), target, count)
-    with ir.only_if(ir.icmp("ult", ir.sub(wanted, 1), count - 1)):
-        before, loop, done, following = ir.block, ir.fresh("bytes"), ir.fresh("done"), Value("i32", ir.fresh("next"))
-        ir.do(f"br label {loop}")
-        ir.start(loop)
-        index = ir.phi((i32(0), before), (following, loop))
-        # Volatile, or LLVM makes a memcpy of the loop and then unrolls that.
-        byte = ir.emit("i8", f"load volatile i8, {ir.offset(source, index)}")
-        ir.store(byte, ir.offset(target, index), 1)
-        ir.do(f"{following.text} = add {index}, 1")
-        ir.do(f"br {ir.icmp('ult', following, wanted)}, label {loop}, label {done}")
-        ir.start(done)
+    return ir.load(type, ir.select(is_wanted, source, zeros), alignment)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from translator.errors import InputError
 from translator.lower import (  # noqa: F401  (importing a family registers its handlers)
     bits,
+    clusters,
     compare,
     convert,
     floating,
@@ -18,19 +19,21 @@ from translator.lower import (  # noqa: F401  (importing a family registers its 
     memory,
     stack,
     synchronise,
+    tensor_maps,
     video,
     warp,
 )
-from translator.lower.barriers import barriers_in_lds
 from translator.lower.builder import Builder
 from translator.lower.debug import DebugInfo
 from translator.lower.function import FunctionLowering, Gap
+from translator.lower.meetings import Meetings
 from translator.lower.origins import SourceMap
 from translator.lower.probes import Probe
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan
 from translator.options import Options
-from translator.ptx.program import Function
+from translator.ptx.opcodes import WHY_NO_CLUSTERS
+from translator.ptx.program import Function, dynamic_alignment
 
 MAX_BLOCK = 1024
 
@@ -44,20 +47,22 @@ class Lowered:
 
 
 def lower_module(plans: Sequence[Plan], options: Options, probed: bool = False) -> Lowered:
-    globals, debug = Globals(), DebugInfo()
+    globals, debug = Globals(dynamic_alignment(graph.function for plan in plans for graph in plan.graphs)), DebugInfo()
     helpers: dict[str, str] = {}
     definitions: dict[str, str] = {}
     gaps: list[Gap] = []
     probes: list[Probe] = []
-    # Kernels may share functions, so this is settled for them all at once.
-    barriers = barriers_in_lds(graph.function for plan in plans for graph in plan.graphs)
+    meetings = Meetings([plan.graphs for plan in plans], lambda kernel: largest_block(kernel, options))
     for plan in plans:
-        in_lds = {position for graph in plan.graphs for name, position in barriers if name == graph.function.name}
+        kernel = next(graph.function for graph in plan.graphs if graph.function.is_kernel)
+        if (blocks := math.prod(kernel.tuning.get("reqnctapercluster", ()))) > 1:
+            message = f"the {blocks} blocks of a cluster may use each other's shared memory, and {WHY_NO_CLUSTERS}"
+            gaps.append(Gap(kernel.position.line, ".reqnctapercluster", message))
         for graph in sorted(plan.graphs, key=lambda graph: not graph.function.is_kernel):
             function = graph.function
             if function.name not in definitions:
                 ir = Builder(options, helpers, function.is_kernel)
-                lowering = FunctionLowering(ir, graph, plan, globals, debug, probes if probed else None, in_lds)
+                lowering = FunctionLowering(ir, graph, plan, globals, debug, probes if probed else None, meetings)
                 definitions[function.name] = lowering.lower(_attributes(function, options))
                 gaps += lowering.gaps
     parts = [

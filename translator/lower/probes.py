@@ -20,6 +20,8 @@ class Probe:
     fragment: Fragment
     has_words: bool
     shadow: Type | None
+    #: Which of its site's parts a result is of.
+    part: int = 0
 
     @property
     def is_conversion(self) -> bool:

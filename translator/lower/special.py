@@ -14,12 +14,16 @@ def read_special(ir: Builder, name: str) -> Value:
     match name.replace("lanemask_", "lanemask.").split("."):
         case ["tid", axis]:
             return ir.amdgcn(f"workitem.id.{axis}", "i32")
-        case ["ctaid", axis]:
+        case ["ctaid" | "clusterid", axis]:
             return ir.amdgcn(f"workgroup.id.{axis}", "i32")
         case ["ntid", axis]:
             return ir.resize(_hidden(ir, "i16", _GROUP_SIZE + 2 * "xyz".index(axis)), 32)
-        case ["nctaid", axis]:
+        case ["nctaid" | "nclusterid", axis]:
             return _hidden(ir, "i32", _BLOCK_COUNT + 4 * "xyz".index(axis))
+        case ["cluster_ctaid", _] | ["cluster_ctarank"]:
+            return i32(0)
+        case ["cluster_nctaid", _] | ["cluster_nctarank"]:
+            return i32(1)
         case ["laneid"]:
             return lane_number(ir)
         case ["warpid"]:
@@ -38,7 +42,7 @@ def read_special(ir: Builder, name: str) -> Value:
             # gfx11's cycle counter has 20 bits, so the clocks count nanoseconds too.
             time = ir.mul(ir.call("@llvm.readsteadycounter", "i64"), _NANOSECONDS_PER_TICK)
             return ir.lshr(time, 32) if name.endswith("_hi") else time
-    raise UntranslatableError(f"%{name} has no counterpart on gfx11")
+    raise UntranslatableError(f"%{name} has no counterpart on a Radeon")
 
 
 def _hidden(ir: Builder, type: str, offset: int) -> Value:

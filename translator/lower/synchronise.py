@@ -14,7 +14,11 @@ _ON_THIS_GPU = "".join(f", !amdgpu.{x} !{{}}" for x in ("no.fine.grained.memory"
 
 
 @lowers("membar", "fence")
-def fence(ir: Builder, op: Opcode) -> None:
+def fence(ir: Builder, op: Opcode, *_: Value) -> None:
+    if "async" in op:
+        # What PTX gives to the async proxy is done by the lanes of the warp that asks.
+        ir.do('fence syncscope("wavefront") acq_rel')
+        return
     ir.do(f"fence {ordering(op, 'sc' if op.name == 'membar' else 'acq_rel')}")
 
 

@@ -12,10 +12,10 @@ _DYNAMIC_SHARED = "@ptx.dynamic.shared"
 class Globals:
     """Only what the kernels use is written."""
 
-    def __init__(self) -> None:
+    def __init__(self, dynamic_alignment: int) -> None:
         self._pointers: dict[Variable, Value] = {}
         self._lines: dict[str, str] = {}
-        self._dynamic_alignment = 0
+        self._dynamic_alignment = dynamic_alignment
 
     def pointer(self, variable: Variable) -> Value:
         if variable.is_extern and variable.space == "shared":

@@ -46,6 +46,12 @@ def active_lanes(ir: Builder, op: Opcode) -> Value:
     return _ballot(ir, i1(True), None)
 
 
+@lowers("elect")
+def elect(ir: Builder, op: Opcode, members: Value) -> tuple[Value, Value]:
+    leader = ir.intrinsic("cttz", _ballot(ir, i1(True), members), i1(False))
+    return leader, ir.icmp("eq", lane_number(ir), leader)
+
+
 @lowers("match")
 def match(ir: Builder, op: Opcode, a: Value, members: Value) -> Value | tuple[Value, Value]:
     present = _ballot(ir, i1(True), members)

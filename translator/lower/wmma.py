@@ -1,21 +1,22 @@
 """Carries out a plan's steps: gathers operands, multiplies with WMMAs, and converts accumulators."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TypeAlias
 
 from translator.lower.builder import Builder
-from translator.lower.factors import bits_as_nibbles, describe, expanded, widened
+from translator.lower.factors import describe, expanded, signed
 from translator.lower.lanes import gather_elements, lane_has_bit, move
+from translator.lower.operands import operand_tiles
 from translator.lower.origins import Role
 from translator.lower.values import Value, i1, i32, llvm_type, shape_of, vector_type, with_element
-from translator.mma.layouts import TILE, Layout, Scheme, bits_of, dense_layout, gathered_type, index_of, nvidia_layout
+from translator.mma.layouts import Layout, Scheme, bits_of, index_of, nvidia_layout
 from translator.mma.steps import Convert, Multiply
-from translator.ptx.matrices import Fragment, MmaForm, mma_form
+from translator.ptx.matrices import MmaForm, mma_form
 
 #: Says what the instructions that follow are for.
 SetRole: TypeAlias = Callable[[Role], None]
 _RESULT_WORDS = 8
+_FP8_NAMES = {"e4m3": "fp8", "e5m2": "bf8"}
 
 
 def convert(ir: Builder, scheme: Scheme, step: Convert, source: Value | list[Value]) -> Value | list[Value]:
@@ -56,12 +57,12 @@ def multiply(
     form, stem = mma_form(step.opcode), ir.stem
     role(Role.OPERAND_A)
     ir.stem = "a"
-    a_tiles = _operand(ir, scheme, step, form.a, expanded(ir, form.a, a, sparsity))
+    a_tiles = operand_tiles(ir, scheme, step, form.a, expanded(ir, form.a, signed(ir, step.opcode, a), sparsity))
     role(Role.OPERAND_B)
     ir.stem = "b"
     if scheme.imitates_d4r and not step.shared:
         b = b + [i32(0)] * len(b)
-    b_tiles = _operand(ir, scheme, step, form.b, b)
+    b_tiles = operand_tiles(ir, scheme, step, form.b, b)
 
     ir.stem = stem
     frames, results, is_narrow = _Frames(scheme, form, step.shared), [], shape_of(c[0].type)[1] == "half"
@@ -76,7 +77,7 @@ def multiply(
         # The products of bytes cannot overflow by themselves, so clamping the last addition clamps the exact sum.
         total = Value(start.type, "zeroinitializer") if "satfinite" in step.opcode or adds_while_rounding else start
         for a_tile, b_tile in factors:
-            total = _wmma(ir, form, a_tile, b_tile, total)
+            total = _wmma(ir, scheme, form, a_tile, b_tile, total)
         if adds_while_rounding:
             role(Role.ROUNDING)
             total = _add_and_round(ir, total, start)
@@ -100,62 +101,14 @@ def _add_and_round(ir: Builder, products: Value, addend: Value) -> Value:
     return ir.pinned(rounded)
 
 
-def _wmma(ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
+def _wmma(ir: Builder, scheme: Scheme, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
     """Always into f32 or i32: the WMMAs with 16-bit results are far less accurate."""
-    if form.a.type.is_integer:
-        signs = i1(form.b.type.is_signed), i1(form.a.type.is_signed)
-        name = f"wmma.i32.16x16x16.iu{max(4, form.a.type.bits)}"
-        return ir.amdgcn(name, c.type, signs[0], b, signs[1], a, c, i1(False))
-    return ir.amdgcn(f"wmma.f32.16x16x16.{gathered_type(form.a.type).name}", c.type, b, a, c)
-
-
-def _operand(ir: Builder, scheme: Scheme, step: Multiply, fragment: Fragment, given: list[Value]) -> list[list[Value]]:
-    """A's or B's tiles: for each 16 rows or columns, one for each 16 of k."""
-    type, is_xor, name = gathered_type(fragment.type), "xor" in step.opcode, f"{fragment.matrix}.{describe(fragment)}"
-    if scheme.imitates_d4r or fragment.matrix == "a":
-        # Left alone, the scheduler hoists gathers until they spill.
-        ir.amdgcn("sched.barrier", "void", i32(0))
-    if fragment.matrix in step.in_slabs:
-        name, body = f"slabs.{name}", partial(_from_slabs, fragment, is_xor)
-    else:
-        is_pair = len(given) > dense_layout(fragment).words
-        name, body = f"operand.{name}{'.pair' * is_pair}", partial(_gather, scheme, fragment, is_pair, is_xor)
-    whole = ir.outlined(name + ".xor" * is_xor, body, *given)
-    per_tile = TILE * max(4, type.bits) // 32 if type.is_integer else TILE
-    starts = range(0, shape_of(whole.type)[0], per_tile)
-    tiles = [ir.shuffle(whole, whole, range(start, start + per_tile)) for start in starts]
-    steps = max(1, fragment.shape.k // TILE) * (2 if is_xor else 1)
-    return [tiles[first : first + steps] for first in range(0, len(tiles), steps)]
-
-
-def _gather(scheme: Scheme, fragment: Fragment, is_pair: bool, is_xor: bool, ir: Builder, *given: Value) -> Value:
-    words, source, type = list(given), dense_layout(fragment), gathered_type(fragment.type)
-    if type != fragment.type:
-        words, source = widened(ir, fragment, words), source.opened()
-    if is_pair:
-        source = source.stacked("m3" if fragment.matrix == "a" else "n3")
-    words = move(ir, words, source, scheme.operand(fragment))
-    return _as_operand(ir, fragment, is_xor, words)
-
-
-def _from_slabs(fragment: Fragment, is_xor: bool, ir: Builder, *slabs: Value) -> Value:
-    words = [word for slab in slabs for word in ir.elements(slab)]
-    is_fp8 = gathered_type(fragment.type) != fragment.type
-    return _as_operand(ir, fragment, is_xor, widened(ir, fragment, words) if is_fp8 else words)
-
-
-def _as_operand(ir: Builder, fragment: Fragment, is_xor: bool, words: list[Value]) -> Value:
-    type = gathered_type(fragment.type)
-    if is_xor:  # popc(a ^ b) is the dot product of (a, ~a) and (~b, b)
-        opposite = list(map(ir.not_, words))
-        words = words + opposite if fragment.matrix == "a" else opposite + words
-    if type.bits == 1:
-        words = bits_as_nibbles(ir, words)
-    if fragment.shape.k < TILE:
-        own, zeros = fragment.shape.k // 2, [i32(0)] * ((TILE - fragment.shape.k) // 2)
-        words = [word for first in range(0, len(words), own) for word in words[first : first + own] + zeros]
-    whole = ir.vector(words)
-    return whole if type.is_integer else ir.bitcast(whole, vector_type(llvm_type(type), 2 * len(words)))
+    first, second = (scheme.input_type(fragment.type) for fragment in (form.b, form.a))
+    if first.is_integer:
+        name = f"wmma.i32.16x16x{scheme.depth(first)}.iu{max(4, first.bits)}"
+        return ir.amdgcn(name, c.type, i1(first.is_signed), b, i1(second.is_signed), a, c, i1(False))
+    inputs = f"{_FP8_NAMES[first.name]}.{_FP8_NAMES[second.name]}" if first.bits == 8 else first.name
+    return ir.amdgcn(f"wmma.f32.16x16x16.{inputs}", c.type, b, a, c)
 
 
 class _Frames:

@@ -7,7 +7,9 @@ from translator.errors import Position
 from translator.flow.graph import Graph
 from translator.mma.d4r_rewrite import Pair, rewrite
 from translator.mma.decisions import emulate, unless_overruled, use_wmma
+from translator.mma.layouts import D4R_SCHEME
 from translator.mma.plan import Decision, Hazard, Site, name_sites
+from translator.mma.warpgroups import take_apart
 from translator.options import Options
 from translator.ptx.program import Function, Instruction, Label, Operand, Register, items_of, registers_in
 
@@ -37,7 +39,9 @@ class D4rRules:
             if (site := self._site(index)).lowering != "emulated":
                 site.c = "shadowed" if mma.sources[2] in pairs else "converted"
                 site.d = "shadowed" if mma.results[0] in pairs else "converted"
-        return rewrite(self._function, self._sites, pairs, self._options.wide_accumulators)
+        graph, hazards = rewrite(self._function, self._sites, pairs, self._options.wide_accumulators)
+        take_apart(graph, self._sites)
+        return graph, hazards
 
     def _site(self, index: int) -> Site:
         return self._sites[self._mmas[index].position]
@@ -45,9 +49,12 @@ class D4rRules:
     def _decide_wmma(self, mma: Instruction) -> Decision:
         """Rule 1."""
         site = self._sites[mma.position]
+        if (generation := self._options.target.generation) != D4R_SCHEME.generation:
+            why = f"d4r's patch is written for the WMMA of gfx11, and that of {generation.name} has other layouts"
+            return emulate(site, "not-d4r-target", why)
         if mma.opcode.name != "mma" or sorted(mma.opcode.modifiers) != _FORM:
             return emulate(site, "not-d4r-form", "d4r takes only m16n8k16 with f16 inputs and an f16 accumulator")
-        return unless_overruled(use_wmma(site), self._options)
+        return unless_overruled(use_wmma(site, D4R_SCHEME), self._options)
 
     def _decide_shadows(self) -> Iterator[tuple[int, Decision]]:
         """Rule 2: one decision for each candidate, at its first site, and one for each C that is none."""

@@ -1,11 +1,12 @@
 """The decisions that both rule sets make alike."""
 
+from collections import defaultdict
 from dataclasses import replace
 
-from translator.mma.layouts import TILE, gathered_type
+from translator.mma.layouts import TILE, Scheme
 from translator.mma.plan import Decision, Site, name_sites
 from translator.options import Options
-from translator.ptx.matrices import MmaForm
+from translator.ptx.matrices import MmaForm, shape_in
 
 _OVERRULED = {
     "wmma": "is not computed by WMMA",
@@ -15,22 +16,46 @@ _OVERRULED = {
 }
 
 
-def describe_wmma(form: MmaForm) -> str:
+def describe_wmma(form: MmaForm, scheme: Scheme) -> str:
     a, name = form.a, form.a.type.name
-    carrier = "u4" if name == "b1" else gathered_type(a.type).name
+    carrier = "u4" if name == "b1" else scheme.input_type(a.type).name
     steps = [f"{name} is widened to that"] * (carrier != name) + ["A is expanded with its zeros"] * a.is_sparse
     steps += ["k is padded with zeros"] * (form.shape.k < TILE) + ["two products share each"] * a.is_four_products
-    return f"gfx11 has one for {carrier} inputs" + f"; {', and '.join(steps)}" * bool(steps)
+    return f"{scheme.generation.name} has one for {carrier} inputs" + f"; {', and '.join(steps)}" * bool(steps)
 
 
-def use_wmma(site: Site) -> Decision:
-    message = f"Site {site.index} is computed by WMMA: {describe_wmma(site.form)}."
+def use_wmma(site: Site, scheme: Scheme) -> Decision:
+    message = f"Site {site.index} is computed by WMMA: {describe_wmma(site.form, scheme)}."
     return Decision("wmma", True, "has-wmma", (site.index,), (), message, site.registers("ab"))
 
 
 def emulate(site: Site, reason: str, why: str) -> Decision:
     message = f"Site {site.index} is emulated with dot products: {why}."
     return Decision("wmma", False, reason, (site.index,), (site.line,), message, site.registers("ab"))
+
+
+def leave_wgmma_alone(site: Site) -> Decision:
+    columns, subject = shape_in(site.opcode).n, f"Site {site.index} is not paired"
+    if columns % TILE:
+        message = f"{subject}: a wgmma pairs only its own columns, and the last 8 of its {columns} are left over."
+        return Decision("pair", False, "odd-columns", (site.index,), (site.line,), message)
+    message = f"{subject}: its own {columns} columns fill WMMAs, 16 at a time."
+    return Decision("pair", False, "fills-wmma", (site.index,), (site.line,), message)
+
+
+def merge_alike(decisions: list[Decision]) -> dict[Decision, list[Decision]]:
+    """The parts of a wgmma are decided one by one. What comes out alike for the same sites is one decision."""
+    alike = defaultdict(list)
+    for decision in decisions:
+        alike[decision.reason, decision.sites, decision.matrix].append(decision)
+
+    def merged(first: Decision, *others: Decision) -> Decision:
+        registers = tuple(dict.fromkeys(name for x in (first, *others) for name in x.registers))
+        is_one = all(other.message == first.message for other in others)
+        more = "" if is_one else f" The same holds for {len(others)} more of its blocks of columns."
+        return replace(first, message=first.message + more, registers=registers)
+
+    return {merged(*parts) if len(parts) > 1 else parts[0]: parts for parts in alike.values()}
 
 
 def unless_overruled(decision: Decision, options: Options) -> Decision:

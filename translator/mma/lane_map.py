@@ -41,7 +41,8 @@ class MatrixMap(NamedTuple):
     #: Both, for the operand that a pair shares.
     sites: tuple[Site, ...]
     fragment: Fragment
-    nvidia: Placement
+    #: None for an operand of a wgmma that is in shared memory.
+    nvidia: Placement | None
     #: In the WMMA, or where the emulation takes its dot products.
     radeon: Placement
 
@@ -60,7 +61,6 @@ def map_lanes(plan: Plan, site: Site) -> list[MatrixMap]:
         halves = [tuple(group)] if operand == site.shared else [(member,) for member in group]
         for half, sites in enumerate(halves):
             fixed = {"n3" if site.shared == "a" else "m3": half}
-            maps.append(
-                MatrixMap(operand, sites, fragment, Placement(nvidia_layout(fragment), {}), Placement(ours, fixed))
-            )
+            theirs = None if site.is_described(operand) else Placement(nvidia_layout(fragment), {})
+            maps.append(MatrixMap(operand, sites, fragment, theirs, Placement(ours, fixed)))
     return maps

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
+from translator.options import Options
 from translator.ptx.matrices import Fragment, MmaForm
-from translator.ptx.types import F16, F32, Type
+from translator.ptx.types import B32, F16, F32, Type
+from translator.targets import GFX11, GFX12, Generation
 
 Bits: TypeAlias = tuple[str | None, ...]
 
@@ -112,29 +114,56 @@ def whole_rows_layout(fragment: Fragment, result: Layout) -> Layout:
 
 @dataclass(frozen=True)
 class Scheme:
-    """How a problem is laid on gfx11's WMMA, which here computes the transpose: B is the first operand, A the second.
+    """How a problem is laid on a WMMA, which here computes the transpose: B is the first operand, A the second.
 
-    In wave32, lane l holds all 16 k of row l % 16 of the first operand and of column l % 16 of the second, and VGPR v
-    of the result holds row 2v + l / 16 of column l % 16. Which n is which row, and which m which column, is free.
+    Lane l holds row l % 16 of the first operand, and column l % 16 of the second and of the result. Which n is which
+    row, and which m which column, is free. So is the order of k, if it is the same in both operands.
     """
 
+    generation: Generation
     rows: Bits
     columns: Bits
     #: d4r's habits: accumulators move one element at a time, an unpaired B is padded with zeros, and a scheduling
     #: barrier stands before each gather, not just the first.
     imitates_d4r: bool = False
 
+    def input_type(self, type: Type) -> Type:
+        """What an input is when it crosses the lanes."""
+        return F16 if type.name in ("e4m3", "e5m2") and not self.generation.multiplies_fp8 else type
+
+    def depth(self, type: Type) -> int:
+        """The k of one WMMA."""
+        return self.generation.k_of_nibbles if type.bits <= 4 else TILE
+
     def operand(self, fragment: Fragment) -> Layout:
         """A or B, with the words of one WMMA together. Two stacked fragments bring the fourth bit of their axis."""
-        axis, lanes = ("m", self.columns) if fragment.matrix == "a" else ("n", self.rows)
-        k, packed = axis_bits("k", fragment.shape.k), _element_bits(gathered_type(fragment.type))
+        axis, lanes = self._axis(fragment.matrix)
+        k, packed = axis_bits("k", fragment.shape.k), _element_bits(self.input_type(fragment.type))
         beyond = axis_bits(axis, getattr(fragment.shape, axis))[4:]
-        return _for_products(fragment, Layout((*lanes, None), k[:packed], k[packed:] + beyond))
+        return _for_products(fragment, self._with_words(lanes, k[:packed], k[packed:], beyond))
+
+    def slab(self, matrix: str) -> Layout:
+        """16 bytes along k of 16 rows of A or columns of B. o0 to o3 say which of these, and t0 and t1 which word."""
+        return self._with_words(tuple(bit and f"o{bit[1]}" for bit in self._axis(matrix)[1]), (), named("t0 t1"))
+
+    @property
+    def slab_type(self) -> Type:
+        return B32.times(self.slab("a").words)
+
+    def _axis(self, matrix: str) -> tuple[str, Bits]:
+        return ("m", self.columns) if matrix == "a" else ("n", self.rows)
+
+    def _with_words(self, lanes: Bits, element: Bits, words: Bits, beyond: Bits = ()) -> Layout:
+        """Where the halves of the wave split k, the upper has the last 8 of each 16 bytes."""
+        split = words[:2][-1] if self.generation.splits_k else None
+        return Layout((*lanes, split), element, tuple(bit for bit in words if bit != split) + beyond)
 
     def result(self, fragment: Fragment) -> Layout:
         """All the WMMAs' results, one element to a register."""
         beyond = axis_bits("m", fragment.shape.m)[4:] + axis_bits("n", fragment.shape.n)[4:]
-        return _for_products(fragment, Layout((*self.columns, self.rows[0]), (), self.rows[1:] + beyond))
+        split = self.rows[self.generation.row_bit_of_halves]
+        register = tuple(bit for bit in self.rows if bit != split) + beyond
+        return _for_products(fragment, Layout((*self.columns, split), (), register))
 
     def shadow(self, fragment: Fragment) -> Layout:
         """One site's accumulator: the part of `result` that it fills."""
@@ -157,21 +186,25 @@ def _for_products(fragment: Fragment, layout: Layout) -> Layout:
     return Layout(lane, layout.element, (*register, "q1"))
 
 
-D4R_SCHEME = Scheme(named("n0 n1 n2 n3"), named("m0 m1 m2 m3"), imitates_d4r=True)
+D4R_SCHEME = Scheme(GFX11, named("n0 n1 n2 n3"), named("m0 m1 m2 m3"), imitates_d4r=True)
 # n0 stays within a lane and m0 and m1 keep their lane bits, so an accumulator converts with one DPP step and one
 # permute a word, f16 pairs unopened. n3 picks registers, so each site of a pair has a shadow of its own.
-FULL_SCHEME = Scheme(named("n2 n0 n1 n3"), named("m3 m2 m0 m1"))
+# The rows are so ordered that a result lies alike in every generation.
+FULL_SCHEMES = {
+    GFX11: Scheme(GFX11, named("n2 n0 n1 n3"), named("m3 m2 m0 m1")),
+    GFX12: Scheme(GFX12, named("n0 n1 n3 n2"), named("m3 m2 m0 m1")),
+}
+
+
+def scheme_for(options: Options) -> Scheme:
+    generation = options.target.generation
+    return D4R_SCHEME if options.rules == "d4r" and generation == D4R_SCHEME.generation else FULL_SCHEMES[generation]
 
 
 @cache
 def shadow_type(fragment: Fragment, wide: bool) -> Type:
     element = F32 if wide and fragment.type == F16 else fragment.type
-    return element.times(FULL_SCHEME.shadow(fragment).words)
-
-
-def gathered_type(type: Type) -> Type:
-    """What an input is when it crosses the lanes."""
-    return F16 if type.name in ("e4m3", "e5m2") else type
+    return element.times(FULL_SCHEMES[GFX11].shadow(fragment).words)
 
 
 def sharable_operands(form: MmaForm) -> str:

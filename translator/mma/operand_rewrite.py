@@ -10,11 +10,12 @@ from translator.flow.sums import Sum
 from translator.flow.values import Place, Values
 from translator.mma import steps
 from translator.mma.insertions import Insertions
+from translator.mma.layouts import Scheme
 from translator.mma.operands import COMFORTABLE, register_in, rows_of
 from translator.mma.placement import block_to_convert_in
 from translator.mma.plan import Decision
 from translator.mma.room import Room
-from translator.mma.steps import Multiply, Purpose, Rows
+from translator.mma.steps import Multiply, Purpose, ReadDescribed, Rows
 from translator.mma.tiles import Couple, has_slabs, slab_couples
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction, Register, items_of, registers_in
@@ -35,10 +36,11 @@ class _Read(NamedTuple):
 
 class OperandRewrite:
     def __init__(
-        self, values: Values, convergence: Convergence, room: Room, forwarded: Mapping[Couple, Register]
+        self, scheme: Scheme, values: Values, convergence: Convergence, room: Room, forwarded: Mapping[Couple, Register]
     ) -> None:
         """`forwarded` has the shadows that some couples of A are to come from."""
         self._values, self._convergence, self._room, self._forwarded = values, convergence, room, forwarded
+        self._slab_type = scheme.slab_type
         self._slabs: dict[_Key, Register] = {}
         self._purposes: dict[_Key, Purpose] = {}
         self._loaded: list[_Key] = []
@@ -80,7 +82,7 @@ class OperandRewrite:
         is_shared = is_loaded or (purpose.matrix == "a" and couple in self._forwarded)
         key = _Key(couple, purpose.matrix, None if is_shared else owner)
         if key not in self._slabs:
-            self._slabs[key], self._purposes[key] = steps.new_slab(couple), purpose
+            self._slabs[key], self._purposes[key] = steps.new_slab(couple, self._slab_type), purpose
             places = [self._values.definitions[word] for word in registers_in(couple)] if is_loaded else []
             first, second, *_ = *(place.owner for place in places), None, None
             if isinstance(first, Phi) and isinstance(second, Phi):
@@ -115,7 +117,10 @@ class OperandRewrite:
             loads = [place.owner for place in places if isinstance(place.owner, Instruction)]
             block, last = max(places, key=pending.index)
             assert isinstance(last, Instruction)
-            if last.opcode.name == "wmma":
+            if isinstance(last, ReadDescribed):
+                index = slab_couples(last.fragment, items_of(last.results[0])).index(key.couple)
+                pending.add(block, last, last.as_slab(index, self._purposes[key], self._slabs[key]))
+            elif last.opcode.name == "wmma":
                 registers = tuple(map(register_in, loads, key.couple))
                 pending.add(block, last, steps.load_tile(last, self._purposes[key], loads, registers, self._slabs[key]))
             else:
@@ -127,13 +132,14 @@ class OperandRewrite:
         pending.apply()
 
     def _read_rows(self, rows: Rows, reads: list[_Read], pending: Insertions) -> None:
-        """A transposing read is shorter in four parts than whole, if their addresses need not be found each time."""
+        """A transposing read is shorter word by word than whole, if their addresses need not be found each time."""
         uses = [read.place for read in reads]
         homes = [self._values.definitions[value].block for value in registers_in(rows.varying)]
         block = block_to_convert_in(homes, [use.block for use in uses], self._convergence)
         left = {loop for use in uses for loop in use.block.loops if block and loop not in block.loops}
         is_reused = bool(left) or len(reads) > 1
-        parts = 4 if rows.is_transposed and is_reused and self._room.take(left, 4, COMFORTABLE) else 1
+        words = self._slab_type.count
+        parts = words if rows.is_transposed and is_reused and self._room.take(left, words, COMFORTABLE) else 1
         for together in [reads] if block else [[read] for read in reads]:
             where, purpose = block or together[0].place.block, self._purposes[together[0].key]
             before = pending.first_use(where, [read.place for read in together])

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import TypeAlias
 
 from translator.flow.convergence import Convergence
@@ -9,19 +11,18 @@ from translator.flow.dependences import count_stores_before
 from translator.flow.graph import Block, Phi
 from translator.flow.sums import Sum, split_address
 from translator.flow.values import Place, Values
-from translator.mma.layouts import gathered_type
+from translator.mma.layouts import Scheme
 from translator.mma.pairing import shared_operand
 from translator.mma.placement import block_to_convert_in
 from translator.mma.plan import Decision, Site, name_sites
 from translator.mma.room import Room
-from translator.mma.steps import Rows, words_of
+from translator.mma.steps import ReadDescribed, Rows, words_of
 from translator.mma.tiles import Couple, has_slabs, slab_couples
-from translator.ptx.matrices import Fragment, is_mma, is_transposed
+from translator.ptx.matrices import Fragment, is_mma, is_transposed, mma_form
 from translator.ptx.program import Address, Instruction, Operand, items_of, registers_in
 
 #: The VGPRs that a loop must keep for its other work: at the least, and if it is to hold more only to save moves.
 _NEEDED, COMFORTABLE = 16, 64
-_WORDS_OF_A_SLAB = 4
 
 #: A matrix, and the words of a site or a pair.
 Factor: TypeAlias = tuple[Fragment, tuple[Operand, ...]]
@@ -30,6 +31,12 @@ Factor: TypeAlias = tuple[Fragment, tuple[Operand, ...]]
 class _Refusal(Exception):
     def __init__(self, reason: str, line: int, why: str) -> None:
         self.reason, self.line, self.why = reason, line, why
+
+
+@cache
+def _as_factor(fragment: Fragment) -> Fragment:
+    """n says nothing about an A, and a wgmma's last part may have fewer columns than the others."""
+    return replace(fragment, shape=fragment.shape._replace(n=0)) if fragment.matrix == "a" else fragment
 
 
 def register_in(load: Instruction, word: Operand) -> int:
@@ -52,6 +59,7 @@ class Operands:
     def __init__(
         self,
         groups: list[list[tuple[Site, Place]]],
+        scheme: Scheme,
         values: Values,
         convergence: Convergence,
         room: Room,
@@ -59,15 +67,18 @@ class Operands:
     ) -> None:
         """Each group is a site that has a WMMA, or a pair. What is `forwarded` comes from a shadow."""
         self._values, self._convergence, self._room = values, convergence, room
+        self._scheme = scheme
+        #: The VGPRs that a slab takes beyond those of its couple.
+        self._extra = scheme.slab_type.count - 2
         self._readers = {place.owner for group in groups for _, place in group}
         self._stores_before: dict[Block, Mapping[Instruction, int]] = {}
         self._carried: set[Couple] = set()
         users: dict[Factor, list[list[tuple[Site, Place]]]] = defaultdict(list)
         for group in groups:
             mmas = [place.owner for _, place in group if isinstance(place.owner, Instruction)]
-            shared, form = shared_operand(*mmas) if len(mmas) > 1 else None, group[0][0].form
+            shared, form = shared_operand(*mmas) if len(mmas) > 1 else None, mma_form(mmas[0].opcode)
             for fragment, words in zip((form.a, form.b), words_of(mmas, shared), strict=True):
-                users[fragment, words].append(group)
+                users[_as_factor(fragment), words].append(group)
         self.decisions = [
             self._decide(factor, using)
             for factor, using in users.items()
@@ -76,7 +87,7 @@ class Operands:
 
     def _decide(self, factor: Factor, groups: list[list[tuple[Site, Place]]]) -> Decision:
         fragment = factor[0]
-        sites = sorted((site for group in groups for site, _ in group), key=lambda site: site.index)
+        sites = sorted({site for group in groups for site, _ in group}, key=lambda site: site.index)
         indices, names = (
             tuple(site.index for site in sites),
             tuple(dict.fromkeys(x for site in sites for x in site.registers(fragment.matrix))),
@@ -93,6 +104,8 @@ class Operands:
                 return take("gathered-once", f"gathered {how}. It is not read from memory, since {refusal.why}")
             message = f"{subject} is gathered from NVIDIA's layout: {refusal.why}."
             return Decision("direct", False, refusal.reason, indices, (refusal.line,), message, names, fragment.matrix)
+        if isinstance(loads[0], ReadDescribed):
+            return take("read-directly", "read from shared memory straight into WMMA layout, by its descriptor")
         lines = sorted({load.line for load in loads})
         where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
         return take("read-directly", f"read from memory straight into WMMA layout, at {where}: only MMAs use it")
@@ -100,15 +113,14 @@ class Operands:
     def _how_gathered_once(self, factor: Factor, users: list[Block]) -> str | None:
         fragment, words = factor
         # fp8 is cheaper to widen before it is gathered.
-        if not has_slabs(fragment) or gathered_type(fragment.type) != fragment.type:
+        if not has_slabs(fragment) or self._scheme.input_type(fragment.type) != fragment.type:
             return None
         homes = [self._values.definitions[word].block for word in registers_in(words)]
         block = block_to_convert_in(homes, users, self._convergence)
         if block is None:
             return None
         left = {loop for user in users for loop in user.loops if loop not in block.loops}
-        extra = (_WORDS_OF_A_SLAB - 2) * len(slab_couples(*factor))
-        if not self._room.take(left, extra, COMFORTABLE):
+        if not self._room.take(left, self._extra * len(slab_couples(*factor)), COMFORTABLE):
             return None
         return "once, before the loop" if left else f"once for {len(users)} multiplications" if len(users) > 1 else None
 
@@ -136,12 +148,14 @@ class Operands:
             self._check_readers(couple)
         for couple, block in phis.items():
             if couple not in self._carried and block in block.loops:
-                if not self._room.take([block], _WORDS_OF_A_SLAB - 2, _NEEDED):
+                if not self._room.take([block], self._extra, _NEEDED):
                     raise _Refusal("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
                 self._carried.add(couple)
         return loads
 
     def _check_loads(self, places: list[Place]) -> list[Instruction]:
+        if isinstance(described := places[0].owner, ReadDescribed):
+            return [described]
         loads = []
         for place in places:
             load = place.owner

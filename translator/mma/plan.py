@@ -27,6 +27,8 @@ class Site:
     form: MmaForm
     #: The words of "a", "b", "c" and "d", named as the instruction names them. A constant is None.
     words: dict[str, tuple[str | None, ...]]
+    #: A wgmma is an MMA for each 16 columns, and `form` is that of the first. Any other site is its own one part.
+    parts: list[Position]
     lowering: Lowering = "emulated"
     partner: int | None = None
     #: The operand that it shares with its partner.
@@ -37,6 +39,14 @@ class Site:
     @property
     def line(self) -> int:
         return self.position.line
+
+    @property
+    def is_wgmma(self) -> bool:
+        return self.opcode.startswith("wgmma")
+
+    def is_described(self, operand: str) -> bool:
+        """Whether it is in shared memory, and the site has only its descriptor."""
+        return self.is_wgmma and operand in "ab" and len(self.words[operand]) == 1
 
     def registers(self, operands: str) -> tuple[str, ...]:
         return tuple(name for operand in operands for name in self.words[operand] if name)

@@ -8,11 +8,12 @@ from translator.flow.graph import Graph, build_graph
 from translator.flow.ssa import convert_to_ssa
 from translator.mma.d4r import D4rRules
 from translator.mma.full import FullRules
-from translator.mma.layouts import D4R_SCHEME, FULL_SCHEME
+from translator.mma.layouts import scheme_for
 from translator.mma.plan import Conversion, Decision, Hazard, Plan, Site
 from translator.mma.steps import Convert
+from translator.mma.warpgroups import opcode_of_part, parts_of
 from translator.options import Options
-from translator.ptx.matrices import is_mma, mma_form
+from translator.ptx.matrices import is_site, is_wgmma, mma_form
 from translator.ptx.program import Function, Instruction, Register, items_of
 
 
@@ -26,9 +27,9 @@ class Rules(Protocol):
 
 
 def plan_rewrite(functions: Sequence[Function], options: Options) -> Plan:
-    plan = Plan(D4R_SCHEME if options.rules == "d4r" else FULL_SCHEME, [])
+    plan = Plan(scheme_for(options), [])
     for function in functions:
-        mmas = [instruction for instruction in function.instructions if is_mma(instruction.opcode)]
+        mmas = [instruction for instruction in function.instructions if is_site(instruction.opcode)]
         sites = {x.position: _site(index, x) for index, x in enumerate(mmas, len(plan.sites))}
         if not sites:
             plan.graphs.append(convert_to_ssa(build_graph(function)))
@@ -63,7 +64,8 @@ def _site(index: int, mma: Instruction) -> Site:
         name: tuple(word.name if isinstance(word, Register) else None for word in items_of(operand))
         for name, operand in zip("dabc", (*mma.results, *mma.sources[:3]), strict=True)
     }
-    return Site(index, mma.position, mma.opcode.text, mma_form(mma.opcode), words)
+    form = mma_form(opcode_of_part(mma.opcode, 0) if is_wgmma(mma.opcode) else mma.opcode)
+    return Site(index, mma.position, mma.opcode.text, form, words, parts_of(mma))
 
 
 def _record_lowerings(sites: list[Site], taken: list[Decision]) -> None:

@@ -29,6 +29,7 @@ _WMMA = {
         "emulated: not d4r's one form",
         "Use that form, or --rules full, which takes every form but those of tf32 and f64.",
     ),
+    "not-d4r-target": Reason("emulated: d4r's patch is for gfx11", "Use --rules full, or an --arch of gfx11."),
     "unreachable": Reason("never reached", "Only a branch that leads to it.", is_harmless=True),
 }
 
@@ -38,6 +39,7 @@ _PAIR = {
     "option-off": Reason("single: pairing is off", "Turn --pair on."),
     "vetoed": Reason("not paired: vetoed", _LIFT),
     "fills-wmma": Reason("fills a WMMA alone", "Nothing: there is no room for a partner.", is_harmless=True),
+    "odd-columns": Reason("single: 8 columns are left over", "Make N a multiple of 16."),
     "dependent": Reason(
         "single: waits for its partner", "Give the two separate accumulators, and nothing that orders them."
     ),

@@ -10,14 +10,26 @@ from translator.flow.graph import Block, Graph, Phi
 from translator.flow.values import Place, Values
 from translator.mma.elementwise import Work
 from translator.mma.insertions import Insertions
+from translator.mma.layouts import scheme_for
 from translator.mma.operand_rewrite import OperandRewrite
 from translator.mma.pairing import shared_operand
 from translator.mma.placement import block_to_convert_in, block_to_convert_out
-from translator.mma.plan import Decision, Site
+from translator.mma.plan import Decision, Passage, Site
 from translator.mma.room import Room
 from translator.mma.shadowing import Merge, Web
-from translator.mma.steps import LoadRows, LoadTile, Multiply, Supplying, convert_in, convert_out, multiply, new_shadow
+from translator.mma.steps import (
+    LoadRows,
+    LoadTile,
+    Multiply,
+    ReadDescribed,
+    Supplying,
+    convert_in,
+    convert_out,
+    multiply,
+    new_shadow,
+)
 from translator.mma.tiles import Couple, Tile, c_tile, couple_as_tile, coupled_words, d_tile
+from translator.options import Options
 from translator.ptx.matrices import is_mma
 from translator.ptx.program import Instruction, Operand, Register, registers_in, renamed_all
 from translator.ptx.types import B32
@@ -26,8 +38,9 @@ from translator.ptx.types import B32
 class Rewrite:
     """Replaces sites and merges, and then places the conversions that follow from what is left reading the words."""
 
-    def __init__(self, graph: Graph, convergence: Convergence, values: Values, room: Room, wide: bool) -> None:
-        self._graph, self._convergence, self._values, self._room, self._wide = graph, convergence, values, room, wide
+    def __init__(self, graph: Graph, convergence: Convergence, values: Values, room: Room, options: Options) -> None:
+        self._graph, self._convergence, self._values, self._room = graph, convergence, values, room
+        self._scheme, self._wide = scheme_for(options), options.wide_accumulators
         self._shadows: dict[Tile, Register] = {}
         self._causes: dict[Tile, Decision] = {}
         #: The shadows that serve one edge, or the work of one block.
@@ -39,7 +52,7 @@ class Rewrite:
         for web, decision in webs:
             for tile in (*web.tiles, *filter(None, [web.converted])):
                 self._shadows[tile], self._causes[tile] = self._new_shadow(tile), decision
-        by_position = {site.position: site for site in sites}
+        by_position = {part: site for site in sites for part in site.parts}
         for block in self._graph.blocks:
             if any(instruction.position in by_position for instruction in block.code):
                 block.code = list(self._replace_sites(block, by_position))
@@ -48,7 +61,7 @@ class Rewrite:
             for tile, merge in web.merges.items():
                 self._replace_merge(tile, merge, tiles)
         forwarded = {tile.couples[0]: self._shadows[tile] for web, _ in webs for tile in web.forwarded}
-        operands = OperandRewrite(self._values, self._convergence, self._room, forwarded)
+        operands = OperandRewrite(self._scheme, self._values, self._convergence, self._room, forwarded)
         bypassed = operands.run(self._multiplications, supplies)
         self._replace_work({tile: work for web, _ in webs for tile, work in web.work.items()})
         converted = [(web.converted, self._shadows[web.converted]) for web, _ in webs if web.converted]
@@ -64,8 +77,8 @@ class Rewrite:
 
     def _replace_sites(self, block: Block, sites: Mapping[Position, Site]) -> Iterator[Instruction]:
         code = block.code
-        where = {sites[x.position].index: i for i, x in enumerate(code) if x.position in sites and is_mma(x.opcode)}
-        site_at = {index: sites[code[index].position] for index in where.values()}
+        site_at = {i: sites[x.position] for i, x in enumerate(code) if x.position in sites and is_mma(x.opcode)}
+        where = {site.index: index for index, site in site_at.items()}
         partners = {index: where[site.partner] for index, site in site_at.items() if site.partner is not None}
         pairs = {first: second for first, second in partners.items() if first < second}
         for index in schedule(find_dependences(code), pairs.items()):
@@ -87,11 +100,14 @@ class Rewrite:
             c, d = c_tile(mma), d_tile(mma)
             inputs.append(self._shadows.get(c) or self._new_shadow(c))
             outputs.append(self._shadows.get(d) or self._new_shadow(d))
-            site.c = "shadowed" if c in self._shadows else "free" if self._is_free(c) else "converted"
-            site.d = "shadowed" if d in self._shadows else "converted" if self._values.uses_of(d.words) else "free"
-            if site.c != "shadowed":
-                yield convert_in(mma.position, c.fragment, c.words, inputs[-1], (site.index,), site.c == "free")
-            if site.d == "converted":
+            arrives: Passage = "shadowed" if c in self._shadows else "free" if self._is_free(c) else "converted"
+            leaves: Passage = (
+                "shadowed" if d in self._shadows else "converted" if self._values.uses_of(d.words) else "free"
+            )
+            site.c, site.d = _costlier(site.c, arrives), _costlier(site.d, leaves)
+            if arrives != "shadowed":
+                yield convert_in(mma.position, c.fragment, c.words, inputs[-1], (site.index,), arrives == "free")
+            if leaves == "converted":
                 afterwards.append(convert_out(mma.position, d.fragment, outputs[-1], d.words, (site.index,)))
         shared = shared_operand(*group) if len(group) == 2 else None
         step = multiply(group, tuple(site.index for site in sites), shared, inputs, outputs)
@@ -179,10 +195,14 @@ class Rewrite:
     def _load_on_demand(self, block: Block) -> None:
         """A slab takes twice the registers of its couple, so it is read as late as it can be."""
         code = block.code
-        if any(isinstance(step, LoadRows | LoadTile) for step in code):
+        if any(isinstance(step, LoadRows | LoadTile | ReadDescribed) for step in code):
             lazy = {index for index, step in enumerate(code) if isinstance(step, Supplying)}
             eager = [index for index, step in enumerate(code) if isinstance(step, Multiply)]
             block.code = [code[index] for index in on_demand(code, lazy, eager)]
+
+
+def _costlier(so_far: Passage | None, of_part: Passage) -> Passage:
+    return max(so_far or "free", of_part, key=("free", "shadowed", "converted").index)
 
 
 def _copy_reading(instruction: Instruction, sources: Iterator[Operand]) -> Instruction:

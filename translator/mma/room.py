@@ -37,7 +37,7 @@ class Room:
 
     def take(self, loops: Collection[Block], words: int, keeping: int) -> bool:
         """Takes `words` in the loops with these headers, if `keeping` are then left for the work within a turn."""
-        if fits := all(self._left[loop] - words >= keeping for loop in loops):
+        if fits := not words or all(self._left[loop] - words >= keeping for loop in loops):
             for loop in loops:
                 self._left[loop] -= words
         return fits

@@ -11,10 +11,9 @@ from translator.mma.plan import Decision, Direction
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import Immediate, Instruction, Operand, Register, Signature, Slot, items_of
-from translator.ptx.types import B32
+from translator.ptx.types import B32, B64, Type
 
-_CONVERT = decode_opcode("convert")
-SLAB = B32.times(4)
+_CONVERT, _READ = decode_opcode("convert"), decode_opcode("wgmma.load.shared")
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -55,7 +54,7 @@ class Multiply(Instruction):
         sources, slots = list(self.sources), list(self.signature.sources)
         for index, slabs in enumerate(operands):
             if slabs:
-                sources[index], slots[index], self.in_slabs = slabs, Slot(SLAB), self.in_slabs + "ab"[index]
+                sources[index], slots[index], self.in_slabs = slabs, Slot(slabs[0].type), self.in_slabs + "ab"[index]
         self.signature = self.signature._replace(sources=tuple(slots))
         return tuple(sources)
 
@@ -90,7 +89,7 @@ class Gather(Supplying):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class RowAddresses(Supplying):
-    """What each lane reads for a slab: one address, or four. Sources: the terms of `rows.varying`."""
+    """What each lane reads for a slab: one address, or one for each word. Sources: the terms of `rows.varying`."""
 
     rows: Rows
 
@@ -107,8 +106,33 @@ class LoadTile(Supplying):
     registers: tuple[int, ...]
 
 
-def new_slab(couple: Operand) -> Register:
-    return Register(f"{_first_name(couple)}.s", SLAB)
+@dataclass(eq=False, slots=True, kw_only=True)
+class ReadDescribed(Supplying):
+    """Reads 16 rows of a wgmma's A or columns of its B, from `first` on. Source: the descriptor."""
+
+    fragment: Fragment
+    first: int
+    is_transposed: bool
+    #: Which slab it gives, or None for NVIDIA's words.
+    slab: int | None = None
+
+    def as_slab(self, index: int, purpose: Purpose, slab: Register) -> "ReadDescribed":
+        signature = self.signature._replace(results=(Slot(slab.type),))
+        return replace(self, results=(slab,), signature=signature, purpose=purpose, slab=index)
+
+
+def read_described(
+    position: Position, purpose: Purpose, descriptor: Operand, fragment: Fragment, first: int, is_transposed: bool
+) -> ReadDescribed:
+    words = tuple(Register(_first_name(descriptor), B32) for _ in range(fragment.registers))
+    operands = (words,), (descriptor,), Signature((Slot(B32),), (Slot(B64),))
+    return ReadDescribed(
+        position, _READ, *operands, purpose=purpose, fragment=fragment, first=first, is_transposed=is_transposed
+    )
+
+
+def new_slab(couple: Operand, type: Type) -> Register:
+    return Register(f"{_first_name(couple)}.s", type)
 
 
 def _first_name(words: Operand) -> str:
@@ -117,25 +141,25 @@ def _first_name(words: Operand) -> str:
 
 def gather(position: Position, purpose: Purpose, source: Operand, slab: Register) -> Gather:
     slot = Slot(source.type if isinstance(source, Register) else B32)
-    return Gather(position, _CONVERT, (slab,), (source,), Signature((Slot(SLAB),), (slot,)), purpose=purpose)
+    return Gather(position, _CONVERT, (slab,), (source,), Signature((Slot(slab.type),), (slot,)), purpose=purpose)
 
 
 def row_addresses(position: Position, purpose: Purpose, rows: Rows, count: int) -> RowAddresses:
-    result = Register("rows", SLAB if count > 1 else B32)
+    result = Register("rows", B32.times(count) if count > 1 else B32)
     signature = Signature((Slot(result.type),), (Slot(B32), Slot(B32)))
     return RowAddresses(position, _CONVERT, (result,), rows.varying, signature, purpose=purpose, rows=rows)
 
 
 def load_rows(load: Instruction, purpose: Purpose, addresses: RowAddresses, rest: Sum, slab: Register) -> LoadRows:
     sources = addresses.results[0], (*rest.uniform, Immediate(rest.constant % 2**32))
-    signature = Signature((Slot(SLAB),), (addresses.signature.results[0], Slot(B32)))
+    signature = Signature((Slot(slab.type),), (addresses.signature.results[0], Slot(B32)))
     return LoadRows(load.position, load.opcode, (slab,), sources, signature, purpose=purpose)
 
 
 def load_tile(
     last: Instruction, purpose: Purpose, loads: Sequence[Instruction], registers: tuple[int, ...], slab: Register
 ) -> LoadTile:
-    sources, signature = loads[0].sources + loads[1].sources, Signature((Slot(SLAB),), last.signature.sources * 2)
+    sources, signature = loads[0].sources + loads[1].sources, Signature((Slot(slab.type),), last.signature.sources * 2)
     return LoadTile(last.position, last.opcode, (slab,), sources, signature, purpose=purpose, registers=registers)
 
 

@@ -63,7 +63,7 @@ def has_slabs(fragment: Fragment) -> bool:
 
 
 def slab_couples(fragment: Fragment, words: tuple[Operand, ...]) -> list[Couple]:
-    """A slab is 16 bytes along k of each of 16 rows: four words of a WMMA's operand, which come from one couple.
+    """A slab is 16 bytes along k of each of 16 rows: a part of a WMMA's operand, which comes from one couple.
 
     `words` are a site's A or B, or a pair's. Where 8 rows have no partner, a word is coupled with itself.
     """

@@ -1,13 +1,13 @@
 """Turns a function's statements into instructions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from translator.errors import InputError, UntranslatableError
 from translator.ptx import syntax
 from translator.ptx.calls import Callees, declare_parameters, decode_call
-from translator.ptx.irregular import read_image, read_video
+from translator.ptx.irregular import Operands, read_image, read_tensor, read_video, read_warpgroup
 from translator.ptx.matrices import mma_form
 from translator.ptx.opcodes import SPARSE, Opcode, decode_opcode, why_unknown
 from translator.ptx.operands import Expected, expected_operands, list_items, mentioned, resolve
@@ -26,6 +26,10 @@ from translator.ptx.scopes import Scope
 from translator.ptx.types import B32, PRED, TYPES
 
 _GUARD = Expected(Slot(PRED))
+_COUNTING_FOR_THEMSELVES: dict[tuple[str, ...], Callable[..., tuple[Operands, Sequence[Expected]]]] = {
+    ("video",): read_video,
+    ("warpgroup",): read_warpgroup,
+}
 
 
 def decode_function(header: syntax.Header, body: syntax.Scope, module_scope: Scope, callees: Callees) -> Function:
@@ -126,10 +130,10 @@ def _choose_form(
 ) -> tuple[Sequence[syntax.Expression], Sequence[Expected]]:
     """The operands, and what is expected of each."""
     written, counts = statement.operands, set()
-    if opcode.forms[0] == ("video",):
-        return read_video(statement, opcode)
-    if opcode.forms[0] == ("image",):
-        flattened, form = read_image(statement, opcode, scope)
+    if read := _COUNTING_FOR_THEMSELVES.get(opcode.forms[0]):
+        return read(statement, opcode)
+    if opcode.forms[0] in (("image",), ("tensor",)):
+        flattened, form = read_tensor(statement, opcode) if "tensor" in opcode else read_image(statement, opcode, scope)
         written, forms = tuple(flattened), [form]
     else:
         forms = _forms(statement, opcode, scope)

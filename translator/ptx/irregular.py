@@ -1,10 +1,12 @@
-"""The operands of the video and image instructions, which a line of forms.txt cannot describe."""
+"""The operands of the video, image, tensor and warpgroup instructions, which a line of forms.txt cannot describe."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from translator.errors import InputError, UntranslatableError
-from translator.ptx import syntax
+from translator.ptx import constants, syntax
+from translator.ptx.matrices import mma_form
 from translator.ptx.opcodes import Opcode
 from translator.ptx.operands import Expected, list_items, mentioned
 from translator.ptx.program import Register, Slot
@@ -80,3 +82,39 @@ def read_image(statement: syntax.Statement, opcode: Opcode, scope: Scope) -> tup
         raise UntranslatableError("a texture's depth comparison is not translated")
     resident, offsets = Expected(Slot(PRED), True, is_joined=True), Expected(Slot(B32), count=2, is_optional=True)
     return [written[0], *place.items, *written[1:]], [data, resident, *where, *detail, offsets]
+
+
+def read_tensor(statement: syntax.Statement, opcode: Opcode) -> tuple[Operands, Sequence[Expected]]:
+    """The manual's chapter 9.7.9.27. `[map, {coordinates}]` becomes two operands."""
+    written, is_load = list(statement.operands), not opcode.one_of(("bulk_group", "prefetch"))
+    place = written[is_load] if len(written) > is_load else None
+    if not isinstance(place, syntax.Group) or place.bracket != "[" or len(place.items) != 2:
+        raise InputError(f"{opcode.text} needs a tensor map and its coordinates in brackets", statement.position)
+    written[is_load : is_load + 1] = syntax.Group(place.position, "[", place.items[:1]), place.items[1]
+    rank = next(rank for rank in range(1, 6) if f"{rank}d" in opcode)
+    tensor = [Expected(Slot(B64, "generic")), Expected(Slot(TYPES["s32"]), count=rank)]
+    in_shared = [Expected(Slot(B64, "shared"))] * ("prefetch" not in opcode)
+    return written, [*in_shared * is_load, *tensor, *in_shared, Expected(Slot(B64), is_optional=True)]
+
+
+def read_warpgroup(statement: syntax.Statement, opcode: Opcode) -> tuple[Operands, Sequence[Expected]]:
+    """The manual's chapter 9.7.15.5.2, as `d, a, b, c, scale-d` and four constants, whatever the form.
+
+    These are the signs of A and B, and whether each is transposed. C is D, and A a descriptor or a list.
+    """
+    form, written, position = mma_form(opcode), list(statement.operands), statement.position
+    in_registers = len(written) > 1 and isinstance(written[1], syntax.Group)
+    has_signs, can_transpose = not form.d.type.is_integer, form.a.type.bits == 16
+    defaults = [(1, has_signs), (1, has_signs), (0, can_transpose and not in_registers), (0, can_transpose)]
+    if len(written) != (count := 4 + sum(is_written for _, is_written in defaults)):
+        raise InputError(f"{opcode.text} takes {count} operands here, not {len(written)}", position)
+    (d, a, b, adds), given, flags = written[:4], iter(written[4:]), []
+    for default, is_written in defaults:
+        flags.append(flag := next(given) if is_written else syntax.Number(position, "u64", default))
+        if constants.signed(constants.integer_of(flag), 32) not in (allowed := (1, -1) if default else (0, 1)):
+            raise InputError(f"this operand must be {allowed[0]} or {allowed[1]}", flag.position)
+    accumulator = Expected(Slot(B32), count=form.d.registers)
+    first = Expected(Slot(B32), count=form.a.registers) if in_registers else Expected(Slot(B64))
+    flag_slots = [Expected(Slot(TYPES["s32"]), is_constant=True)] * len(flags)
+    others = first, Expected(Slot(B64)), accumulator, Expected(Slot(PRED))
+    return [d, a, b, d, adds, *flags], [replace(accumulator, is_result=True), *others, *flag_slots]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from translator.ptx.catalogue import is_multiplication
 from translator.ptx.opcodes import SPARSE, Opcode
 from translator.ptx.types import B32, B64, F16, Type
+from translator.ptx.warpgroups import WARPS
 
 WARP_SIZE = 32
 
@@ -67,16 +68,25 @@ def is_mma(opcode: Opcode) -> bool:
     return is_multiplication(opcode.name, opcode.modifiers) and bool(opcode.forms)
 
 
+def is_wgmma(opcode: Opcode) -> bool:
+    return opcode.forms == (("warpgroup",),)
+
+
+def is_site(opcode: Opcode) -> bool:
+    return is_mma(opcode) or is_wgmma(opcode)
+
+
 def needs_whole_warp(opcode: Opcode) -> bool:
     """These are undefined unless all 32 lanes run them together. `bar.sync` is aligned too, but lanes may have left."""
-    return opcode.name in ("mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
+    return opcode.name in ("mma", "wmma", "wgmma", "ldmatrix", "stmatrix", "movmatrix")
 
 
 @lru_cache(maxsize=256)
 def mma_form(opcode: Opcode) -> MmaForm:
-    d, *inputs, c = opcode.types
+    """Of a wgmma, what one of its four warps does."""
+    d, *inputs, c = (*opcode.types, opcode.type) if is_wgmma(opcode) else opcode.types
     a, b = inputs or (F16, F16)
-    a_layout, b_layout = (modifier for modifier in opcode.modifiers if modifier in ("row", "col"))
+    a_layout, b_layout = [modifier for modifier in opcode.modifiers if modifier in ("row", "col")] or ("row", "col")
     return MmaForm(
         _fragment(opcode, "c", d, True),
         _fragment(opcode, "a", a, a_layout == "row"),
@@ -106,10 +116,15 @@ def fragment_registers(opcode: Opcode, letter: str) -> tuple[Type, int]:
     return fragment.word, fragment.registers
 
 
-def _fragment(opcode: Opcode, matrix: str, type: Type, row_major: bool) -> Fragment:
-    found = re.search(r"\.m(\d+)n(\d+)k(\d+)", opcode.text)
+def shape_in(opcode: str) -> Shape:
+    found = re.search(r"\.m(\d+)n(\d+)k(\d+)", opcode)
     assert found
-    m, n, k = shape = Shape(*map(int, found.groups()))
+    return Shape(*map(int, found.groups()))
+
+
+def _fragment(opcode: Opcode, matrix: str, type: Type, row_major: bool) -> Fragment:
+    m, n, k = shape_in(opcode.text)
+    m, n, k = shape = Shape(m // WARPS if is_wgmma(opcode) else m, n, k)
     is_sparse, is_four = matrix == "a" and bool(opcode.one_of(SPARSE)), shape == (8, 8, 4) and type.bits < 64
     elements = {"a": m * k, "b": k * n, "c": m * n}[matrix] * (4 if is_four else 1) // (2 if is_sparse else 1)
     registers = elements * type.bits // (WARP_SIZE * max(32, type.bits))

@@ -7,11 +7,18 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from translator.ptx import catalogue
+from translator.ptx import catalogue, warpgroups
 from translator.ptx.types import TYPES, Type
 
 SPACES = ("global", "shared", "local", "const", "param")
 SPARSE = ("sp", "sp::ordered_metadata")
+WHY_NO_CLUSTERS = "a Radeon has no clusters, so each has one block"
+#: By the start of a modifier.
+_GAPS = {
+    "multicast": f"a multicast writes the shared memory of other blocks, and {WHY_NO_CLUSTERS}",
+    "im2col": "only the tiled mode of tensor copies is translated, since our tensor maps do not describe im2col",
+    "tile::": "only the plain tiled mode of tensor copies is translated",
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,6 +68,8 @@ def decode_opcode(text: str) -> Opcode:
     forms = tuple(form.operands for form in table_of_forms().get(name, ()) if _accepts(form, modifiers))
     if catalogue.is_multiplication(name, modifiers) and not catalogue.fault_of(name, modifiers):
         forms = (("=D", "A", "B", "C", *("b32", "u32#") * any(word in SPARSE for word in modifiers)),)
+    if warpgroups.is_warpgroup_multiplication(name, modifiers) and not warpgroups.fault_of(modifiers):
+        forms = (("warpgroup",),)
     types = tuple(TYPES[modifier] for modifier in modifiers if modifier in TYPES)
     return Opcode(text, name, tuple(modifiers), types, spaces[0] if spaces else "generic", forms)
 
@@ -69,6 +78,10 @@ def why_unknown(opcode: Opcode) -> str:
     if catalogue.is_multiplication(opcode.name, opcode.modifiers):
         nearest = ", ".join(map(str, catalogue.nearest_forms(catalogue.read_form(opcode.name, opcode.modifiers))))
         return f"{catalogue.fault_of(opcode.name, opcode.modifiers)}. The nearest valid forms are {nearest}"
+    if warpgroups.is_warpgroup_multiplication(opcode.name, opcode.modifiers):
+        return warpgroups.fault_of(opcode.modifiers) or ""
+    if reasons := [why for start, why in _GAPS.items() for word in opcode.modifiers if word.startswith(start)]:
+        return reasons[0]
     forms = table_of_forms().get(opcode.name)
     if forms is None:
         return f"{opcode.name} is not an instruction that we translate"

@@ -1,6 +1,6 @@
 """Functions after names are resolved and operands are checked. The translator and the PTX reference start here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
@@ -176,9 +176,19 @@ class Function:
     def instructions(self) -> Iterator[Instruction]:
         return (item for item in self.body if isinstance(item, Instruction))
 
+    @property
+    def is_explicit_cluster(self) -> bool:
+        return "explicitcluster" in self.tuning or "reqnctapercluster" in self.tuning
+
     @cached_property
     def callees(self) -> set[str]:
         return {name for instruction in self.instructions if (name := instruction.callee)}
+
+
+def dynamic_alignment(functions: Iterable[Function]) -> int:
+    """The least that dynamic shared memory gets. Triton declares 16 bytes, and counts on the 1024 of a swizzle."""
+    opcodes = {instruction.opcode for function in functions for instruction in function.instructions}
+    return 1024 if any(op.name == "wgmma" or "tensor" in op for op in opcodes) else 1
 
 
 def variables_in(operand: Operand) -> Iterator[Variable]:

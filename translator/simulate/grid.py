@@ -18,6 +18,8 @@ from translator.simulate.launch import Argument, Launch
 from translator.simulate.memory import Fault, GlobalMemory, Region, UnsupportedError
 
 _SLICE = 20_000
+#: In turns of all the warps.
+_FIRST_LOOK, _LONGEST_CYCLE = 1024, 4
 
 Index: TypeAlias = tuple[int, int, int]
 #: Called now and then with the blocks done, the blocks in all, and the instructions run. It may raise, to cancel.
@@ -59,6 +61,9 @@ class Warp(Protocol):
 
     def release(self, arrivals: Sequence[Barrier]) -> None: ...
 
+    def snapshot(self) -> object:
+        """All that it can see but global memory, in a form that can be compared."""
+
     def where(self) -> tuple[int, str]:
         """The PTX line that it stands at, and a description."""
 
@@ -73,11 +78,14 @@ class Buffers:
             for name in launch.buffers
         }
 
-    def bytes_of(self, argument: Argument) -> bytes:
+    def bytes_of(self, argument: Argument, size: int) -> bytes:
+        """For a parameter of `size` bytes."""
         contents = bytearray(argument.contents)
         for offset, name in argument.pointers.items():
             address = int.from_bytes(contents[offset : offset + 8], "little") + self.regions[name].address
             contents[offset : offset + 8] = (address % 2**64).to_bytes(8, "little")
+        if argument.is_tensor_map and size != len(contents):
+            return self.memory.add(Region("a tensor map", len(contents), bytes(contents))).address.to_bytes(8, "little")
         return bytes(contents)
 
     def contents(self) -> dict[str, Array]:
@@ -98,12 +106,14 @@ def warps_of(launch: Launch, block: Index) -> Iterator[tuple[WarpId, int, list[A
         yield WarpId(block, number), (1 << min(32, launch.threads - first)) - 1, indices
 
 
-def run_grid(launch: Launch, start_block: Callable[[Index], Sequence[Warp]], limits: Limits) -> None:
+def run_grid(
+    launch: Launch, memory: GlobalMemory, start_block: Callable[[Index], Sequence[Warp]], limits: Limits
+) -> None:
     executed, (width, height, _), blocks = 0, launch.grid, math.prod(launch.grid)
     with np.errstate(all="ignore"):
         for done in range(blocks):
             warps = start_block((done % width, done // width % height, done // (width * height)))
-            arrivals = defaultdict[int, list[Barrier]](list)
+            arrivals, standstill = defaultdict[int, list[Barrier]](list), _Standstill(memory)
             while warps := [warp for warp in warps if not warp.is_done]:
                 before = executed
                 for warp in warps:
@@ -116,6 +126,28 @@ def run_grid(launch: Launch, start_block: Callable[[Index], Sequence[Warp]], lim
                             )
                 if not _open_barriers(warps, arrivals) and executed == before:
                     raise _stopped(RunError, "deadlock: no warp can go on", warps)
+                if standstill.is_reached(warps, arrivals):
+                    raise _stopped(RunError, "deadlock: the warps wait in loops, and nothing changes any more", warps)
+
+
+class _Standstill:
+    """A block that comes back to a state that it was in will do so for ever. Looking is slow, so it gets ever rarer."""
+
+    def __init__(self, memory: GlobalMemory) -> None:
+        self._memory, self._turns, self._next_look = memory, 0, _FIRST_LOOK
+        self._seen: object = None
+
+    def is_reached(self, warps: Sequence[Warp], arrivals: dict[int, list[Barrier]]) -> bool:
+        self._turns += 1
+        if self._turns < self._next_look:
+            return False
+        state = [(warp.snapshot(), warp.barrier) for warp in warps], repr(arrivals), self._memory.digest()
+        if self._turns == self._next_look:
+            self._seen = state
+            return False
+        if self._turns == self._next_look + _LONGEST_CYCLE:
+            self._next_look *= 4
+        return state == self._seen
 
 
 def _run_warp(warp: Warp, budget: int) -> int:

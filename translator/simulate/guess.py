@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from translator.errors import RunError
+from translator.errors import InputError, RunError
 from translator.lower.module import largest_block
 from translator.options import Options
-from translator.ptx.matrices import is_mma
+from translator.ptx.matrices import is_site
 from translator.ptx.module import Module
 from translator.ptx.program import (
     Function,
     Instruction,
     Special,
     Variable,
+    dynamic_alignment,
     variables_in,
 )
 from translator.simulate.gfx.run import LDS_BYTES
@@ -36,7 +37,11 @@ _SEED = 0
 def guess_launch(module: Module, kernel: str, options: Options, limits: Limits) -> Launch:
     """The first candidate that the reference runs to its end through every site, or else the one that got furthest."""
     functions = module.reachable_from(kernel)
-    sites = {x for function in functions for x in function.instructions if is_mma(x.opcode)}
+    sites = {x for function in functions for x in function.instructions if is_site(x.opcode)}
+    code = [instruction for function in functions for instruction in function.instructions]
+    makes_its_maps = any(instruction.opcode.name == "tensormap" for instruction in code)
+    if not makes_its_maps and (copy := next((x for x in code if "tensor" in x.opcode), None)):
+        raise InputError("a launch with tensor maps cannot be made up; give a launch file", copy.position)
     best: tuple[int, Launch] | None = None
     for launch in _candidates(functions, kernel, options):
         try:
@@ -68,7 +73,11 @@ def _candidates(functions: list[Function], kernel: str, options: Options) -> Ite
     code = [instruction for function in functions for instruction in function.instructions]
     fields, random = fields_of_parameters(entry), np.random.default_rng(_SEED)
     parameters = [parameter for parameter in entry.parameters if isinstance(parameter, Variable)]
-    common = {"kernel": kernel, "grid": [1, 1, 1], "dynamic_shared": _dynamic_shared(code)}
+    common = {
+        "kernel": kernel,
+        "grid": [1, 1, 1],
+        "dynamic_shared": _dynamic_shared(code, dynamic_alignment(functions)),
+    }
     # Halves between -1 and 1 are small and finite as bf16, f32 and f64 too. Indices need the second filling.
     for fill in (
         lambda: random.uniform(-1, 1, _BUFFER_BYTES // 2).astype(np.float16),
@@ -81,12 +90,12 @@ def _candidates(functions: list[Function], kernel: str, options: Options) -> Ite
             yield Launch(common | {"block": block, "args": entries}, arguments.arrays)
 
 
-def _dynamic_shared(code: list[Instruction]) -> int:
+def _dynamic_shared(code: list[Instruction], alignment: int) -> int:
     """All that is left of the LDS, if the kernel has a use for it."""
     shared = {x for instruction in code for x in variables_in(instruction.sources) if x.space == "shared"}
     # Every variable may need padding, and so may the start of the dynamic part.
     static = sum(variable.size + variable.alignment for variable in shared if not variable.is_extern)
-    padding = max((variable.alignment for variable in shared), default=0) if static else 0
+    padding = max(alignment, *(variable.alignment for variable in shared)) if static else 0
     return max(0, LDS_BYTES - static - padding) if any(variable.is_extern for variable in shared) else 0
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from translator import tensor_maps
 from translator.errors import LaunchError, Position
 from translator.simulate.lanes import Array
 
@@ -27,6 +28,11 @@ class Argument:
 
     contents: bytes
     pointers: dict[int, str] = field(default_factory=dict)
+    is_tensor_map: bool = False
+
+    def fits(self, size: int) -> bool:
+        """A tensor map goes by value or by its address."""
+        return size == len(self.contents) or (self.is_tensor_map and size == 8)
 
 
 @dataclass(frozen=True)
@@ -73,14 +79,19 @@ class Launch:
                     _require(fits, f"{where}: a pointer at byte {offset} is not inside the {len(contents)} of {name}")
                     self._array(target, where)
                 return Argument(contents, {int(offset): target for offset, target in pointers.items()})
-            case {"tensor_map": _}:
-                raise LaunchError(f"{where}: tensor maps are not supported, since TMA is not translated")
+            case {"tensor_map": spec, **rest} if not rest:
+                try:
+                    contents = tensor_maps.encode_tensor_map(spec, 0)
+                except LaunchError as error:
+                    raise LaunchError(f"{where}: {error}") from None
+                self._array(spec.get("buffer"), where)
+                return Argument(contents, {tensor_maps.ADDRESS: spec["buffer"]}, is_tensor_map=True)
             case dict() if len(entry) == 1 and (kind := next(iter(entry))) in SCALARS:
                 try:
                     return Argument(struct.pack(f"<{SCALARS[kind]}", entry[kind]))
                 except (struct.error, OverflowError):
                     raise LaunchError(f"{where}: {entry[kind]!r} is not a value of type {kind}") from None
-        raise LaunchError(f"{where} must have one of the keys buffer, struct, {', '.join(SCALARS)}")
+        raise LaunchError(f"{where} must have one of the keys buffer, struct, tensor_map, {', '.join(SCALARS)}")
 
     def _expectation(self, buffer: str, rule: Any) -> Expectation:
         where = f"expect.{buffer}"

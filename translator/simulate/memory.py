@@ -1,5 +1,6 @@
 """Memory for both executors. Every access is checked."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -157,6 +158,9 @@ class GlobalMemory:
         window = _FIRST_WINDOW + 2 * len(self._windows)
         self._windows[window], region.address = region, window << 32 | _START
         return region
+
+    def digest(self) -> list[bytes]:
+        return [hashlib.sha256(region.bytes.data).digest() for region in self._windows.values()]
 
     def region_at(self, address: int) -> Region | None:
         return self._windows.get(address >> 32)

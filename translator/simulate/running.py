@@ -10,7 +10,7 @@ import numpy as np
 from translator.errors import LaunchError
 from translator.lower.module import largest_block
 from translator.options import Options
-from translator.ptx.matrices import is_mma
+from translator.ptx.matrices import is_site
 from translator.ptx.module import Module
 from translator.ptx.program import Variable
 from translator.simulate import floats
@@ -29,7 +29,7 @@ def check_fit(module: Module, kernel: str, launch: Launch, options: Options) -> 
     if len(launch.arguments) != len(function.parameters):
         raise LaunchError(f"{kernel} has {len(function.parameters)} parameters, and args has {len(launch.arguments)}")
     for index, (parameter, argument) in enumerate(zip(function.parameters, launch.arguments, strict=True)):
-        if isinstance(parameter, Variable) and parameter.size != len(argument.contents):
+        if isinstance(parameter, Variable) and not argument.fits(parameter.size):
             raise LaunchError(
                 f"args[{index}] has {len(argument.contents)} bytes, and {parameter.name} has {parameter.size}"
             )
@@ -58,7 +58,7 @@ def count_instructions(run: ReferenceRun | GfxRun) -> Counts:
     if isinstance(run, ReferenceRun):
         for instruction, count in run.counts.items():
             counts.by_line[instruction.line] += count
-            counts.by_role["multiply" if is_mma(instruction.opcode) else OTHER_CODE] += count
+            counts.by_role["multiply" if is_site(instruction.opcode) else OTHER_CODE] += count
         return counts
     for row, count in run.counts.items():
         origin = run.listing[row].origin

@@ -10,9 +10,10 @@ from translator.backend.liveness import count_live_vgprs, live_halves
 from translator.backend.occupancy import MOST_WAVES, limiting_bounds, occupancy_bounds
 from translator.backend.resources import read_resources
 from translator.lower.origins import Origin, Role, SourceMap
-from translator.options import ARCHITECTURES, Options
+from translator.options import Options
 from translator.simulate.gfx.program import Program
 from translator.simulate.launch import read_launch
+from translator.targets import TARGETS
 
 RECURSIVE = kernel(
     """ld.param.u64 %d1, [out]; mov.u32 %r1, %tid.x; mul.wide.u32 %d2, %r1, 4; add.u64 %d1, %d1, %d2;
@@ -97,7 +98,7 @@ def test_the_limit_on_occupancy_is_named_and_its_relief_works(lds, block, option
         assert compiled(relief).occupancy > resources.occupancy == compiled(relief + 1).occupancy
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", TARGETS)
 def test_the_bound_from_vgprs_is_llvms(arch):
     loads = "".join(f"ld.volatile.global.u32 %w{n}, [%d1];" for n in range(130))
     stores = "".join(f"st.volatile.global.u32 [%d1], %w{n};" for n in range(130))

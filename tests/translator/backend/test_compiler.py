@@ -11,14 +11,15 @@ from translator.backend.compiler import CancelledError, Compilation, CompileErro
 from translator.backend.listing import is_instruction, list_assembly, list_ir
 from translator.backend.resources import read_resources
 from translator.lower.origins import Role
-from translator.options import ARCHITECTURES, Options
+from translator.options import Options
 from translator.simulate.launch import read_launch
 from translator.simulate.running import check_expectations
+from translator.targets import TARGETS
 
 STORE = kernel("ld.param.u64 %d1, [out]; st.global.u32 [%d1], 7;")
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", TARGETS)
 def test_every_target_gets_wmmas(arch):
     assembly = assembly_of(PAIR, arch=arch)
     assert f"amdhsa--{arch}" in assembly

@@ -4,7 +4,7 @@ import pytest
 from inspector.samples import sample_files
 from tests.executors import launch_of, small_halves, verified
 from tests.kernels import F32_MMA, SAMPLES, kernel, line_of, mma, mma_kernel, module_of, unless
-from translator.lower import floating, wmma
+from translator.lower import floating, operands, wmma
 from translator.lower.lanes import from_opposite_lane
 from translator.mma import steps
 from translator.options import Options
@@ -49,21 +49,21 @@ def test_approximate_instructions_between_mmas_are_allowed_for():
 
 def test_a_wrong_lane_in_a_gather_is_found(monkeypatch):
     """Only the second B of a pair is spoiled, in one column."""
-    move = wmma.move
+    move = operands.move
 
     def planted(ir, words, source, target):
         if source.register[-1:] == ("n3",):
             words = [
                 *words[:-1],
                 ir.select(
-                    ir.icmp("eq", ir.amdgcn("mbcnt.lo", "i32", wmma.i32(-1), wmma.i32(0)), 21),
+                    ir.icmp("eq", ir.amdgcn("mbcnt.lo", "i32", operands.i32(-1), operands.i32(0)), 21),
                     from_opposite_lane(ir, words[-1], 1),
                     words[-1],
                 ),
             ]
         return move(ir, words, source, target)
 
-    monkeypatch.setattr(wmma, "move", planted)
+    monkeypatch.setattr(operands, "move", planted)
     found = difference_in(CHAIN)
     assert (found.kind, found.site, found.line, found.column) == ("site", 2, line_of(CHAIN, "{%b2"), 21 // 4)
     assert (found.warp.number, found.gfx != found.ptx) == (0, True)
@@ -104,7 +104,9 @@ def test_when_the_mmas_agree_the_first_store_that_differs_is_named(monkeypatch):
 
 def test_a_fault_of_the_translation_alone_is_a_difference(monkeypatch):
     monkeypatch.setattr(
-        wmma, "_gather", lambda *arguments: arguments[4].bitcast(arguments[4].vector(arguments[5:7] * 4), "<16 x half>")
+        operands,
+        "_gather",
+        lambda *arguments: arguments[4].bitcast(arguments[4].vector(arguments[5:7] * 4), "<16 x half>"),
     )
     assert "do not repeat" in difference_in(CHAIN).message
 

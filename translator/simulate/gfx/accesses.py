@@ -45,16 +45,14 @@ _FIRST_LANE = LANES == 0
 
 
 def compile_access(instruction: Instruction) -> Step | None:
-    if found := re.fullmatch(r"s_load_b(\d+)", instruction.name):
-        return _scalar_load(instruction, int(found[1]) // 8)
+    if found := re.fullmatch(r"s_load_([biu])(\d+)", instruction.name):
+        return _scalar_load(instruction, int(found[2]) // 8, found[1] == "i")
     found = _NAME.fullmatch(instruction.name)
     if not found or "gds" in instruction.modifiers or found[2] not in ("load", "store", *_UPDATES):
         return None
     kind, action, type, operands = found[1], found[2], found[8], list(instruction.operands)
     target = (
-        operands.pop(0)
-        if action == "load" or found[3] or (action != "store" and "glc" in instruction.modifiers)
-        else ""
+        operands.pop(0) if action == "load" or found[3] or (action != "store" and instruction.returns_old_value) else ""
     )
     base = operands.pop() if kind in ("global", "scratch") else "off"
     half = (1 if found[7] or found[10] else 0) if found[6] or found[9] else None
@@ -66,16 +64,16 @@ def compile_access(instruction: Instruction) -> Step | None:
     return access.store(operands[1:], half) if action == "store" else access.atomic(target, operands[1:], action)
 
 
-def _scalar_load(instruction: Instruction, size: int) -> Step:
+def _scalar_load(instruction: Instruction, size: int, is_signed: bool) -> Step:
     target, base, *offset = instruction.operands
     write, read_base = scalar_writer(target), scalar_reader(base, "b64")
     read_offset, immediate = scalar_reader(offset[0], "b32"), instruction.number("offset")
     immediate -= 2**32 * offset[0].startswith("-")
 
     def step(wave: State) -> None:
-        address = np.full(32, read_base(wave) + read_offset(wave) + immediate & ~3 & 2**63 - 1)
+        address = np.full(32, read_base(wave) + read_offset(wave) + immediate & -min(size, 4) & 2**63 - 1)
         for region, _, offsets in wave.memory.locate(address, _FIRST_LANE):
-            write(wave, int.from_bytes(region.load(offsets, size).tobytes(), "little"))
+            write(wave, int.from_bytes(region.load(offsets, size).tobytes(), "little", signed=is_signed))
 
     return step
 

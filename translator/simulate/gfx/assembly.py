@@ -33,6 +33,7 @@ class Assembly:
         self._settings = dict(_SETTING.findall(text))
         self.parameters = [Parameter(kind, int(offset), int(size)) for offset, size, kind in _PARAMETER.findall(text)]
         self.kernel = text.partition(".amdhsa_kernel ")[2].partition("\n")[0].strip('"')
+        self.is_rdna4 = "amdgcn-amd-amdhsa--gfx12" in text.partition(".amdgcn_target")[2][:40]
         #: The text of each instruction, and the row of the listing that it is on.
         self.code: list[str] = []
         self.rows: list[int] = []

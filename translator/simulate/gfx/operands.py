@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from translator.ptx.constants import float_bits
-from translator.simulate.gfx.state import EXEC, M0, NULL, VCC, State
+from translator.simulate.gfx.state import EXEC, M0, NULL, TTMP, VCC, State
 from translator.simulate.lanes import FULL_MASK, Array, lanes_of, mask_of
 from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, UnsupportedError
 
@@ -19,6 +19,7 @@ Writer: TypeAlias = Callable[..., None]
 _REGISTER = re.compile(r"([sv])(?:(\d+)(\.[lh])?|\[(\d+):(\d+)\])")
 _MODIFIED = re.compile(r"(-(?=[^\d])|neg\()?(\||abs\()?(.+?)[|)]*")
 _NAMED = {"vcc": VCC, "vcc_lo": VCC, "vcc_hi": VCC + 1, "m0": M0, "exec": EXEC, "exec_lo": EXEC, "exec_hi": EXEC + 1}
+_NAMED |= {f"ttmp{number}": TTMP + number for number in range(16)}
 _CONSTANTS = {"null": 0, "off": 0, "src_shared_base": SHARED_WINDOW << 32, "src_private_base": LOCAL_WINDOW << 32}
 
 

@@ -12,6 +12,7 @@ from translator.simulate.gfx.accesses import compile_access
 from translator.simulate.gfx.assembly import Assembly
 from translator.simulate.gfx.exchange import compile_exchange
 from translator.simulate.gfx.operands import read_rows, registers_of
+from translator.simulate.gfx.rdna4 import as_rdna3
 from translator.simulate.gfx.scalar import compile_scalar
 from translator.simulate.gfx.state import CODE_START, Step
 from translator.simulate.gfx.vector import compile_vector
@@ -33,10 +34,10 @@ class Program:
         self._by_text: dict[str, Step] = {}
         scalar = partial(compile_scalar, labels=assembly.labels)
         self._compilers: dict[str, list[Callable[[Instruction], Step | None]]] = {
-            "v": [compile_exchange, compile_wmma, compile_vector, scalar],
+            "v": [compile_exchange, partial(compile_wmma, is_rdna4=assembly.is_rdna4), compile_vector, scalar],
             "s": [scalar, compile_access],
             "ds": [compile_exchange, compile_access],
-            "global": [compile_access],
+            "global": [compile_access, scalar],
             "flat": [compile_access],
             "scratch": [compile_access],
             "buffer": [scalar],
@@ -63,7 +64,7 @@ class Program:
         return step
 
     def _compile(self, text: str, pc: int) -> Step:
-        instruction = parse_instruction(text)
+        instruction = as_rdna3(parse_instruction(text))
         if "@" in text or "(.L" in text:
             instruction = replace(instruction, operands=tuple(self._resolved(x, pc) for x in instruction.operands))
         for compiler in self._compilers.get(instruction.name.partition("_")[0], ()):

@@ -10,7 +10,7 @@ from translator.errors import LaunchError
 from translator.lower.origins import SourceMap
 from translator.simulate.gfx.assembly import Assembly
 from translator.simulate.gfx.program import Program, allow_wide_loads
-from translator.simulate.gfx.state import EXEC, Observer, State
+from translator.simulate.gfx.state import EXEC, TTMP, Observer, State
 from translator.simulate.grid import Barrier, Buffers, Index, Limits, WarpId, run_grid, warps_of
 from translator.simulate.lanes import FULL_MASK
 from translator.simulate.launch import Launch
@@ -55,6 +55,15 @@ class Wave(State):
     def release(self, arrivals: Sequence[Barrier]) -> None:
         self.barrier = None
 
+    def snapshot(self) -> object:
+        return (
+            self.pc,
+            self.scc,
+            self.mode,
+            *self.s,
+            *(x.tobytes() for x in (self.v, self.lds.bytes, self.scratch.bytes)),
+        )
+
     def where(self) -> tuple[int, str]:
         code, rows = self._program.assembly.code, self._program.assembly.rows
         pc = max(0, min(self.pc, len(code)) - 1)
@@ -69,7 +78,8 @@ def run_gfx(
     program, observer = Program(assembly, buffers.memory), observer or Observer()
     lds_bytes = assembly.setting("group_segment_fixed_size") + launch.dynamic_shared
     if lds_bytes > LDS_BYTES:
-        raise LaunchError(f"the launch needs {lds_bytes} bytes of LDS, and a block can have {LDS_BYTES}")
+        parts = f"{launch.dynamic_shared} are dynamic, and {lds_bytes - launch.dynamic_shared} static or padding"
+        raise LaunchError(f"the launch needs {lds_bytes} bytes of LDS, and a block can have {LDS_BYTES}: {parts}")
     for region in buffers.regions.values():
         allow_wide_loads(region)
     first_sgprs = _user_sgprs(assembly, launch, buffers)
@@ -81,14 +91,16 @@ def run_gfx(
         allow_wide_loads(lds)
         for id, mask, indices in warps_of(launch, block):
             wave = Wave(program, listing, id, buffers.memory, lds, observer)
-            sgprs = first_sgprs + [block[axis] for axis in axes]
+            if assembly.is_rdna4:
+                wave.s[TTMP + 9], wave.s[TTMP + 7] = block[0], block[1] | block[2] << 16
+            sgprs = first_sgprs + [block[axis] for axis in axes if not assembly.is_rdna4]
             wave.s[: len(sgprs)], wave.s[EXEC : EXEC + 2] = sgprs, (mask, 0)
             wave.v[0] = sum(index << 10 * axis for axis, index in enumerate(indices[:packed_axes]))
             wave.pc = assembly.labels[assembly.kernel]
             waves.append(wave)
         return waves
 
-    run_grid(launch, start_block, limits)
+    run_grid(launch, buffers.memory, start_block, limits)
     counts = Counter({row: count for row, count in zip(assembly.rows, program.counts, strict=True) if count})
     return GfxRun(
         buffers, listing, counts, Counter({assembly.rows[pc]: n for pc, n in observer.inactive_reads.items()})
@@ -99,10 +111,12 @@ def _user_sgprs(assembly: Assembly, launch: Launch, buffers: Buffers) -> list[in
     hidden = {f"hidden_block_count_{axis}": count for axis, count in zip("xyz", launch.grid, strict=True)}
     hidden |= {f"hidden_group_size_{axis}": count for axis, count in zip("xyz", launch.block, strict=True)}
     hidden |= {"hidden_dynamic_lds_size": launch.dynamic_shared, "hidden_grid_dims": 3}
-    segment, given = bytearray(assembly.setting("kernarg_segment_size")), map(buffers.bytes_of, launch.arguments)
+    segment, given = bytearray(assembly.setting("kernarg_segment_size")), iter(launch.arguments)
     for kind, offset, size in assembly.parameters:
-        is_hidden = kind.startswith("hidden_")
-        segment[offset : offset + size] = hidden.get(kind, 0).to_bytes(size, "little") if is_hidden else next(given)
+        if kind.startswith("hidden_"):
+            segment[offset : offset + size] = hidden.get(kind, 0).to_bytes(size, "little")
+        else:
+            segment[offset : offset + size] = buffers.bytes_of(next(given), size)
     extent = (blocks * threads & FULL_MASK for blocks, threads in zip(launch.grid, launch.block, strict=True))
     contents = {
         "kernarg_segment_ptr": bytes(segment),

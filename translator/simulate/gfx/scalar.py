@@ -20,7 +20,7 @@ from translator.simulate.lanes import FULL_MASK
 from translator.simulate.memory import Fault, UnsupportedError
 
 _TIMING = re.compile(
-    r"s_(waitcnt\w*|delay_alu|nop|clause|setprio|set_inst_prefetch_distance|sendmsg)|buffer_gl\d_inv|v_nop"
+    r"s_(wait\w*|delay_alu|nop|clause|setprio|set_inst_prefetch_distance|sendmsg)|buffer_gl\d_inv|global_(inv|wb)|v_nop"
 )
 _LOGIC: dict[str, Function] = {
     "and": operator.and_,
@@ -140,7 +140,11 @@ def _arithmetic(stem: str, type: str, function: Function, operands: tuple[str, .
         result, wave.scc = function(wave.scc, *[read(wave) for read in readers])
         write(wave, result)
 
-    return step
+    def wide_sum(wave: State) -> None:
+        write(wave, function(wave.scc, *[read(wave) for read in readers])[0])
+
+    # RDNA4's 64-bit sums leave SCC as it is.
+    return wide_sum if stem in ("add", "sub") and type == "u64" else step
 
 
 def _typed_reader(text: str, type: str) -> Callable[[State], int]:
@@ -161,7 +165,7 @@ def _save_exec(function: Function, operands: tuple[str, ...]) -> Step:
 
 
 def _on_floats(name: str, operands: tuple[str, ...]) -> Step | None:
-    """gfx115x has the simpler floating-point instructions on its scalar unit too."""
+    """From gfx115x on, the simpler floating-point instructions have scalar forms."""
     operation = operation_named(name.replace("cvt_hi_", "cvt_"))
     if operation is None:
         return None

@@ -10,7 +10,7 @@ from translator.simulate.grid import Barrier, WarpId
 from translator.simulate.lanes import Array, lanes_of
 from translator.simulate.memory import JUNK, GlobalMemory, Private, Region
 
-VCC, NULL, M0, EXEC = 106, 124, 125, 126
+VCC, TTMP, NULL, M0, EXEC = 106, 108, 124, 125, 126
 CODE_START = 0x4000 << 32
 #: The values of MODE's two rounding fields.
 ROUNDINGS = ("rn", "rp", "rm", "rz")

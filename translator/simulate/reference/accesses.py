@@ -10,8 +10,18 @@ from translator.ptx.program import Instruction
 from translator.ptx.types import B32
 from translator.simulate import floats
 from translator.simulate.lanes import ALL_LANES, LANES, Array
-from translator.simulate.memory import LOCAL_WINDOW, SHARED_WINDOW, Fault, are_aligned, atomic_turns, gather, of_lanes
+from translator.simulate.memory import (
+    LOCAL_WINDOW,
+    SHARED_WINDOW,
+    Fault,
+    UnsupportedError,
+    are_aligned,
+    atomic_turns,
+    gather,
+    of_lanes,
+)
 from translator.simulate.reference import mbarriers
+from translator.simulate.reference.bulk import bulk_meaning
 from translator.simulate.reference.fragments import placement_of
 from translator.simulate.reference.operands import window_of
 from translator.simulate.reference.reals import bits_of, values_of
@@ -46,6 +56,8 @@ class Accesses:
         op = self._op
         if op.name == "mbarrier":
             return partial(mbarriers.operate, op)
+        if "bulk" in op or op.name == "tensormap":
+            return bulk_meaning(self._instruction)
         if op.name == "cp" and "mbarrier" in op:
             return self._arrive_after_copies
         if op.name == "cp":
@@ -58,7 +70,9 @@ class Accesses:
             **dict.fromkeys(("ldmatrix", "stmatrix"), self._matrices),
             # Memory is coherent here and warps take turns, so these have nothing to do.
             **dict.fromkeys(("prefetch", "prefetchu", "membar", "fence", "applypriority", "discard"), lambda *_: None),
-            **dict.fromkeys(("pmevent", "brkpt"), lambda *_: None),
+            **dict.fromkeys(("pmevent", "brkpt", "setmaxnreg", "griddepcontrol"), lambda *_: None),
+            "getctarank": lambda *_: np.zeros(32, np.uint32),
+            "mapa": _map_address,
             "nanosleep": lambda threads, *_: setattr(threads, "is_waiting", True),
             "createpolicy": lambda *_: np.zeros(32, np.uint64),
             "st": self._store,
@@ -176,6 +190,14 @@ class Accesses:
         for column, values in zip(addresses, np.stack(rest[0], 1).view(f"u{size}").T, strict=True):
             self.write(threads, lanes, column, values)
         return None
+
+
+def _map_address(threads: Threads, lanes: Array, address: Array, rank: Array) -> Array:
+    if rank[lanes].any():
+        raise UnsupportedError(
+            f"the reference runs only clusters of one block, and this is for block {rank[lanes].max()}"
+        )
+    return address
 
 
 def _deliver_copies(threads: Threads, lanes: Array, before_group: Array) -> None:

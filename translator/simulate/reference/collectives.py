@@ -12,6 +12,7 @@ from translator.simulate.lanes import FULL_MASK, LANES, Array, lanes_of, mask_of
 from translator.simulate.reference.fragments import matrix_writer, multiplier
 from translator.simulate.reference.registry import Compute
 from translator.simulate.reference.state import Threads
+from translator.simulate.reference.warpgroups import warpgroup_meaning
 
 _REDUCTIONS: dict[str, Compute] = {"add": np.add, "min": np.minimum, "max": np.maximum}
 _REDUCTIONS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
@@ -21,13 +22,21 @@ def collective_meaning(instruction: Instruction) -> Compute | None:
     op = instruction.opcode
     if is_mma(op):
         return _multiplication(instruction)
-    if op.name == "bar" and "warp" in op:
+    if op.name == "wgmma":
+        return warpgroup_meaning(instruction)
+    if op.name in ("bar", "barrier"):
         return lambda *_: None
     if op.name == "activemask":
         return lambda _, lanes: np.full(32, mask_of(lanes), np.uint32)
     if op.name == "movmatrix":
         return lambda _, lanes, a: a.view(np.uint16).reshape(8, 8).T.ravel().view(np.uint32)
-    functions: dict[str, Compute] = {"shfl": _shuffle, "vote": _vote, "match": _match, "redux": _reduce}
+    functions: dict[str, Compute] = {
+        "shfl": _shuffle,
+        "vote": _vote,
+        "match": _match,
+        "redux": _reduce,
+        "elect": _elect,
+    }
     return partial(functions[op.name], op) if op.name in functions else None
 
 
@@ -52,6 +61,12 @@ def _vote(op: Opcode, _: Threads, lanes: Array, truth: Array, members: Array = N
     votes = present & mask_of(truth)
     results = {"ballot": votes, "any": votes != 0, "all": votes == present, "uni": (votes == 0) | (votes == present)}
     return results[op.one_of(results) or ""]
+
+
+def _elect(op: Opcode, _: Threads, lanes: Array, members: Array) -> Any:
+    present = members & mask_of(lanes)
+    leader = np.bitwise_count(~present & present - 1).astype(np.uint32)
+    return leader, leader == LANES
 
 
 def _match(op: Opcode, _: Threads, lanes: Array, a: Array, members: Array) -> Any:

@@ -55,7 +55,7 @@ def placement_of(fragment: Fragment) -> Placement:
     return Placement(product, row, column, source)
 
 
-def _decoder(type: Type) -> Callable[[Array], Array]:
+def decoder(type: Type) -> Callable[[Array], Array]:
     """From words to their elements, the lowest first."""
     if type.name in _NATIVE:
         return methodcaller("view", _NATIVE[type.name])
@@ -72,7 +72,7 @@ def _decoder(type: Type) -> Callable[[Array], Array]:
 @cache
 def matrix_reader(fragment: Fragment) -> Callable[[Sequence[Array]], Array]:
     """From a fragment's registers to its matrices of f64: one, or the four of m8n8k4."""
-    decode, source, per_word = _decoder(fragment.type), placement_of(fragment).source, max(1, 32 // fragment.type.bits)
+    decode, source, per_word = decoder(fragment.type), placement_of(fragment).source, max(1, 32 // fragment.type.bits)
     lane, element = np.divmod(source, fragment.registers * per_word)
     order = (element // per_word * 32 + lane) * per_word + element % per_word
 
@@ -104,7 +104,7 @@ def _sparse_matrix(fragment: Fragment, words: Sequence[Array], metadata: Array, 
         thread, bit = halves * first + i // 8, 16 * (row // 8) + 2 * (i % 8)
     dense = np.zeros((16, 2 * stored.shape[1]), stored.dtype)
     np.bitwise_or.at(dense, (row, i // 2 * 4 + (metadata[4 * (row % 8) + thread] >> bit & 3)), stored)
-    return _decoder(fragment.type)(dense.view(np.uint32).ravel()).reshape(1, 16, -1).astype(np.float64)
+    return decoder(fragment.type)(dense.view(np.uint32).ravel()).reshape(1, 16, -1).astype(np.float64)
 
 
 class Product(NamedTuple):
@@ -116,11 +116,9 @@ class Product(NamedTuple):
     d: Array
 
 
-def multiplier(op: Opcode) -> Callable[..., Product]:
+def summation(op: Opcode) -> Callable[[Array, Array, Array], Array]:
     """The manual leaves the order and the precision of the sum open. This sums in f64, and rounds once."""
     form = mma_form(op)
-    read_a: Callable[..., Array] = partial(_sparse_matrix, form.a) if form.a.is_sparse else matrix_reader(form.a)
-    read_b, read_c = matrix_reader(form.b), matrix_reader(form.c)
 
     def chain_of_fmas(a: Array, b: Array, d: Array) -> Array:
         for k in range(form.shape.k):
@@ -132,10 +130,22 @@ def multiplier(op: Opcode) -> Callable[..., Product]:
         d = c + (a @ (1 - b) + (1 - a) @ b if "xor" in op else a @ b)
         return d.clip(-(2**31), 2**31 - 1) if "satfinite" in op else d.astype(np.int64).astype(np.int32)
 
-    total = chain_of_fmas if form.a.type.bits == 64 else on_integers if form.d.type.is_integer else None
+    return (
+        chain_of_fmas
+        if form.a.type.bits == 64
+        else on_integers
+        if form.d.type.is_integer
+        else lambda a, b, c: a @ b + c
+    )
+
+
+def multiplier(op: Opcode) -> Callable[..., Product]:
+    form, total = mma_form(op), summation(op)
+    read_a: Callable[..., Array] = partial(_sparse_matrix, form.a) if form.a.is_sparse else matrix_reader(form.a)
+    read_b, read_c = matrix_reader(form.b), matrix_reader(form.c)
 
     def multiply(a_words: list[Array], b_words: list[Array], c_words: list[Array], *sparsity: Array) -> Product:
         a, b, c = read_a(a_words, *sparsity), read_b(b_words), read_c(c_words)
-        return Product(a, b, c, total(a, b, c) if total else a @ b + c)
+        return Product(a, b, c, total(a, b, c))
 
     return multiply

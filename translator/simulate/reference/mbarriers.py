@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from translator.ptx.opcodes import Opcode
+from translator.ptx.opcodes import Opcode, decode_opcode
 from translator.simulate.lanes import FULL_MASK, LANES, Array
 from translator.simulate.memory import Fault
 from translator.simulate.reference.state import MemoryBarrier, Threads
+
+_COMPLETE = decode_opcode("mbarrier.complete_tx.b64")
 
 
 def operate(op: Opcode, threads: Threads, lanes: Array, address: Array, *operands: Array) -> Any:
@@ -22,17 +24,33 @@ def operate(op: Opcode, threads: Threads, lanes: Array, address: Array, *operand
         offset, value = offsets.item(lane), values[lane]
         if "init" in op:
             threads.mbarriers[offset] = MemoryBarrier(value, value)
-        elif (barrier := threads.mbarriers.get(offset)) is None:
-            raise Fault(f"there is no initialised mbarrier at byte {offset} of shared memory")
-        elif "inval" in op:
+            continue
+        barrier = _barrier_at(threads, offset)
+        if "inval" in op:
             del threads.mbarriers[offset]
         elif is_test:
             results[lane] = (barrier.phase ^ (value if "parity" in op else value >> 32)) & 1
+            if results[lane]:
+                threads.shared.is_seen(offset, barrier.phase)
         else:
             results[lane] = barrier.phase << 32 | barrier.pending
             _update(op, barrier, value)
     threads.is_waiting |= is_test and not results[lanes].all()
     return results != 0 if is_test else results
+
+
+def complete_bytes(threads: Threads, offset: int, count: int) -> int:
+    """Gives the phase that they count toward."""
+    barrier = _barrier_at(threads, offset)
+    phase = barrier.phase
+    _update(_COMPLETE, barrier, count)
+    return phase
+
+
+def _barrier_at(threads: Threads, offset: int) -> MemoryBarrier:
+    if offset not in threads.mbarriers:
+        raise Fault(f"there is no initialised mbarrier at byte {offset} of shared memory")
+    return threads.mbarriers[offset]
 
 
 def _update(op: Opcode, barrier: MemoryBarrier, value: int) -> None:

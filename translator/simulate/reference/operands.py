@@ -19,6 +19,7 @@ from translator.ptx.program import (
     Special,
     Symbol,
     Variable,
+    dynamic_alignment,
     registers_in,
     variables_in,
 )
@@ -52,7 +53,9 @@ class Addresses:
         self.parameters, self.parameter_bytes = lay_out(x for x in kernel.parameters if isinstance(x, Variable))
         self._addresses, size = lay_out(variable for variable in shared if not variable.is_extern)
         dynamic = [variable for variable in shared if variable.is_extern]
-        self.shared_bytes = size + -size % max((variable.alignment for variable in dynamic), default=1)
+        self.shared_bytes = size + -size % max(
+            [dynamic_alignment(functions) if dynamic else 1, *(x.alignment for x in dynamic)]
+        )
         self._addresses |= dict.fromkeys(dynamic, self.shared_bytes) | self.parameters
 
     def of(self, variable: Variable) -> int:
@@ -174,6 +177,8 @@ class Operands:
             case Address(base, offset):
                 read, addend = self._scalar(base, type), np.array(offset % 2**64, np.uint64).astype(dtype)
                 return lambda group: read(group) + addend
+            case Special("is_explicit_cluster"):
+                return self._scalar(Immediate(self.function.is_explicit_cluster), type)
             case Special(name):
                 special = _special(name)
                 return lambda group: np.full(32, special(group.threads)).astype(dtype)
@@ -208,8 +213,10 @@ def _special(name: str) -> Callable[[Threads], Array]:
     readers: dict[str, Callable[[Threads], Array]] = {
         "tid": lambda threads: threads.indices[index],
         "ntid": lambda threads: threads.launch.block[index],
-        "ctaid": lambda threads: threads.id.block[index],
-        "nctaid": lambda threads: threads.launch.grid[index],
+        **dict.fromkeys(("ctaid", "clusterid"), lambda threads: threads.id.block[index]),
+        **dict.fromkeys(("nctaid", "nclusterid"), lambda threads: threads.launch.grid[index]),
+        **dict.fromkeys(("cluster_ctaid", "cluster_ctarank"), lambda threads: 0),
+        **dict.fromkeys(("cluster_nctaid", "cluster_nctarank"), lambda threads: 1),
         "laneid": lambda threads: LANES,
         "warpid": lambda threads: threads.id.number,
         "nwarpid": lambda threads: 32,

@@ -16,6 +16,7 @@ from translator.simulate.lanes import Array
 from translator.simulate.memory import UnsupportedError
 from translator.simulate.reference import integers, reals, video  # noqa: F401  (importing them registers their meanings)
 from translator.simulate.reference.accesses import Accesses
+from translator.simulate.reference.asynchrony import minding_waits, possible_accumulators
 from translator.simulate.reference.collectives import collective_meaning
 from translator.simulate.reference.operands import Addresses, Operands, Reader, Writer
 from translator.simulate.reference.registry import Compute, meaning_of
@@ -66,6 +67,8 @@ class Program:
             self._ends[function.name] = len(self.instructions)
             self.instructions.append(Instruction(function.position, decode_opcode("end")))
             self._owners += [self.operands[function.name]] * (len(self.instructions) - len(self._owners))
+        has_wgmma = any(x.opcode.name == "wgmma" for x in self.instructions)
+        self._accumulators = possible_accumulators(self.instructions if has_wgmma else ())
         #: Each is compiled when it is first reached, so what is never reached may be a gap.
         self.compiled: list[Compiled | None] = [None] * len(self.instructions)
         self.counts = [0] * len(self.instructions)
@@ -101,7 +104,7 @@ class Program:
         compiled = Compiled(
             instruction, operands, guard, readers, list(map(operands.writer, instruction.results, signature.results))
         )
-        if op.name in (*CONTROL, *STACK) or (op.name in ("bar", "barrier") and "warp" not in op):
+        if op.name in (*CONTROL, *STACK) or _waits_for_other_warps(op):
             pass
         elif compute := meaning_of(op):
             compiled.step = self._arithmetic(compiled, compute)
@@ -117,6 +120,8 @@ class Program:
             compiled.step = lambda group, lanes: write(
                 group, lanes, meaning(group.threads, lanes, *[read(group) for read in readers])
             )
+        if compiled.step and self._accumulators:
+            compiled.step = minding_waits(instruction, compiled.step, self._accumulators)
         self.compiled[pc] = compiled
         return compiled
 
@@ -137,6 +142,13 @@ class Program:
             write(group, lanes, result)
 
         return watched
+
+
+def _waits_for_other_warps(op: Opcode) -> bool:
+    """A cluster is one block, so its barrier is the block's, at the wait."""
+    if op.name == "wgmma" or (op.name == "barrier" and "cluster" in op):
+        return bool(op.one_of(("wait", "wait_group")))
+    return op.name in ("bar", "barrier") and "warp" not in op
 
 
 @cache

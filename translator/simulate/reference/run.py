@@ -1,14 +1,16 @@
 """Runs a launch on the PTX reference."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
-from translator.errors import LaunchError
+from translator.errors import LaunchError, RunError
 from translator.ptx.module import Module
 from translator.ptx.program import RESERVED_SHARED, Instruction
 from translator.simulate.grid import Buffers, Index, Limits, run_grid, warps_of
 from translator.simulate.launch import Launch
 from translator.simulate.memory import BYTES_FOR_RECURSION, Private, Region
+from translator.simulate.reference.asynchrony import SharedMemory
 from translator.simulate.reference.operands import Addresses
 from translator.simulate.reference.program import Program
 from translator.simulate.reference.state import MemoryBarrier, Observer, Threads
@@ -30,12 +32,14 @@ def run_reference(
 ) -> ReferenceRun:
     functions, buffers, observer = module.reachable_from(kernel), Buffers(launch), observer or Observer()
     entry = next(function for function in functions if function.name == kernel)
+    if math.prod(entry.tuning.get("reqnctapercluster", ())) > 1:
+        raise RunError("the reference runs only clusters of one block", entry.position.line, is_ours=True)
     addresses = Addresses(functions, entry, buffers.memory)
     program = Program(functions, addresses, observer.watches_floats)
 
     contents = bytearray(addresses.parameter_bytes)
-    for offset, argument in zip(addresses.parameters.values(), launch.arguments, strict=True):
-        contents[offset : offset + len(argument.contents)] = buffers.bytes_of(argument)
+    for (parameter, offset), argument in zip(addresses.parameters.items(), launch.arguments, strict=True):
+        contents[offset : offset + parameter.size] = buffers.bytes_of(argument, parameter.size)
     parameters = buffers.memory.add(Region("the parameters", len(contents), bytes(contents), writable=False))
     shared_bytes = addresses.shared_bytes + launch.dynamic_shared
     local_bytes = sum(operands.frame_bytes for operands in program.operands.values())
@@ -47,7 +51,7 @@ def run_reference(
     )
 
     def start_block(block: Index) -> list[ReferenceWarp]:
-        shared, mbarriers, warps = Region("shared memory", shared_bytes), dict[int, MemoryBarrier](), []
+        shared, mbarriers, warps = SharedMemory(shared_bytes), dict[int, MemoryBarrier](), []
         if RESERVED_SHARED in addresses.shared:
             shared.bytes[addresses.of(RESERVED_SHARED) :][: RESERVED_SHARED.size] = 0
         for id, mask, indices in warps_of(launch, block):
@@ -56,6 +60,6 @@ def run_reference(
             warps.append(ReferenceWarp(program, threads, kernel))
         return warps
 
-    run_grid(launch, start_block, limits)
+    run_grid(launch, buffers.memory, start_block, limits)
     counts = zip(program.instructions, program.counts, strict=True)
     return ReferenceRun(buffers, Counter({x: count for x, count in counts if count and x.opcode.name != "end"}))

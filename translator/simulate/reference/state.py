@@ -11,6 +11,7 @@ from translator.simulate.grid import WarpId
 from translator.simulate.lanes import Array, lanes_of
 from translator.simulate.launch import Launch
 from translator.simulate.memory import GlobalMemory, Region, of_lanes
+from translator.simulate.reference.asynchrony import Accumulators, SharedMemory
 from translator.simulate.reference.fragments import Product
 
 
@@ -59,7 +60,7 @@ class Threads:
     launch: Launch
     memory: GlobalMemory
     parameters: Region
-    shared: Region
+    shared: SharedMemory
     #: The block's, by their offsets in shared memory.
     mbarriers: dict[int, MemoryBarrier]
     local: Region
@@ -69,6 +70,7 @@ class Threads:
     executed: int = 0
     #: It has found that it must wait for another warp, which should get its turn.
     is_waiting: bool = False
+    accumulators: Accumulators = field(default_factory=Accumulators)
     copies: list[Copy] = field(default_factory=list)
     open_groups: Array = field(default_factory=lambda: np.zeros(32, int))
 

@@ -11,15 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from translator.ptx.matrices import needs_whole_warp
+from translator.ptx.matrices import WARP_SIZE, needs_whole_warp
 from translator.ptx.program import Slot
 from translator.ptx.types import B32
+from translator.ptx.warpgroups import WARPS
 from translator.simulate.grid import Barrier
 from translator.simulate.lanes import ALL_LANES, FULL_MASK, Array, lanes_of, mask_of
 from translator.simulate.memory import Fault
 from translator.simulate.reference import calls
 from translator.simulate.reference.program import CONTROL, STACK, Compiled, Program
 from translator.simulate.reference.state import Frame, Group, Join, Threads
+
+#: A wgmma is complete only when all its warps have done their part. These numbers follow those of `bar`.
+_WARPGROUP_BARRIERS = 16
 
 
 class ReferenceWarp:
@@ -40,6 +44,11 @@ class ReferenceWarp:
 
         groups = [self._running] if self._running else self._groups
         return self._program.instructions[groups[0].pc].line, "; ".join(map(place, groups))
+
+    def snapshot(self) -> object:
+        threads = self._threads
+        groups = [(x.pc, x.mask, x.frame, [value.tobytes() for value in x.frame.registers]) for x in self._groups]
+        return groups, threads.shared.bytes.tobytes(), threads.local.bytes.tobytes(), repr(threads.mbarriers)
 
     def run(self, budget: int) -> int:
         executed, self._threads.is_waiting = 0, False
@@ -223,7 +232,10 @@ class ReferenceWarp:
             if "red" in compiled.instruction.opcode:
                 votes += int((sources.pop() & group.lanes).sum())
             waits = "arrive" not in compiled.instruction.opcode
-            number, threads, *_ = [None if x is None else int(x[group.lanes][0]) for x in sources] + [None]
+            number, threads, *_ = [None if x is None else int(x[group.lanes][0]) for x in sources] + [None, None]
+            if compiled.instruction.opcode.name == "wgmma":
+                self._threads.accumulators.wait(number or 0)
+                number, threads = _WARPGROUP_BARRIERS + self.id.number // WARPS, WARPS * WARP_SIZE
         self.barrier = Barrier(number or 0, threads, votes, self._threads.alive.bit_count(), waits)
 
     def release(self, arrivals: Sequence[Barrier]) -> None:

@@ -116,7 +116,7 @@ def _suspects(result: Verification, options: Options) -> Iterator[str]:
     names = {instruction.opcode.name for instruction in result.reference.counts}
     if options.ignore_ftz:
         yield "--ignore-ftz changes results, and may be the cause."
-    if "cp" in names:
+    if any(x.opcode.name == "cp" and "bulk" not in x.opcode for x in result.reference.counts):
         yield "A missing wait would look like this: a cp.async arrives at once on gfx11, and late in the reference."
     if "atom" in names:
         yield "The kernel has atomics, and their order may differ between the two."

@@ -27,12 +27,12 @@ _UNIT = 2.0**-23
 
 
 class Recording(gfx.Observer):
-    """The results of the sites, by warp and site, and the first conversion that changes its matrix."""
+    """The results of the sites, by warp, site and part, and the first conversion that changes its matrix."""
 
     def __init__(self, plan: Plan, probes: Sequence[Probe]) -> None:
         super().__init__()
         self._plan, self._probes, self._clock = plan, probes, count()
-        self.results: dict[tuple[WarpId, int], deque[tuple[int, Array]]] = defaultdict(deque)
+        self.results: dict[tuple[WarpId, int, int], deque[tuple[int, Array]]] = defaultdict(deque)
         self.wrong_conversion: tuple[int, Finding] | None = None
 
     def probed(self, wave: gfx.State, number: int, registers: list[Array]) -> None:
@@ -44,7 +44,7 @@ class Recording(gfx.Observer):
             bits = registers[-1].view(f"i{element.bytes}")
             matrices.append(_arranged(bits + 0.0 if element.is_integer else floats.decode(bits, element.name), layout))
         if not probe.is_conversion:
-            self.results[wave.id, probe.sites[0]].append((next(self._clock), matrices[0]))
+            self.results[wave.id, probe.sites[0], probe.part].append((next(self._clock), matrices[0]))
         elif self.wrong_conversion is None and wave.s[gfx.EXEC] == FULL_MASK:
             self._check_conversion(wave.id, probe, *matrices)
 
@@ -100,11 +100,12 @@ class SiteChecker:
         """`input_error` is how far, relatively, the elements of A, B and C may be from gfx11's."""
         site = self._sites[instruction.position]
         self.runs[site.index] += 1
-        recorded = self._recording.results[warp, site.index]
-        if not recorded:
+        recorded = [self._recording.results[warp, site.index, part] for part in range(len(site.parts))]
+        if not all(recorded):
             self._note_unmatched(warp, site.index, "less")
             return product.d
-        time, got = recorded.popleft()
+        times, parts = zip(*(results.popleft() for results in recorded), strict=True)
+        time, got = min(times), np.concatenate(parts, 2)
         is_wide = self._wide and result == "f16"
         seen, error = floats.rounded(got, result) if is_wide else got, _error_bound(product, input_error)
 
@@ -128,7 +129,7 @@ class SiteChecker:
         return product.d if finding else got
 
     def finish(self) -> None:
-        for (warp, site), left in self._recording.results.items():
+        for (warp, site, _), left in self._recording.results.items():
             if left:
                 self._note_unmatched(warp, site, "more")
 

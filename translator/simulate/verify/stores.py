@@ -55,6 +55,9 @@ def stored_formats(functions: Iterable[Function]) -> dict[Instruction, list[str]
             stores.append(x)
             # What goes through shared or local memory may come back from any load of it.
             sources["memory"] += [x] * (op.space != "global")
+        if "bulk_group" in op or op.name == "tensormap":
+            sources[x].append("memory")
+            stores.append(x)
         is_load = op.name in ("ld", "ldmatrix") and op.space != "global"
         is_carrying = op.name in _CARRYING or (op.name == "cvt" and all(type.is_integer for type in op.types))
         for result in x.writes():
@@ -96,9 +99,8 @@ def _are_close(ours: Array, theirs: Array, relevant: Array, format: str, slack: 
 
 
 def _describe(name: str, at: int, store: Store | None, formats: Sequence[str], ours: Array, theirs: Array) -> Finding:
-    size = (
-        _FORMATS[formats[0]] if len(formats) == 1 else min(8, store.instruction.opcode.types[-1].bytes) if store else 4
-    )
+    types = store.instruction.opcode.types if store else ()
+    size = _FORMATS[formats[0]] if len(formats) == 1 else min(8, types[-1].bytes) if types else 4
     at -= at % size
     bits = [each[at : at + size].view(f"u{size}") for each in (theirs, ours)]
     got, wanted = ((floats.decode(x, formats[0]) if len(formats) == 1 else x)[0].item() for x in bits)

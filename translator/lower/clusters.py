@@ -1,0 +1,34 @@
+"""Clusters of one block, which is all that a Radeon has: no block can reach another's LDS."""
+
+from translator.errors import UntranslatableError
+from translator.lower.barriers import barrier
+from translator.lower.builder import Builder
+from translator.lower.registry import having, lowers
+from translator.lower.values import Value, i32
+from translator.ptx.opcodes import WHY_NO_CLUSTERS, Opcode
+
+
+@lowers("mapa")
+def map_address(ir: Builder, op: Opcode, address: Value, rank: Value) -> Value:
+    if rank.known:
+        raise UntranslatableError(f"the shared memory of block {rank.known} is out of reach: {WHY_NO_CLUSTERS}")
+    if rank.known is None:
+        ir.trap_if(ir.icmp("ne", rank, 0))
+    return address
+
+
+@lowers("getctarank")
+def rank_of_address(ir: Builder, op: Opcode, _address: Value) -> Value:
+    return i32(0)
+
+
+@lowers("barrier", when=having("cluster"))
+def cluster_barrier(ir: Builder, op: Opcode) -> None:
+    """A warp that waits has arrived, so the wait alone is the block's barrier."""
+    if "wait" in op:
+        barrier(ir, op)
+
+
+@lowers("griddepcontrol")
+def await_other_grids(ir: Builder, op: Opcode) -> None:
+    ir.comment("a kernel starts only when the one before it has ended")

@@ -1,0 +1,85 @@
+"""The fences and waits of `wgmma`, whose work is done at once.
+
+On NVIDIA's hardware a wait shows that all four warps have read their tiles, and one thread may then give these back.
+Here each warp reads for itself. So they meet at a wait, unless a barrier comes before anything could tell.
+"""
+
+from translator.errors import Position
+from translator.flow.dominance import reachable
+from translator.flow.graph import Block, Graph
+from translator.lower.barriers import clear_lds, is_barrier, thread_count
+from translator.lower.builder import Builder
+from translator.lower.lanes import lane_number
+from translator.lower.registry import lowers
+from translator.lower.special import read_special
+from translator.lower.values import Value, i32, pointer_type
+from translator.ptx.matrices import WARP_SIZE
+from translator.ptx.program import Immediate, Instruction
+from translator.ptx.warpgroups import WARPS
+
+THREADS = WARPS * WARP_SIZE
+_COUNTERS, _MOST_WARPGROUPS = Value(pointer_type("shared"), "@ptx.warpgroups"), 8
+_IN_BLOCK = 'syncscope("workgroup")'
+_WAITS = ("commit_group", "wait_group", "wait_all", "test_wait", "try_wait")
+
+
+@lowers("wgmma", "setmaxnreg")
+def nothing_to_do(ir: Builder, op: object, *_: Value) -> None:
+    ir.comment("each wgmma is complete already, and each wave keeps the registers that it starts with")
+
+
+def waits_that_meet(graph: Graph) -> set[Position]:
+    def is_wait(instruction: Instruction) -> bool:
+        return instruction.opcode.name == "wgmma" and "wait_group" in instruction.opcode
+
+    def first_event(block: Block, start: int = 0) -> str | None:
+        found = next(filter(None, map(_event, block.code[start:])), None)
+        return found or ("tells" if not block.successors and not graph.function.is_kernel else None)
+
+    waits = [(block, index) for block in graph.blocks for index, x in enumerate(block.code) if is_wait(x)]
+    events = {block: first_event(block) for block in graph.blocks if waits}
+
+    def is_told(block: Block, index: int) -> bool:
+        if event := first_event(block, index):
+            return event == "tells"
+        return any(
+            events[x] == "tells" for x in reachable(block.successors, lambda x: () if events[x] else x.successors)
+        )
+
+    return {block.code[index].position for block, index in waits if is_told(block, index)}
+
+
+def _event(instruction: Instruction) -> str | None:
+    """Whether it may write a tile or tell another warp to, or else makes the whole warpgroup meet."""
+    op = instruction.opcode
+    if is_barrier(op) and "arrive" not in op and not instruction.guard:
+        count = thread_count(instruction)
+        return "meets" if count is None or (isinstance(count, Immediate) and count.bits % THREADS == 0) else "tells"
+    stores = op.name in ("st", "stmatrix", "atom", "red") or "store" in op
+    signals = op.name in ("bar", "barrier", "call", "cp", "mbarrier") and "warp" not in op and not op.one_of(_WAITS)
+    return "tells" if signals or (stores and op.space in ("shared", "generic")) else None
+
+
+def _counters(ir: Builder) -> Value:
+    ir.define(
+        _COUNTERS.text, f"{_COUNTERS.text} = internal addrspace(3) global [{_MOST_WARPGROUPS} x i32] poison, align 8"
+    )
+    return _COUNTERS
+
+
+def clear_counters(ir: Builder) -> None:
+    clear_lds(4 * _MOST_WARPGROUPS, ir, _counters(ir))
+
+
+def meet_in_lds(ir: Builder) -> None:
+    """Each warp adds one to its warpgroup's counter, and waits for the next multiple of four."""
+    counter = ir.offset(_counters(ir), ir.and_(read_special(ir, "warpid"), -WARPS))
+    ir.do(f"fence {_IN_BLOCK} release")
+    with ir.only_if(ir.icmp("eq", lane_number(ir), 0)) as skipped:
+        arrived = ir.emit("i32", f"atomicrmw add {counter}, i32 1 {_IN_BLOCK} monotonic"), ir.block
+    last = ir.or_(ir.amdgcn("readfirstlane", "i32", ir.phi(arrived, (i32(0), skipped))), WARPS - 1)
+    with ir.repeating() as until:
+        ir.amdgcn("s.sleep", "void", i32(1))
+        now = ir.emit("i32", f"load atomic i32, {counter} {_IN_BLOCK} monotonic, align 4")
+        until(ir.icmp("sgt", ir.sub(ir.amdgcn("readfirstlane", "i32", now), last), 0))
+    ir.do(f"fence {_IN_BLOCK} acquire")
