@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from translator.mma.example import one_warp_kernel
+from translator.mma.example import example_kernel
 from translator.mma.layouts import sharable_operands
 from translator.options import Options
 from translator.pipeline import translate
-from translator.ptx import opcodes
+from translator.ptx import opcodes, warpgroups
 from translator.ptx.catalogue import ROWS, Form
 from translator.ptx.matrices import mma_form
 from translator.ptx.module import Module
@@ -50,11 +50,20 @@ def _instructions() -> Iterator[str]:
         yield f"| {chapter} | {' '.join(translated)} | {' '.join(gaps)} |"
 
 
-def _lowering(form: Form) -> str:
+def _lowering(form: object) -> str:
     opcode = opcodes.decode_opcode(str(form))
-    module = Module(Source("example.ptx", one_warp_kernel(opcode)))
-    wmmas = translate(module, module.kernels, Options()).lowered.text.count("@llvm.amdgcn.wmma.")
-    return f"{wmmas}{' a pair' * bool(sharable_operands(mma_form(opcode)))}" if wmmas else "emulated"
+    module = Module(Source("example.ptx", example_kernel(opcode)))
+    texts = (translate(module, module.kernels, Options(arch=arch)).lowered.text for arch in ("gfx1100", "gfx1201"))
+    older, newer = (text.count("@llvm.amdgcn.wmma.") for text in texts)
+    shared = " a pair" * bool(sharable_operands(mma_form(opcode)))
+    return f"{older}{f' ({newer})' * (newer != older)}{shared}" if older else "emulated"
+
+
+def _warpgroup_multiplications() -> Iterator[str]:
+    for instruction, shape, step, types, options in warpgroups.ROWS[1:]:
+        first = (word.partition("|")[0] for word in f"{types}.{options}".split(".") if not word.startswith("-"))
+        lowering = _lowering(".".join((instruction, "sync.aligned", shape.replace("N", "16"), *first)))
+        yield f"| {' | '.join(x.replace('|', '/') for x in (shape, step, types, options.lstrip('-|'), lowering))} |"
 
 
 def _multiplications() -> Iterator[str]:
@@ -75,9 +84,13 @@ def page() -> str:
         "are not. Both executors run all but those marked †.\n\n| Chapter | Translated | Gaps |\n| --- | --- | --- |",
         *_instructions(),
         "\n## MMAs\n\nTypes are D.A.B.C, or D.C with f16 inputs, and `a/b` is either. `mma.sp::ordered_metadata`",
-        "has the forms of `mma.sp`, from PTX 8.5. The last column is for each shape, under the full rules.\n",
+        "has the forms of `mma.sp`, from PTX 8.5. The last column is for each shape, under the full rules, with",
+        "gfx12's count in brackets where it differs.\n",
         "| Instruction | Shapes | Layouts | Types | Options | From | PTX | WMMAs |\n" + "| --- " * 8 + "|",
         *_multiplications(),
+        "\n## `wgmma`\n\nTypes are D.A.B. N is a multiple of 8 up to 256, and past 32 a multiple of the step.\n",
+        "| Shape | Step | Types | Options | A warp's WMMAs for 16 columns |\n" + "| --- " * 5 + "|",
+        *_warpgroup_multiplications(),
     ]
     return "\n".join(lines) + "\n"
 

@@ -48,7 +48,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
         commands = "\n".join(f"  {name:12}{purpose}" for name, purpose in _COMMANDS.items())
         parser.prog, parser.usage = "ptx-inspect", "%(prog)s [COMMAND] [FILE] [options]"
         parser.description = (
-            f"Shows PTX beside the LLVM IR and gfx11 assembly that it becomes.\n\ncommands:\n{commands}"
+            f"Shows PTX beside the LLVM IR and Radeon assembly that it becomes.\n\ncommands:\n{commands}"
         )
         parser.add_argument("file", nargs="?", metavar="FILE", help=f"{_FILE}; without it, the samples are offered")
         parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")

@@ -10,11 +10,17 @@ from inspector.screens.options import OptionsScreen
 from inspector.screens.workbench import Workbench
 from translator.errors import InputError
 from translator.options import DESCRIPTIONS, Veto
+from translator.targets import TARGETS
 
 
 def _cycle(name: str, bench: Workbench) -> None:
     values: tuple[Any, ...] = DESCRIPTIONS[name].choices or (False, True)
     bench.set_options(replace(bench.options, **{name: values[values.index(getattr(bench.options, name)) - 1]}))
+
+
+def _other_generation(bench: Workbench) -> None:
+    others = (name for name, target in TARGETS.items() if target.generation != bench.options.target.generation)
+    bench.set_options(replace(bench.options, arch=next(others)))
 
 
 def _all_options(bench: Workbench) -> None:
@@ -64,6 +70,7 @@ ACTIONS = [
     Action("s", "toggle shadowing", partial(_cycle, "shadow"), "shadow"),
     Action("y", "toggle direct loads of operands", partial(_cycle, "direct")),
     Action("r", "switch rules: full or d4r", partial(_cycle, "rules"), "rules"),
+    Action("T", "switch the target: gfx11 or gfx12", _other_generation),
     Action("o", "all options", _all_options, "options"),
     Action("W", "veto this site's WMMA, or lift that", partial(_veto, "wmma")),
     Action("P", "veto this site's pairing, or lift that", partial(_veto, "pair")),

@@ -76,4 +76,4 @@ def describe_cost(decision: Decision, planned: Planned, built: Built | None) -> 
     if site.lowering == "paired":
         return f"Its half of the pair takes {count}."
     is_wasteful = decision.kind == "pair" and site.lowering == "single"
-    return f"{'Half of its WMMA is wasted. ' * is_wasteful}It takes {count}."
+    return f"Half of its {'last ' * (len(site.parts) > 1)}WMMA is wasted. " * is_wasteful + f"It takes {count}."

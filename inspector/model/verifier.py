@@ -35,7 +35,9 @@ class Verified(NamedTuple):
             if with_bisection and self.bisection
             else []
         )
-        counts = [f"gfx11 ran {describe_counts(count_instructions(self.result.gfx))}."] if self.result.gfx else []
+        counts = (
+            [f"The assembly ran {describe_counts(count_instructions(self.result.gfx))}."] if self.result.gfx else []
+        )
         origin = self.path.name if self.path else f"made up, with {describe_launch(self.launch)}"
         return [*bisected, *describe_verification(self.result), *counts, f"Launch: {origin}."]
 

@@ -59,7 +59,7 @@ def _block(matrix: MatrixMap, site: Site, palette: Palette, width: int) -> list[
     title = Text.assemble((f"{name} of {name_sites(tuple(x.index for x in matrix.sites))}", palette["strong"]))
     names = [word or "constant" for word in owner.words[matrix.operand][: matrix.fragment.registers]]
     words = [f"  {name}{_raised(number)}" for number, name in enumerate(names)]
-    where = "".join(words) if matrix.nvidia else f"  in shared memory, by {names[0]}"
+    where = "".join(words) if matrix.nvidia else f"  in LDS, by {names[0]}"
     title.append(printable(where), palette[half]).truncate(body[-1].cell_len, overflow="ellipsis")
     return [title, *body]
 

@@ -32,7 +32,7 @@ def measure(run, launch):
 
 def main():
     print(f"{'sample':12}{'on':5}{'instructions':>13}{'a second':>10}{'at 10 times':>13}{'time ratio':>12}")
-    for path in sorted(SAMPLES.glob("gemm*.ptx")):
+    for path in (SAMPLES / f"{name}.ptx" for name in ("gemm", "gemm_int8", "gemm_tf32")):
         module, launch = Module(read_file(path)), read_launch(path.with_suffix(".json"))
         larger = Launch(launch.description | {"grid": [*launch.grid[:2], 10]}, launch.arrays)
         translation = translate(module, [launch.kernel], Options())

@@ -1,6 +1,6 @@
 """`python -m tests.bench.rewrite [FILE.ptx...]`: what the MMAs cost with no WMMA, under d4r's rules and under ours.
 
-Each kernel runs as its launch file says, on the gfx11 executor. Waits are left out. The counts are divided by the
+Each kernel runs as its launch file says, on the gfx executor. Waits are left out. The counts are divided by the
 WMMAs that run under our rules, so that the rows of one kernel can be compared. They are instructions, not times.
 """
 
@@ -24,6 +24,7 @@ SETTINGS = {
     "no WMMA": Options(wmma=False),
     "d4r": Options(rules="d4r"),
     "full": Options(),
+    "full, gfx1201": Options(arch="gfx1201"),
     "d4r, wide": Options(rules="d4r", wide_accumulators=True),
     "full, wide": Options(wide_accumulators=True),
 }
@@ -46,7 +47,7 @@ def rows_for(path):
     module, launch = Module(read_file(path)), read_launch(beside if beside.exists() else path.with_name("launch.json"))
     found = {name: measure(module, launch, options) for name, options in SETTINGS.items()}
     for name, (by_role, _, resources) in found.items():
-        is_repeated = name.endswith("wide") and found[name] == found[name.removesuffix(", wide")]
+        is_repeated = found[name] in list(found.values())[: list(found).index(name)]
         if (unit := found["full"][1]) and not is_repeated:
             counts = (f"{count / unit:.1f}" for count in (by_role.total(), *(by_role[role] for role in ROLES)))
             yield launch.kernel, name, *counts, resources.vgprs, resources.spills, resources.occupancy
@@ -55,7 +56,11 @@ def rows_for(path):
 def main():
     headings = ["Kernel", "Rules", "All", *ROLES.values(), "VGPRs", "Spills", "Waves"]
     paths = list(map(Path, sys.argv[1:])) or [path for path in sorted(SAMPLES.glob("*.ptx")) if path.stem != "hazard"]
-    for row in (headings, ["---"] * len(headings), *(row for path in paths for row in rows_for(path))):
+    for row in (
+        headings,
+        ["---"] * 2 + ["---:"] * len(headings[2:]),
+        *(row for path in paths for row in rows_for(path)),
+    ):
         print(f"| {' | '.join(map(str, row))} |")
 
 

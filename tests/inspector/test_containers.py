@@ -107,3 +107,10 @@ def test_mma_describes_a_form_and_writes_a_kernel_for_it(cli, saved):
     status, out, err = cli("mma", opcode.replace(".sp", ""))
     assert (status, out, "not .m16n8k32" in err, "m16n8k16.row.col.f32.bf16" in err) == (2, "", True, True)
     assert "m16n8k64|m16n8k128" in cli("mma").out
+
+
+def test_the_mma_command_knows_wgmma(cli, saved):
+    opcode = "wgmma.mma_async.sync.aligned.m64n40k16.f32.bf16.bf16"
+    assert all(part in cli("mma", opcode).out for part in ("valid from sm_90a", "in shared memory", "takes 3 WMMAs"))
+    assert cli("verify", saved(cli("mma", opcode, "--ptx").out)).status == 0
+    assert "the shape must be one of m64n8k16" in cli("mma", opcode.replace("n40", "n44")).err

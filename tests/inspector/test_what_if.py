@@ -149,3 +149,20 @@ async def test_a_direct_load_says_its_cost_and_can_be_vetoed_or_turned_off():
         assert user.main.planned.plan.decisions[index].reason == "vetoed"
         await user.press("Y", "y")
         assert user.main.planned.plan.decisions[index].reason == "option-off"
+
+
+async def test_the_newer_generation_is_compared_with_a_baseline():
+    async with inspecting(CHAINED) as user:
+        moves = user.main.built.mix["lane moves"]
+        await user.press("b", "T", "c")
+        saved = moves - user.main.built.mix["lane moves"]
+        assert (user.main.options.arch, saved > 0) == ("gfx1200", True)
+        assert f"lane moves {moves} {moves - saved}" in user.text_of(user.main.panes.figures)
+
+
+async def test_a_wgmma_has_its_decisions_and_its_lane_map():
+    async with inspecting(sample("gemm_hopper")) as user:
+        await user.press("m")
+        assert "m64n128k16" in user.screen
+        assert "in LDS, by %rd" in user.screen
+        assert "by its descriptor" in user.text_of(user.main.reasons)

@@ -1,4 +1,4 @@
-"""gfx11 can end a wave, and not a lane. So `exit` in a function becomes a return with a flag, up to the kernel."""
+"""A Radeon can end a wave, and not a lane. So `exit` in a function becomes a return with a flag, up to the kernel."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

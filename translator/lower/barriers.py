@@ -1,6 +1,6 @@
 """Barriers: the manual's chapter 9.7.13.1.
 
-gfx11 has one barrier, for the whole block. One for some of the warps is a word in LDS, on which they spin.
+A Radeon has one barrier, for the whole block. One for some of the warps is a word in LDS, on which they spin.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Makes of an MMA's A or B what can be multiplied: dense, and of a type that gfx11 computes with."""
+"""Makes of an MMA's A or B what can be multiplied: dense, and of a type that the GPU computes with."""
 
 from collections.abc import Sequence
 from functools import partial, reduce

@@ -1,6 +1,6 @@
 """Division, roots and the approximate functions: the manual's chapters 9.7.3 and 9.7.4.
 
-gfx11's own `rcp`, `rsq`, `sqrt`, `exp` and `log` of an f32 flush subnormals whatever the mode, and are within PTX's
+A Radeon's `rcp`, `rsq`, `sqrt`, `exp` and `log` of an f32 flush subnormals whatever the mode, and are within PTX's
 error bounds. So they are the `.ftz` forms, and the others scale around them.
 """
 

@@ -1,6 +1,6 @@
 """`alloca` and the stack pointer: the manual's chapter 9.7.17.
 
-LLVM 22 takes gfx11's stack pointer to count the bytes of all 32 lanes, though it counts those of one. So it allocates
+LLVM 22 takes the stack pointer to count the bytes of all 32 lanes, though it counts those of one. So it allocates
 32 times what is asked for, and its own `stacksave` loses the pointer's five low bits.
 """
 

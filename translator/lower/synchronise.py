@@ -44,7 +44,7 @@ def atomic(ir: Builder, op: Opcode, address: Value, data: Value | list[Value], _
 def _update(ir: Builder, op: Opcode, address: Value, value: Value) -> Value:
     name = op.one_of(("add", "min", "max")) or _OPERATIONS[op.one_of(_OPERATIONS) or ""]
     prefix = "f" if not op.type.is_integer else "u" * (name in ("min", "max") and not op.type.is_signed)
-    # PTX's own atomic addition of f32 flushes in global memory, as gfx11's does.
+    # PTX's own atomic addition of f32 flushes in global memory, as gfx11's does and gfx12's does not.
     metadata = "" if "sys" in op else _ON_THIS_GPU + ", !amdgpu.ignore.denormal.mode !{}" * (op.type.name == "f32")
     operand = ir.bitcast(value, with_element(value.type, "bfloat")) if op.type.kind == "bf" else value
     old = ir.emit(operand.type, f"atomicrmw {prefix}{name} {address}, {operand} {ordering(op)}{metadata}")

@@ -1,1 +1,1 @@
-"""Runs a launch on the CPU, as PTX or as gfx11 assembly, and compares the two."""
+"""Runs a launch on the CPU, as PTX or as Radeon assembly, and compares the two."""

@@ -43,7 +43,7 @@ def check_fit(module: Module, kernel: str, launch: Launch, options: Options) -> 
 
 @dataclass(frozen=True)
 class Counts:
-    """Warp instructions that were run: of PTX or of gfx11, by the PTX line that they belong to."""
+    """Warp instructions that were run: of PTX or of assembly, by the PTX line that they belong to."""
 
     by_line: Counter[int]
     by_role: Counter[str]

@@ -59,8 +59,9 @@ def chain(opcode):
     )
 
 
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
 @pytest.mark.parametrize("opcode", one_of_each_kind(), ids=lambda opcode: opcode.text)
-def test_each_kind_is_paired_and_shadowed_and_agrees_with_the_reference(opcode):
+def test_each_kind_is_paired_and_shadowed_and_agrees_with_the_reference(opcode, arch):
     form, text = mma_form(opcode), chain(opcode)
     data = np.random.default_rng(0).uniform(-2, 2, 56 * 128).astype(np.float16)
     if form.a.type.name in ("e4m3", "e5m2"):
@@ -70,13 +71,13 @@ def test_each_kind_is_paired_and_shadowed_and_agrees_with_the_reference(opcode):
         assert {site.lowering for site in sites} == {"emulated"}
     elif form.c.type == form.d.type:
         assert (sites[0].partner is not None, sites[0].d) == (bool(sharable_operands(form)), "shadowed")
-    result = verified(text, launch_of(data), **({"stop_after": 9} if form.a.is_sparse else {}))
+    result = verified(text, launch_of(data), arch=arch, **({"stop_after": 9} if form.a.is_sparse else {}))
     assert result.outcome == "agree", result.message
 
 
-@pytest.mark.parametrize("options", [{}, {"wmma": False}], ids=["wmma", "emulated"])
+@pytest.mark.parametrize("options", [{}, {"wmma": False}, {"arch": "gfx1201"}], ids=["wmma", "emulated", "gfx12"])
 @pytest.mark.parametrize("type", ["e4m3", "e5m2"])
-def test_every_fp8_is_widened_exactly(type, options):
+def test_every_fp8_comes_through_exactly(type, options):
     """Each result is one code times 1, so subnormals, infinities and NaNs all come through."""
     opcode = decode_opcode(f"mma.sync.aligned.m16n8k16.row.col.f32.{type}.e5m2.f32")
     text = one_warp_kernel(opcode).replace("%laneid;", "%laneid; mad.lo.u32 %lane, %ctaid.x, 32, %lane;")

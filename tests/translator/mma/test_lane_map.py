@@ -13,11 +13,14 @@ SHARING_B = mma_kernel(*(f"{BYTES} {{%c{n}, %c{n + 1}}}, {{%a{n}}}, {{%b0}}, {{%
 
 
 @pytest.mark.parametrize(
-    ("text", "rules"),
-    [(PAIR, "full"), (PAIR, "d4r"), (REWRITTEN, "full"), (SHARING_B, "full")],
-    ids=["full", "d4r", "single", "by B"],
+    ("text", "options"),
+    [
+        (PAIR, {"rules": "d4r"}),
+        *((text, {"arch": arch}) for text in (PAIR, REWRITTEN, SHARING_B) for arch in ("gfx1100", "gfx1201")),
+    ],
+    ids=["d4r", *(f"{name} on {arch}" for name in ("pair", "single", "by B") for arch in ("gfx11", "gfx12"))],
 )
-def test_the_map_shows_where_the_running_code_has_each_element(text, rules, monkeypatch):
+def test_the_map_shows_where_the_running_code_has_each_element(text, options, monkeypatch):
     data, seen, compile = np.random.default_rng(0).normal(size=(24, 32, 2)).astype(np.float16), [], Program.compile
 
     def compile_with_spy(program, pc):
@@ -31,8 +34,8 @@ def test_the_map_shows_where_the_running_code_has_each_element(text, rules, monk
 
     monkeypatch.setattr(Program, "compile", compile_with_spy)
     # Only a wide f16 accumulator goes through the WMMA.
-    executed("gfx", text, launch_of(data.ravel(), 1), rules=rules, wide_accumulators=True)
-    plan = plan_of(text, rules=rules)
+    executed("gfx", text, launch_of(data.ravel(), 1), wide_accumulators=True, **options)
+    plan = plan_of(text, **options)
     maps = map_lanes(plan, plan.sites[0])
     assert len(maps) == (3 if text is REWRITTEN else 5)
     for matrix in maps:

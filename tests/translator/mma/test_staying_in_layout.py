@@ -64,11 +64,12 @@ def assert_right(text, **options):
     assert result.outcome == "agree", result.message
 
 
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
 @pytest.mark.parametrize(("lines", "a", "b"), OPERANDS.values(), ids=OPERANDS)
-def test_operands(lines, a, b):
+def test_operands(lines, a, b, arch):
     text = mma_kernel(TILE, *lines, FORGET_OPERANDS)
-    assert [reasons(plan_of(text), "direct", matrix=name) for name in "ab"] == [[a], [b]]
-    assert_right(text)
+    assert [reasons(plan_of(text, arch=arch), "direct", matrix=name) for name in "ab"] == [[a], [b]]
+    assert_right(text, arch=arch)
 
 
 def test_a_direct_load_saves_the_permutes_and_a_veto_brings_them_back():

@@ -126,6 +126,7 @@ switches = st.fixed_dictionaries(
     {
         **{name: mostly(st.just(True), st.just(False)) for name in ("pair", "shadow", "direct")},
         "wmma": mostly(st.just(True), mostly(st.just(True), st.just(False))),
+        "arch": mostly(st.just("gfx1100"), st.just("gfx1201")),
         "stop_after": mostly(st.none(), st.integers(0, 24)),
         "site_off": st.lists(
             st.builds(Veto, st.integers(0, 5), st.sampled_from(["wmma", "pair", "shadow", "direct"])), max_size=2

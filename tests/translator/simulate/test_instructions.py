@@ -44,6 +44,10 @@ def test_the_translation_of_each_form_computes_what_the_reference_does(first):
     assert disagreements(CASES[first : first + BATCH]) == []
 
 
+def test_so_it_does_on_gfx12():
+    assert disagreements(CASES[::5], arch="gfx1201") == []
+
+
 def test_ignore_ftz_changes_results():
     flushing = [case for case in CASES if "ftz" in case[0] and case[0].name in ("add", "mul", "fma")]
     assert disagreements(flushing, ignore_ftz=True)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from inspector.samples import sample_files
 from tests.executors import launch_of, small_halves, verified
-from tests.kernels import F32_MMA, SAMPLES, kernel, line_of, mma, mma_kernel, module_of, unless
+from tests.kernels import F32_MMA, SAMPLES, kernel, line_of, mma, mma_kernel, module_of, sample, unless
+from translator.errors import InputError
 from translator.lower import floating, operands, wmma
 from translator.lower.lanes import from_opposite_lane
 from translator.mma import steps
@@ -143,12 +143,17 @@ def test_a_run_that_shows_nothing_is_never_a_pass(text, why):
     assert why in result.message
 
 
-@pytest.mark.parametrize("path", [path for path in sample_files() if "gemm" in path.stem], ids=lambda path: path.stem)
-def test_a_made_up_launch_reaches_every_site(path):
-    module = module_of(path.read_text())
-    result = verified(path.read_text(), guess_launch(module, module.kernels[0], Options(), Limits()))
+@pytest.mark.parametrize("name", ["gemm", "gemm_int8", "gemm_tf32"])
+def test_a_made_up_launch_reaches_every_site(name):
+    module = module_of(sample(name))
+    result = verified(sample(name), guess_launch(module, module.kernels[0], Options(), Limits()))
     assert result.outcome == "agree"
     assert all(result.site_runs)
+
+
+def test_tensor_maps_are_not_made_up():
+    with pytest.raises(InputError, match="give a launch file"):
+        guess_launch(module_of(sample("gemm_hopper")), "gemm_hopper", Options(), Limits())
 
 
 def test_pointers_sizes_and_floats_are_told_apart_even_in_a_struct():

@@ -44,7 +44,7 @@ _UPDATES: dict[str, Callable[..., Any]] = {
 _FIRST_LANE = LANES == 0
 
 
-def compile_access(instruction: Instruction) -> Step | None:
+def compile_access(instruction: Instruction, is_rdna4: bool) -> Step | None:
     if found := re.fullmatch(r"s_load_([biu])(\d+)", instruction.name):
         return _scalar_load(instruction, int(found[2]) // 8, found[1] == "i")
     found = _NAME.fullmatch(instruction.name)
@@ -61,7 +61,11 @@ def compile_access(instruction: Instruction) -> Step | None:
     access = _Access(kind, _address_reader(kind, operands[0], base), offsets, type)
     if action == "load":
         return access.load(target, half)
-    return access.store(operands[1:], half) if action == "store" else access.atomic(target, operands[1:], action)
+    if action == "store":
+        return access.store(operands[1:], half)
+    # RDNA3's global memory does not keep the subnormals of an f32 addition.
+    flushes = (kind, action, type) == ("global", "add", "f32") and not is_rdna4
+    return access.atomic(target, operands[1:], action, flushes)
 
 
 def _scalar_load(instruction: Instruction, size: int, is_signed: bool) -> Step:
@@ -102,7 +106,7 @@ def _locator(kind: str) -> Locate:
 
 class _Access:
     def __init__(self, kind: str, address: Reader, offsets: list[int], type: str) -> None:
-        self._kind, self._address, self._offsets, self._type = kind, address, offsets, type
+        self._address, self._offsets, self._type = address, offsets, type
         self._locate, self._size = _locator(kind), size_of(type) // 8
 
     def _read(self, wave: State, addresses: Array, lanes: Array) -> Array:
@@ -154,12 +158,10 @@ class _Access:
         read = reader(text, "b16", half)
         return lambda wave: read(wave).astype(f"u{self._size}")
 
-    def atomic(self, target: str, sources: list[str], action: str) -> Step:
+    def atomic(self, target: str, sources: list[str], action: str, flushes: bool) -> Step:
         dtype = f"f{self._size}" if self._type[0] == "f" else dtype_of(self._type)
         readers, update = [self._data_reader(text, 0) for text in sources], _UPDATES[action]
         write = writer(target, f"b{8 * self._size}") if target else None
-        # Only LDS keeps the subnormals of an f32 addition.
-        flushes = self._type == "f32" and action == "add" and self._kind == "global"
 
         def flushed(values: Array) -> Array:
             return floats.flushed(values, "f32") if flushes else values

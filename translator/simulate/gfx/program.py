@@ -33,13 +33,14 @@ class Program:
         self.counts = [0] * len(assembly.code)
         self._by_text: dict[str, Step] = {}
         scalar = partial(compile_scalar, labels=assembly.labels)
+        access, wmma = (partial(x, is_rdna4=assembly.is_rdna4) for x in (compile_access, compile_wmma))
         self._compilers: dict[str, list[Callable[[Instruction], Step | None]]] = {
-            "v": [compile_exchange, partial(compile_wmma, is_rdna4=assembly.is_rdna4), compile_vector, scalar],
-            "s": [scalar, compile_access],
-            "ds": [compile_exchange, compile_access],
-            "global": [compile_access, scalar],
-            "flat": [compile_access],
-            "scratch": [compile_access],
+            "v": [compile_exchange, wmma, compile_vector, scalar],
+            "s": [scalar, access],
+            "ds": [compile_exchange, access],
+            "global": [access, scalar],
+            "flat": [access],
+            "scratch": [access],
             "buffer": [scalar],
             "probe": [_probe],
         }

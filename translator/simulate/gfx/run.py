@@ -1,4 +1,4 @@
-"""Runs a launch on the gfx11 executor: dispatches the kernel as a runtime would, by its descriptor and metadata."""
+"""Runs a launch on the gfx executor: dispatches the kernel as a runtime would, by its descriptor and metadata."""
 
 import struct
 from collections import Counter

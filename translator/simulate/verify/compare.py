@@ -34,6 +34,7 @@ def verify(
 ) -> Verification:
     """Raises a RunError only where an executor falls short. `compile` lets a caller keep a handle to cancel with."""
     (kernel,), (plan,), options = translation.kernels, translation.plans, translation.options
+    gpu = options.target.generation.name
     probed = lower_module([plan], options, probed=True) if plan.sites else translation.lowered
     recording = Recording(plan, probed.probes)
     with ThreadPoolExecutor(1) as pool:
@@ -59,10 +60,12 @@ def verify(
         return result
     result.reference, result.gfx = reference, None if isinstance(shown, RunError) else shown
     if cut_short and not sites.first_wrong:
-        result.message = f"The PTX reference ends after {reference.counts.total()} instructions; gfx11 is {cut_short}"
+        result.message = f"The PTX reference ends after {reference.counts.total()} instructions; {gpu} is {cut_short}"
         return result
-    difference = sites.first_wrong or _after_sites(module, kernel, shown, reference, watcher) or sites.unmatched
-    _conclude(result, difference or sites.widened, sites.unmatched is None, watcher.stores.reached(reference.buffers))
+    difference = sites.first_wrong or _after_sites(module, kernel, gpu, shown, reference, watcher) or sites.unmatched
+    _conclude(
+        result, gpu, difference or sites.widened, sites.unmatched is None, watcher.stores.reached(reference.buffers)
+    )
     if sites.widened and not difference:
         result.notes.append("--wide-accumulators is the cause: once that is allowed for, all else agrees.")
     elif difference:
@@ -71,7 +74,7 @@ def verify(
         result.notes.append(f"{inexact.opcode.text} at line {inexact.line} is inexact, so floats have a tolerance.")
     for mismatch in check_expectations(launch, result.gfx.buffers.contents()) if result.gfx else ():
         result.notes.append(
-            f"On gfx11, {mismatch.differing} elements of {mismatch.buffer} are not as the launch expects."
+            f"On {gpu}, {mismatch.differing} elements of {mismatch.buffer} are not as the launch expects."
         )
     return result
 
@@ -86,17 +89,17 @@ def _attempt(run: Callable[[], _Run]) -> _Run | RunError:
 
 
 def _after_sites(
-    module: Module, kernel: str, shown: GfxRun | RunError, reference: ReferenceRun, watcher: Watcher
+    module: Module, kernel: str, gpu: str, shown: GfxRun | RunError, reference: ReferenceRun, watcher: Watcher
 ) -> Finding | None:
     if isinstance(shown, RunError):
-        return Finding("fault", f"The PTX reference runs to its end, and gfx11 does not: {shown}", shown.line)
+        return Finding("fault", f"The PTX reference runs to its end, and {gpu} does not: {shown}", shown.line)
     formats = stored_formats(module.reachable_from(kernel))
     slack = 2 * watcher.input_error if watcher.approximate else None
     with np.errstate(all="ignore"):
-        return first_differing_store(watcher.stores, formats, reference.buffers, shown.buffers, slack)
+        return first_differing_store(watcher.stores, formats, reference.buffers, shown.buffers, slack, gpu)
 
 
-def _conclude(result: Verification, difference: Finding | None, sites_match: bool, has_stored: bool) -> None:
+def _conclude(result: Verification, gpu: str, difference: Finding | None, sites_match: bool, has_stored: bool) -> None:
     runs = result.site_runs
     if difference:
         agreed = "The MMAs agree. " * (difference.kind == "store" and any(runs) and sites_match)
@@ -107,7 +110,7 @@ def _conclude(result: Verification, difference: Finding | None, sites_match: boo
         result.message = "The launch stored nothing, so there is nothing to compare."
     else:
         checked = f"the results of {sum(runs)} MMAs and " * bool(runs)
-        result.outcome, result.message = "agree", f"gfx11 and the PTX reference agree on {checked}all that is stored."
+        result.outcome, result.message = "agree", f"{gpu} and the PTX reference agree on {checked}all that is stored."
 
 
 def _suspects(result: Verification, options: Options) -> Iterator[str]:
@@ -117,7 +120,7 @@ def _suspects(result: Verification, options: Options) -> Iterator[str]:
     if options.ignore_ftz:
         yield "--ignore-ftz changes results, and may be the cause."
     if any(x.opcode.name == "cp" and "bulk" not in x.opcode for x in result.reference.counts):
-        yield "A missing wait would look like this: a cp.async arrives at once on gfx11, and late in the reference."
+        yield "A missing wait would look like this: a cp.async arrives at once in our code, and late in the reference."
     if "atom" in names:
         yield "The kernel has atomics, and their order may differ between the two."
     if result.gfx and result.gfx.inactive_reads:

@@ -1,4 +1,4 @@
-"""Holds each site's result on gfx11 against the reference's.
+"""Holds each site's result in the assembly against the reference's.
 
 The gfx run comes first, and its probes are recorded. Then the reference runs, and at each MMA checks the recorded
 result against its own exact sum. If it is within what the order of summation can explain, the reference goes on with
@@ -83,6 +83,7 @@ class SiteChecker:
     def __init__(self, plan: Plan, recording: Recording, wide_accumulators: bool) -> None:
         self._sites = {site.position: site for site in plan.sites}
         self._recording, self._wide = recording, wide_accumulators
+        self._gpu = plan.scheme.generation.name
         self._wrong: dict[WarpId, tuple[float, Finding]] = {}
         self.runs = [0] * len(plan.sites)
         #: The first result that is wrong for PTX, and right for `--wide-accumulators`.
@@ -92,12 +93,12 @@ class SiteChecker:
 
     @property
     def first_wrong(self) -> Finding | None:
-        """Of each warp's first in the order of the PTX, and the conversions, the one that gfx11 reached first."""
+        """Of each warp's first in the order of the PTX, and the conversions, the one that ran first."""
         found = [*self._wrong.values(), *filter(None, [self._recording.wrong_conversion])]
         return min(found, key=lambda entry: entry[0])[1] if found else None
 
     def check(self, warp: WarpId, instruction: Instruction, product: Product, result: str, input_error: float) -> Array:
-        """`input_error` is how far, relatively, the elements of A, B and C may be from gfx11's."""
+        """`input_error` is how far, relatively, the elements of A, B and C may be from the assembly's."""
         site = self._sites[instruction.position]
         self.runs[site.index] += 1
         recorded = [self._recording.results[warp, site.index, part] for part in range(len(site.parts))]
@@ -116,13 +117,13 @@ class SiteChecker:
             wanted = float(product.d[at] if result == "s32" else floats.rounded(product.d, result)[at])
             message = (
                 f"Site {site.index}, at line {site.line}, is wrong in {warp}: row {at[1]}, column {at[2]} of D is "
-                f"{got[at]:.9g} on gfx11 and {wanted:.9g} in the PTX reference."
+                f"{got[at]:.9g} on {self._gpu} and {wanted:.9g} in the PTX reference."
             )
             return Finding("site", message, site.line, warp, site.index, at[1], at[2], float(got[at]), wanted)
 
         finding = outside(error)
         if finding and is_wide:
-            # gfx11's C was not rounded, and the reference's was.
+            # The assembly's C was not rounded, and the reference's was.
             self.widened, finding = self.widened or finding, outside(error + floats.spacing(product.c, result) / 2)
         if finding:
             self._wrong.setdefault(warp, (time, finding))
@@ -135,7 +136,7 @@ class SiteChecker:
 
     def _note_unmatched(self, warp: WarpId, index: int, how: str) -> None:
         line = next(site.line for site in self._sites.values() if site.index == index)
-        message = f"On gfx11, {warp} runs site {index}, at line {line}, {how} often than in the PTX reference."
+        message = f"On {self._gpu}, {warp} runs site {index}, at line {line}, {how} often than in the PTX reference."
         self.unmatched = self.unmatched or Finding("site", message, line, warp, index)
 
 

@@ -67,7 +67,7 @@ def stored_formats(functions: Iterable[Function]) -> dict[Instruction, list[str]
 
 
 def first_differing_store(
-    log: StoreLog, formats: Mapping[Instruction, list[str]], ptx: Buffers, gfx: Buffers, slack: float | None
+    log: StoreLog, formats: Mapping[Instruction, list[str]], ptx: Buffers, gfx: Buffers, slack: float | None, gpu: str
 ) -> Finding | None:
     """With `slack`, floats may differ by the tolerances or by that, whichever is more."""
     found = []
@@ -81,10 +81,10 @@ def first_differing_store(
             is_of_format = np.array([format in formats[store.instruction] for store in log.stores] + [False])[writers]
             wrong &= ~(is_of_format & _are_close(ours, theirs, is_of_format, format, slack))
         if wrong.any():
-            # A byte that only gfx11 wrote has no store of the reference, and comes after those that have.
+            # A byte that only the assembly wrote has no store of the reference, and comes after those that have.
             at = int(np.flatnonzero(wrong)[writers[wrong].astype(np.uint32).argmin()])
             store = log.stores[writers[at]] if writers[at] >= 0 else None
-            finding = _describe(name, at, store, formats[store.instruction] if store else [], ours, theirs)
+            finding = _describe(gpu, name, at, store, formats[store.instruction] if store else [], ours, theirs)
             found.append((int(writers[at]) % 2**32, finding))
     return min(found, key=lambda entry: entry[0])[1] if found else None
 
@@ -98,16 +98,18 @@ def _are_close(ours: Array, theirs: Array, relevant: Array, format: str, slack: 
     return np.repeat((x == y) | (np.isnan(x) & np.isnan(y)) | (np.abs(x - y) <= allowed), size)
 
 
-def _describe(name: str, at: int, store: Store | None, formats: Sequence[str], ours: Array, theirs: Array) -> Finding:
+def _describe(
+    gpu: str, name: str, at: int, store: Store | None, formats: Sequence[str], ours: Array, theirs: Array
+) -> Finding:
     types = store.instruction.opcode.types if store else ()
     size = _FORMATS[formats[0]] if len(formats) == 1 else min(8, types[-1].bytes) if types else 4
     at -= at % size
     bits = [each[at : at + size].view(f"u{size}") for each in (theirs, ours)]
     got, wanted = ((floats.decode(x, formats[0]) if len(formats) == 1 else x)[0].item() for x in bits)
     shown = [f"{x:#x}" if isinstance(x, int) else f"{x:.9g}" for x in (got, wanted)]
-    values = f"byte {at} of buffer {name} holds {shown[0]} on gfx11 and {shown[1]} in the PTX reference."
+    values = f"byte {at} of buffer {name} holds {shown[0]} on {gpu} and {shown[1]} in the PTX reference."
     if store is None:
-        return Finding("store", f"Only gfx11 stores here: {values}", None, gfx=got, ptx=wanted)
+        return Finding("store", f"Only {gpu} stores here: {values}", None, gfx=got, ptx=wanted)
     line = store.instruction.line
     message = f"The first store that differs is at line {line}, in {store.warp}: {values}"
     return Finding("store", message, line, store.warp, gfx=got, ptx=wanted)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from tests.kernels import PAIR, assembly_of, plan_of, refusals, verdicts
+from translator.mma.example import one_warp_kernel
+from translator.mma.layouts import FULL_SCHEMES, bits_of, index_of
+from translator.ptx.matrices import mma_form
+from translator.ptx.opcodes import decode_opcode
+from translator.targets import GFX11, GFX12
+
+SCHEME = FULL_SCHEMES[GFX12]
+# The RDNA4 manual's chapter 7.12.2: the half of the wave, the register and the part of it that have each k.
+PLACES = {
+    "m16n8k16.row.col.f32.f16.f16.f32": lambda k: (k >> 2 & 1, k >> 3 << 1 | k >> 1 & 1, k & 1),
+    "m16n8k16.row.col.f32.e4m3.e4m3.f32": lambda k: (k >> 3, k >> 2 & 1, k & 3),
+    "m16n8k16.row.col.s32.s8.s8.s32": lambda k: (k >> 3, k >> 2 & 1, k & 3),
+    "m16n8k32.row.col.s32.u4.u4.s32": lambda k: (k >> 4, k >> 3 & 1, k & 7),
+}
+
+
+@pytest.mark.parametrize(("form", "place"), PLACES.items(), ids=PLACES)
+def test_operands_lie_as_the_manual_says(form, place):
+    for fragment in mma_form(decode_opcode(f"mma.sync.aligned.{form}"))[1:3]:
+        layout = SCHEME.operand(fragment)
+        for k in range(fragment.shape.k):
+            bits = bits_of(k, ("k0", "k1", "k2", "k3", "k4"))
+            assert tuple(index_of(bits, x) for x in (layout.lane[4:], layout.register, layout.element)) == place(k)
+
+
+def test_a_result_lies_as_the_manual_says_and_as_on_gfx11():
+    fragment = mma_form(decode_opcode("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")).d
+    layout = SCHEME.result(fragment)
+    for row, column in np.ndindex(16, 16):
+        bits = bits_of(row, SCHEME.rows) | bits_of(column, SCHEME.columns)
+        assert (index_of(bits, layout.lane), index_of(bits, layout.register)) == (row // 8 * 16 + column, row % 8)
+    assert layout == FULL_SCHEMES[GFX11].result(fragment)
+
+
+def test_fp8_is_multiplied_as_it_is():
+    text = one_warp_kernel(decode_opcode("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e5m2.f32"))
+    assert assembly_of(text, arch="gfx1200").count("v_wmma_f32_16x16x16_bf8_fp8") == 2
+
+
+def test_d4rs_rules_emulate_and_say_why():
+    plan = plan_of(PAIR, arch="gfx1201", rules="d4r")
+    assert (verdicts(plan), refusals(plan, "wmma")[0][0]) == ("E E", "not-d4r-target")
+    assert "written for the WMMA of gfx11" in plan.decisions[0].message
