@@ -40,10 +40,12 @@ def find_dependences(code: Sequence[Instruction]) -> list[set[int]]:
 
 def count_stores_before(code: Sequence[Instruction]) -> dict[Instruction, int]:
     """Two loads with the same count see the same memory."""
-    counts = accumulate(
-        (bool(_memory_effects(instruction.opcode, bool(instruction.gap))[1]) for instruction in code), initial=0
-    )
-    return dict(zip(code, counts, strict=False))
+    return dict(zip(code, accumulate(map(may_store, code), initial=0), strict=False))
+
+
+def may_store(instruction: Instruction) -> bool:
+    """Or let another warp's stores be seen."""
+    return bool(_memory_effects(instruction.opcode, bool(instruction.gap))[1])
 
 
 def on_demand(code: Sequence[Instruction], lazy: Collection[int], eager: Sequence[int]) -> list[int]:
@@ -65,8 +67,7 @@ def on_demand(code: Sequence[Instruction], lazy: Collection[int], eager: Sequenc
 
     waiting = list(eager)
     for index in (x for x in range(len(code)) if x not in lazy and x not in order):
-        instruction = code[index]
-        if _memory_effects(instruction.opcode, bool(instruction.gap))[1] and missing(index):
+        if may_store(code[index]) and missing(index):
             waiting = [x for x in waiting if x not in order]
             for other in waiting[:_LOOK_AHEAD]:
                 if all(x in lazy for x in missing(other)):

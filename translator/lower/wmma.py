@@ -81,7 +81,7 @@ def multiply(
         if adds_while_rounding:
             role(Role.ROUNDING)
             total = _add_and_round(ir, total, start)
-        results.append(ir.intrinsic("sadd.sat", total, start) if "satfinite" in step.opcode else total)
+        results.append(ir.pinned(ir.intrinsic("sadd.sat", total, start)) if "satfinite" in step.opcode else total)
     shadows, type = frames.split(ir, results), llvm_type(step.signature.results[0].type)
     if shadows[0].type != type:
         role(Role.ROUNDING)

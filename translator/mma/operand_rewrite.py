@@ -11,14 +11,16 @@ from translator.flow.values import Place, Values
 from translator.mma import steps
 from translator.mma.insertions import Insertions
 from translator.mma.layouts import Scheme
-from translator.mma.operands import COMFORTABLE, register_in, rows_of
+from translator.mma.operands import COMFORTABLE
 from translator.mma.placement import block_to_convert_in
 from translator.mma.plan import Decision
 from translator.mma.room import Room
+from translator.mma.rows import ReadAhead, read_ahead, register_in, rows_of
 from translator.mma.steps import Multiply, Purpose, ReadDescribed, Rows
 from translator.mma.tiles import Couple, has_slabs, slab_couples
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction, Register, items_of, registers_in
+from translator.ptx.types import B32
 
 
 class _Key(NamedTuple):
@@ -30,7 +32,9 @@ class _Key(NamedTuple):
 
 class _Read(NamedTuple):
     key: _Key
+    #: Where it is to stand.
     place: Place
+    load: Instruction
     rest: Sum
 
 
@@ -44,6 +48,8 @@ class OperandRewrite:
         self._slabs: dict[_Key, Register] = {}
         self._purposes: dict[_Key, Purpose] = {}
         self._loaded: list[_Key] = []
+        self._read_ahead: dict[_Key, ReadAhead] = {}
+        self._merged_rests: dict[tuple[tuple[Block, Sum], ...], Register] = {}
         self._moved: list[_Key] = []
         self._new_phis: list[tuple[Block, Phi]] = []
 
@@ -85,7 +91,9 @@ class OperandRewrite:
             self._slabs[key], self._purposes[key] = steps.new_slab(couple, self._slab_type), purpose
             places = [self._values.definitions[word] for word in registers_in(couple)] if is_loaded else []
             first, second, *_ = *(place.owner for place in places), None, None
-            if isinstance(first, Phi) and isinstance(second, Phi):
+            if is_loaded and (ahead := read_ahead(couple, self._values, self._convergence)):
+                self._read_ahead[key] = ahead
+            elif isinstance(first, Phi) and isinstance(second, Phi):
                 arriving = {x: (first.incoming[x], second.incoming[x]) for x in first.incoming}
                 phi = Phi(self._slabs[key], {x: self._slab(y, purpose, True, owner) for x, y in arriving.items()})
                 self._new_phis.append((places[0].block, phi))
@@ -125,11 +133,27 @@ class OperandRewrite:
                 pending.add(block, last, steps.load_tile(last, self._purposes[key], loads, registers, self._slabs[key]))
             else:
                 rows, rest = rows_of(key.couple, loads, self._values, self._convergence)
-                by_rows[rows, key.matrix].append(_Read(key, Place(block, last), rest))
+                by_rows[rows, key.matrix].append(_Read(key, Place(block, last), last, rest))
+        for key, ahead in self._read_ahead.items():
+            top = Place(ahead.block, ahead.block.instructions[0])
+            by_rows[ahead.rows, key.matrix].append(_Read(key, top, ahead.load, self._merged_rest(ahead, pending)))
         # The addresses of rows that are read whole take fewest registers, so they get room first.
         for (rows, _), reads in sorted(by_rows.items(), key=lambda item: item[0][0].is_transposed):
             self._read_rows(rows, reads, pending)
         pending.apply()
+
+    def _merged_rest(self, ahead: ReadAhead, pending: Insertions) -> Sum:
+        """One phi serves all the slabs that lie at fixed distances from each other."""
+        constant = next(iter(ahead.rests.values())).constant
+        rests = tuple((x, Sum((), rest.uniform, rest.constant - constant)) for x, rest in ahead.rests.items())
+        if rests not in self._merged_rests:
+            phi = Phi(self._merged_rests.setdefault(rests, Register("tile", B32)), {})
+            for source, rest in rests:
+                phi.incoming[source], additions = steps.added_up(source.terminator.position, rest)
+                pending.add(source, source.terminator, *additions)
+            ahead.block.phis.append(phi)
+            self._values.add(ahead.block, phi)
+        return Sum((), (self._merged_rests[rests],), constant)
 
     def _read_rows(self, rows: Rows, reads: list[_Read], pending: Insertions) -> None:
         """A transposing read is shorter word by word than whole, if their addresses need not be found each time."""
@@ -145,8 +169,7 @@ class OperandRewrite:
             before = pending.first_use(where, [read.place for read in together])
             addresses = steps.row_addresses(before.position, purpose, rows, parts)
             pending.add(where, before, addresses)
-            for key, (block_of_load, load), rest in together:
-                assert isinstance(load, Instruction)
-                pending.add(
-                    block_of_load, load, steps.load_rows(load, self._purposes[key], addresses, rest, self._slabs[key])
-                )
+            for key, place, load, rest in together:
+                assert isinstance(place.owner, Instruction)
+                step = steps.load_rows(load, self._purposes[key], addresses, rest, self._slabs[key])
+                pending.add(place.block, place.owner, step)

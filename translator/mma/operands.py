@@ -1,7 +1,7 @@
 """The full rules' operands: read from memory straight into WMMA layout, or gathered once for all that use them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
@@ -9,17 +9,17 @@ from typing import TypeAlias
 from translator.flow.convergence import Convergence
 from translator.flow.dependences import count_stores_before
 from translator.flow.graph import Block, Phi
-from translator.flow.sums import Sum, split_address
 from translator.flow.values import Place, Values
 from translator.mma.layouts import Scheme
 from translator.mma.pairing import shared_operand
 from translator.mma.placement import block_to_convert_in
 from translator.mma.plan import Decision, Site, name_sites
 from translator.mma.room import Room
-from translator.mma.steps import ReadDescribed, Rows, words_of
+from translator.mma.rows import read_ahead
+from translator.mma.steps import ReadDescribed, words_of
 from translator.mma.tiles import Couple, has_slabs, slab_couples
 from translator.ptx.matrices import Fragment, is_mma, is_transposed, mma_form
-from translator.ptx.program import Address, Instruction, Operand, items_of, registers_in
+from translator.ptx.program import Instruction, Operand, registers_in
 
 #: The VGPRs that a loop must keep for its other work: at the least, and if it is to hold more only to save moves.
 _NEEDED, COMFORTABLE = 16, 64
@@ -37,22 +37,6 @@ class _Refusal(Exception):
 def _as_factor(fragment: Fragment) -> Fragment:
     """n says nothing about an A, and a wgmma's last part may have fewer columns than the others."""
     return replace(fragment, shape=fragment.shape._replace(n=0)) if fragment.matrix == "a" else fragment
-
-
-def register_in(load: Instruction, word: Operand) -> int:
-    return items_of(load.results[0]).index(word)
-
-
-def rows_of(couple: Couple, loads: Sequence[Instruction], values: Values, convergence: Convergence) -> tuple[Rows, Sum]:
-    """Also gives what each lane adds to the address of its row."""
-    addresses = [address for load in loads if isinstance(address := load.sources[0], Address)]
-    first, second = (split_address(address, values, convergence) for address in addresses)
-    if first.uniform != second.uniform:
-        first, second = (Sum(x.varying + x.uniform, (), x.constant) for x in (first, second))
-    matrices = tuple(map(register_in, loads, couple))
-    return Rows(
-        (first.varying, second.varying), matrices, second.constant - first.constant, is_transposed(loads[0].opcode)
-    ), first
 
 
 class Operands:
@@ -147,10 +131,13 @@ class Operands:
                 loads += self._check_loads(places)
             self._check_readers(couple)
         for couple, block in phis.items():
-            if couple not in self._carried and block in block.loops:
-                if not self._room.take([block], self._extra, _NEEDED):
-                    raise _Refusal("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
-                self._carried.add(couple)
+            if couple in self._carried or block not in block.loops:
+                continue
+            if read_ahead(couple, self._values, self._convergence):
+                self._room.give(block, len(set(couple)))
+            elif not self._room.take([block], self._extra, _NEEDED):
+                raise _Refusal("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
+            self._carried.add(couple)
         return loads
 
     def _check_loads(self, places: list[Place]) -> list[Instruction]:

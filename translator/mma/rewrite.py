@@ -193,12 +193,16 @@ class Rewrite:
         pending.apply()
 
     def _load_on_demand(self, block: Block) -> None:
-        """A slab takes twice the registers of its couple, so it is read as late as it can be."""
+        """A slab takes twice the registers of its couple, so it is read as late as it can be. So is a pointer moved."""
         code = block.code
         if any(isinstance(step, LoadRows | LoadTile | ReadDescribed) for step in code):
-            lazy = {index for index, step in enumerate(code) if isinstance(step, Supplying)}
+            lazy = {index for index, step in enumerate(code) if isinstance(step, Supplying) or _moves_a_pointer(step)}
             eager = [index for index, step in enumerate(code) if isinstance(step, Multiply)]
             block.code = [code[index] for index in on_demand(code, lazy, eager)]
+
+
+def _moves_a_pointer(instruction: Instruction) -> bool:
+    return instruction.opcode.text in ("add.s64", "add.u64")
 
 
 def _costlier(so_far: Passage | None, of_part: Passage) -> Passage:

@@ -14,7 +14,10 @@ from translator.ptx.program import Register, registers_in
 
 
 class Room:
-    """An estimate, from the PTX alone: what is carried round the loop or read from outside it, and differs by lane."""
+    """An estimate, from the PTX alone.
+
+    A loop holds what it carries round or reads from outside, if that differs by lane, and the sums that it starts.
+    """
 
     def __init__(self, graph: Graph, values: Values, convergence: Convergence, options: Options) -> None:
         stated = graph.function.tuning.get("reqntid") or graph.function.tuning.get("maxntid")
@@ -26,8 +29,12 @@ class Room:
                 held[loop].update(value for value in read if loop not in values.definitions[value].block.loops)
             if block in block.loops:
                 held[block].update(phi.result for phi in block.phis)
-            for mma in (x for x in block.code if options.wide_accumulators and is_mma(x.opcode)):
-                widened.update(registers_in(mma.sources[2]) if mma.opcode.type.bits == 16 else ())
+            for mma in (instruction for instruction in block.code if is_mma(instruction.opcode)):
+                addends = registers_in(mma.sources[2])
+                if options.wide_accumulators and mma.opcode.type.bits == 16:
+                    widened.update(addends)
+                for loop in block.loops if not addends else ():
+                    held[loop].update(mma.writes())
 
         def words(value: Register) -> int:
             is_free = value.type.bits == 1 or convergence.is_uniform(value)
@@ -41,3 +48,6 @@ class Room:
             for loop in loops:
                 self._left[loop] -= words
         return fits
+
+    def give(self, loop: Block, words: int) -> None:
+        self._left[loop] += words

@@ -13,7 +13,7 @@ from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import Immediate, Instruction, Operand, Register, Signature, Slot, items_of
 from translator.ptx.types import B32, B64, Type
 
-_CONVERT, _READ = decode_opcode("convert"), decode_opcode("wgmma.load.shared")
+_CONVERT, _READ, _ADD = map(decode_opcode, ("convert", "wgmma.load.shared", "add.u32"))
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -154,6 +154,16 @@ def load_rows(load: Instruction, purpose: Purpose, addresses: RowAddresses, rest
     sources = addresses.results[0], (*rest.uniform, Immediate(rest.constant % 2**32))
     signature = Signature((Slot(slab.type),), (addresses.signature.results[0], Slot(B32)))
     return LoadRows(load.position, load.opcode, (slab,), sources, signature, purpose=purpose)
+
+
+def added_up(position: Position, terms: Sum) -> tuple[Operand, list[Instruction]]:
+    """The sum of its uniform terms and its constant, and the instructions that give that."""
+    total: Operand = Immediate(terms.constant % 2**32)
+    additions, signature = [], Signature((Slot(B32),), (Slot(B32), Slot(B32)))
+    for term in terms.uniform:
+        additions.append(Instruction(position, _ADD, (Register("tile", B32),), (term, total), signature))
+        total = additions[-1].results[0]
+    return total, additions
 
 
 def load_tile(

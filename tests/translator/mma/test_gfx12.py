@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.kernels import PAIR, assembly_of, plan_of, refusals, verdicts
+from tests.executors import launch_of, result_of
+from tests.kernels import PAIR, assembly_of, kernel, plan_of, refusals, verdicts
 from translator.mma.example import one_warp_kernel
 from translator.mma.layouts import FULL_SCHEMES, bits_of, index_of
 from translator.ptx.matrices import mma_form
@@ -45,3 +46,13 @@ def test_d4rs_rules_emulate_and_say_why():
     plan = plan_of(PAIR, arch="gfx1201", rules="d4r")
     assert (verdicts(plan), refusals(plan, "wmma")[0][0]) == ("E E", "not-d4r-target")
     assert "written for the WMMA of gfx11" in plan.decisions[0].message
+
+
+@pytest.mark.parametrize(
+    ("type", "before", "after"), [("f16", 0x3C00_4000, 0x5020_5420), ("bf16", 0x3F80_4000, 0x4204_4284)]
+)
+def test_packed_atomics_are_single_instructions(type, before, after):
+    """32 lanes each add 1 and 2 to 1 and 2."""
+    text = kernel(f"ld.param.u64 %d1, [out]; mov.b32 %r2, {before}; atom.global.add.noftz.{type}x2 %r1, [%d1], %r2;")
+    assert f"global_atomic_pk_add_{type}" in assembly_of(text, arch="gfx1201")
+    assert result_of("gfx", text, launch_of(np.array([before], "u4")), arch="gfx1201")[0] == after

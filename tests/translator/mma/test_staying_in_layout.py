@@ -14,6 +14,7 @@ from tests.kernels import (
     mma,
     mma_kernel,
     plan_of,
+    translated,
     unless,
 )
 from translator.options import Veto
@@ -40,6 +41,8 @@ OPERANDS = {
     "a load for each site": ([A, ldmatrix("b0", 2), ldmatrix("b2", 2, 1040), PRODUCTS], READ, READ),
     "written before the MMA": ([A, B, STORE, PRODUCTS], READ, READ),
     "loaded a turn ahead": ([A, B, loop(PRODUCTS, STORE, A, B)], READ, READ),
+    "a turn ahead, further on": ([A, B, loop(PRODUCTS, A, ldmatrix("b0", 4, 16))], READ, READ),
+    "written after its turn": ([A, B, loop(PRODUCTS, A, B, STORE)], READ, READ),
     "wmma along k": (wmma("row", "col"), READ, READ),
     "wmma across k": (wmma("col", "row"), READ, READ),
     "written between the halves": ([A, ldmatrix("b0", 2), STORE, ldmatrix("b2", 2), PRODUCTS], READ, "loads-differ"),
@@ -70,6 +73,19 @@ def test_operands(lines, a, b, arch):
     text = mma_kernel(TILE, *lines, FORGET_OPERANDS)
     assert [reasons(plan_of(text, arch=arch), "direct", matrix=name) for name in "ab"] == [[a], [b]]
     assert_right(text, arch=arch)
+
+
+@pytest.mark.parametrize(("name", "is_carried"), [("loaded a turn ahead", False), ("written after its turn", True)])
+def test_a_slab_is_carried_round_a_loop_only_if_memory_may_change(name, is_carried):
+    text = translated(mma_kernel(TILE, *OPERANDS[name][0], FORGET_OPERANDS)).lowered.text
+    assert ("phi <4 x i32>" in text) == is_carried
+
+
+def test_a_loop_with_no_room_carries_nvidias_words():
+    loads = [f"ld.global.b32 %held{index}, [%at+{4 * index}];" for index in range(230)]
+    uses = [f"add.u32 %held{index}, %held{index}, %n0;" for index in range(230)]
+    text = mma_kernel(TILE, ".reg .b32 %held<230>;", *loads, A, B, loop(PRODUCTS, A, B, STORE, *uses), FORGET_OPERANDS)
+    assert "no-registers" in reasons(plan_of(text), "direct")
 
 
 def test_a_direct_load_saves_the_permutes_and_a_veto_brings_them_back():
@@ -108,6 +124,12 @@ def test_work_on_results(lines, reason):
     text = mma_kernel(*lines, "mov.b32 %c6, 0;", FORGET_OPERANDS, *[each("mov.b32 {x}, 0", 0, 1)] * ("c4" in lines[-1]))
     assert {*reasons(plan_of(text), "shadow")} & {"element-wise", "feeds-operand"} == {reason} - {None}
     assert_right(text)
+
+
+def test_gfx12_folds_a_negation_into_the_wmma():
+    text = mma_kernel(F32, each("neg.f32 {x}, {x}", 0, 1, 2, 3), F32)
+    assert "neg_lo:[0,0,1]" in assembly_of(text, arch="gfx1201")
+    assert_right(text, arch="gfx1201")
 
 
 def test_every_prefix_of_the_decisions_is_right():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,7 +48,8 @@ _FIRST_LANE = LANES == 0
 def compile_access(instruction: Instruction, is_rdna4: bool) -> Step | None:
     if found := re.fullmatch(r"s_load_([biu])(\d+)", instruction.name):
         return _scalar_load(instruction, int(found[2]) // 8, found[1] == "i")
-    found = _NAME.fullmatch(instruction.name)
+    packed = re.fullmatch(r"(\w+)_pk(_add(?:_rtn)?)_(b?f16)", instruction.name)
+    found = _NAME.fullmatch(f"{packed[1]}{packed[2]}_b32" if packed else instruction.name)
     if not found or "gds" in instruction.modifiers or found[2] not in ("load", "store", *_UPDATES):
         return None
     kind, action, type, operands = found[1], found[2], found[8], list(instruction.operands)
@@ -65,7 +67,12 @@ def compile_access(instruction: Instruction, is_rdna4: bool) -> Step | None:
         return access.store(operands[1:], half)
     # RDNA3's global memory does not keep the subnormals of an f32 addition.
     flushes = (kind, action, type) == ("global", "add", "f32") and not is_rdna4
-    return access.atomic(target, operands[1:], action, flushes)
+    return access.atomic(target, operands[1:], partial(_add_halves, packed[3]) if packed else _UPDATES[action], flushes)
+
+
+def _add_halves(type: str, *words: Array) -> Array:
+    old, addend = (floats.decode(word.copy().view(np.uint16), type) for word in words)
+    return floats.encode(floats.sum_to_odd(old, addend), type).view(np.uint32)
 
 
 def _scalar_load(instruction: Instruction, size: int, is_signed: bool) -> Step:
@@ -158,9 +165,9 @@ class _Access:
         read = reader(text, "b16", half)
         return lambda wave: read(wave).astype(f"u{self._size}")
 
-    def atomic(self, target: str, sources: list[str], action: str, flushes: bool) -> Step:
+    def atomic(self, target: str, sources: list[str], update: Callable[..., Array], flushes: bool) -> Step:
         dtype = f"f{self._size}" if self._type[0] == "f" else dtype_of(self._type)
-        readers, update = [self._data_reader(text, 0) for text in sources], _UPDATES[action]
+        readers = [self._data_reader(text, 0) for text in sources]
         write = writer(target, f"b{8 * self._size}") if target else None
 
         def flushed(values: Array) -> Array:
