@@ -56,7 +56,8 @@ def encode_tensor_map(spec: Mapping[str, Any], address: int) -> bytes:
     dtype, swizzle = spec.get("dtype"), spec.get("swizzle", 0)
     _require(isinstance(dtype, str) and dtype in _BYTES_OF, f"needs a dtype, one of {', '.join(_BYTES_OF)}")
     _require(swizzle in SWIZZLES, "has a swizzle of 0, 32, 64 or 128")
-    dims, box, strides = _numbers(spec, "dims", 2**32), _numbers(spec, "box", 256), _numbers(spec, "strides", 2**40 - 1)
+    dims, box = _numbers(spec, "dims", 1, 2**32), _numbers(spec, "box", 1, 256)
+    strides = _numbers(spec, "strides", 0, 2**40 - 1)
     _require(1 <= len(dims) == len(box) <= MOST_DIMENSIONS, "needs one to five dims, and a box of as many")
     _require(len(strides) == len(dims) - 1, "needs a stride for each dimension but the first")
     element = _BYTES_OF[str(dtype)]
@@ -95,10 +96,10 @@ def why_not_replaced(field: str, value: int) -> str:
     )
 
 
-def _numbers(spec: Mapping[str, Any], key: str, most: int) -> list[int]:
-    values, least = spec.get(key, []), key != "strides"
+def _numbers(spec: Mapping[str, Any], key: str, least: int, most: int) -> list[int]:
+    values = spec.get(key, [])
     is_valid = isinstance(values, list | tuple) and all(type(x) is int and least <= x <= most for x in values)
-    _require(is_valid, f"has as its {key} a list of whole numbers from {least:d} to {most}")
+    _require(is_valid, f"has as its {key} a list of whole numbers from {least} to {most}")
     return list(values)
 
 

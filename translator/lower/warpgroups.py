@@ -14,6 +14,7 @@ from translator.lower.registry import lowers
 from translator.lower.special import read_special
 from translator.lower.values import Value, i32, pointer_type
 from translator.ptx.matrices import WARP_SIZE
+from translator.ptx.opcodes import Opcode
 from translator.ptx.program import Immediate, Instruction
 from translator.ptx.warpgroups import WARPS
 
@@ -23,9 +24,14 @@ _IN_BLOCK = 'syncscope("workgroup")'
 _WAITS = ("commit_group", "wait_group", "wait_all", "test_wait", "try_wait")
 
 
-@lowers("wgmma", "setmaxnreg")
-def nothing_to_do(ir: Builder, op: object, *_: Value) -> None:
-    ir.comment("each wgmma is complete already, and each wave keeps the registers that it starts with")
+@lowers("wgmma")
+def await_products(ir: Builder, op: Opcode, *_: Value) -> None:
+    ir.comment("each wgmma is complete already")
+
+
+@lowers("setmaxnreg")
+def keep_registers(ir: Builder, op: Opcode, _count: Value) -> None:
+    ir.comment("a wave keeps the VGPRs that it starts with")
 
 
 def waits_that_meet(graph: Graph) -> set[Position]:

@@ -34,12 +34,12 @@ def opcode_of_part(op: Opcode, index: int, negates: bool = False) -> Opcode:
     _, n, k = mma_form(op).shape
     options = [word for word in op.modifiers if word in ("satfinite", "and", "popc")] + ["neg"] * negates
     types = (type.name for type in (*op.types, op.type))
-    text = ".".join([f"mma.sync.aligned.m16n{min(TILE, n - TILE * index)}k{k}.row.col", *types, *options])
-    return _as_valid(text)
+    return _as_valid(".".join([f"mma.sync.aligned.m16n{min(TILE, n - TILE * index)}k{k}.row.col", *types, *options]))
 
 
 @cache
 def _as_valid(text: str) -> Opcode:
+    """Opcodes are compared by identity, so there is one for each text."""
     return replace(decode_opcode(text), forms=(("=D", "A", "B", "C"),))
 
 

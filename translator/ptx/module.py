@@ -37,7 +37,7 @@ class Module:
             outline = parse_outline(text)
             self._index(outline)
         self._file_names = read_file_names(text)
-        self.address_size = outline.address_size
+        self.address_size, self.is_debug = outline.address_size, "debug" in outline.targets
         self.kernels = [name for name, header in self._headers.items() if header.is_kernel and header.body]
 
     def function(self, name: str) -> Function | None:

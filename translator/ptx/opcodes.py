@@ -82,6 +82,8 @@ def why_unknown(opcode: Opcode) -> str:
         return warpgroups.fault_of(opcode.modifiers) or ""
     if reasons := [why for start, why in _GAPS.items() for word in opcode.modifiers if word.startswith(start)]:
         return reasons[0]
+    if opcode.name in ("st", "red") and "async" in opcode:
+        return f"{opcode.name}.async is for the shared memory of other blocks, and {WHY_NO_CLUSTERS}"
     forms = table_of_forms().get(opcode.name)
     if forms is None:
         return f"{opcode.name} is not an instruction that we translate"

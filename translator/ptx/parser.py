@@ -98,14 +98,18 @@ class _Qualifiers(NamedTuple):
 class _Builder(Transformer[Token, Any]):
     """One method for each rule of the grammar."""
 
-    def module(self, *items: Any) -> Outline:
+    def module(self, _version: None, targets: tuple[str, ...], *items: Any) -> Outline:
         sizes = [item for item in items if isinstance(item, int)]
-        return Outline(sizes[-1] if sizes else 64, _flattened(tuple(x for x in items if not isinstance(x, int))))
+        others = _flattened(tuple(x for x in items if not isinstance(x, int | tuple)))
+        return Outline(sizes[-1] if sizes else 64, targets, others)
+
+    def target(self, *words: Token) -> tuple[str, ...]:
+        return tuple(word.value for word in words)
 
     def ignored(self, *_: object) -> None:
         return None
 
-    version = target = pragma = attribute = ignored
+    version = pragma = attribute = ignored
 
     def address_size(self, size: Token) -> int:
         return _integer(size)

@@ -105,4 +105,6 @@ class Alias:
 @dataclass(slots=True)
 class Outline:
     address_size: int
+    #: What follows `.target`.
+    targets: tuple[str, ...]
     items: tuple[Header | Declaration | Alias, ...]

@@ -181,6 +181,7 @@ LOAD = f"cp.async.bulk.tensor.3d.shared::cluster.global.{SIGNALLING}"
     [
         (f"{LOAD}.multicast::cluster [%tile], [%a, {{0, 0, 0}}], [full], 3;", "shared memory of other blocks"),
         (f"{LOAD}.im2col [%tile], [%a, {{0, 0, 0}}], [full], {{0}};", "do not describe im2col"),
+        (f"st.async.shared::cluster.{SIGNALLING}.b32 [%tile], %r1, [full];", "shared memory of other blocks"),
         ("mapa.shared::cluster.u32 %r1, %tile, 1;", "shared memory of block 1 is out of reach"),
         ("tensormap.replace.tile.fill_mode.global.b1024.b32 [%a], 1;", "no .fill_mode of 1"),
         ("wgmma.mma_async.sp.sync.aligned.m64n8k32.f16.f16.f16 {%d0, %d1}, %a, %b, %r1, 0, 1;", "sparse"),

@@ -10,6 +10,7 @@ from tests.executors import EXECUTORS, executed, launch_of, result_of, verified
 from tests.hopper import FINISH, WAIT, by_thread, describing, filling, hopper_kernel, laid_out, moving, wgmma
 from tests.kernels import assembly_of, line_of, loop, plan_of, translated, verdicts
 from translator.errors import InputError, RunError
+from translator.mma import warpgroups
 from translator.mma.example import one_warpgroup_kernel
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.warpgroups import all_forms
@@ -138,8 +139,6 @@ def test_each_is_one_site_with_one_decision_of_each_kind():
 
 
 def test_verify_finds_the_column_of_a_wrong_part(monkeypatch):
-    from translator.mma import warpgroups
-
     read = warpgroups._read
     monkeypatch.setattr(warpgroups, "_read", lambda *given: read(*given[:3], min(given[3], 32)))
     difference = verified(in_a_loop(wgmma(WIDE)), HALVES).difference
@@ -159,6 +158,7 @@ def test_the_reference_reports_an_accumulator_that_is_read_too_early(between, re
     ):
         executed("ptx", text, HALVES)
     executed("ptx", text.replace("st.global", f"{FINISH} st.global"), HALVES)
+    executed("ptx", text.replace("sm_90a", "sm_90a, debug"), HALVES)
 
 
 def test_the_reference_reports_a_tile_that_is_read_too_early():
@@ -166,6 +166,14 @@ def test_the_reference_reports_a_tile_that_is_read_too_early():
     with pytest.raises(RunError, match=f"before its wait: the bulk copy of line {line_of(text, 'cp.async')}") as caught:
         executed("ptx", text, HALVES)
     assert caught.value.line == line_of(text, "mma_async")
+
+
+def test_so_it_does_where_cp_async_fills_the_tile():
+    copy = "cp.async.cg.shared.global [%tile+16], [%data], 16;"
+    text = hopper_kernel(*START, "bar.sync 0;", copy, "bar.sync 0;", wgmma(), FINISH)
+    with pytest.raises(RunError, match=f"before its wait: the cp.async of line {line_of(text, copy)}"):
+        executed("ptx", text, HALVES)
+    executed("ptx", text.replace(copy, f"{copy} cp.async.wait_all;"), HALVES)
 
 
 @pytest.mark.parametrize("threads", [128, 256])

@@ -151,6 +151,7 @@ class Accesses:
         if (partial := lanes & (wanted > 0) & (wanted < count)).any():
             for byte in range(count):
                 rows[:, byte] |= self.read(threads, partial & (wanted > byte), source + byte, 1, "global")[:, 0]
+        threads.shared.note_copy(target[lanes], self._instruction.line)
         threads.copies.append(Copy(lanes, threads.open_groups, target, rows))
 
     def _await_copies(self, threads: Threads, lanes: Array, pending: Array = 0) -> None:
@@ -206,6 +207,7 @@ def _deliver_copies(threads: Threads, lanes: Array, before_group: Array) -> None
         due = copy.lanes & lanes & (copy.groups < before_group)
         if due.any():
             threads.shared.store(copy.offsets[due], copy.rows[due])
+            threads.shared.note_copy(copy.offsets[due], 0)
         if (copy.lanes & ~due).any():
             threads.copies.append(copy._replace(lanes=copy.lanes & ~due))
 

@@ -33,13 +33,23 @@ class SharedMemory(Region):
     def __init__(self, size: int) -> None:
         super().__init__("shared memory", size)
         self._arrivals: list[_Arrival] = []
-        self._lines = np.zeros(size // _CHUNK + 1, int)
+        #: For each chunk, the line of a bulk copy that is not waited for, and that of a plain `cp.async`.
+        self._lines, self._plain_lines = np.zeros((2, size // _CHUNK + 1), int)
 
-    def arrives(self, offsets: Array, barrier: int, phase: int, line: int) -> None:
+    def note_copy(self, offsets: Array, line: int) -> None:
+        """A `cp.async` of this line is under way, or with 0 has arrived."""
+        self._plain_lines[offsets // _CHUNK] = line
+
+    def load_tile(self, offsets: Array, size: int) -> Array:
+        """Other loads may read ahead of a `cp.async` and drop what they get. A wgmma uses it all."""
+        _require_none(self._plain_lines, offsets, "the cp.async of line {} has yet to write it")
+        return self.load(offsets, size)
+
+    def note_bulk_copy(self, offsets: Array, barrier: int, phase: int, line: int) -> None:
         self._arrivals.append(_Arrival(barrier, phase, line, offsets // _CHUNK))
         self._lines[offsets // _CHUNK] = line
 
-    def is_seen(self, barrier: int, phase: int) -> None:
+    def note_wait(self, barrier: int, phase: int) -> None:
         """The phases of `barrier` before this one are complete."""
         left = [x for x in self._arrivals if x.barrier != barrier or x.phase >= phase]
         if len(left) < len(self._arrivals):
@@ -49,13 +59,17 @@ class SharedMemory(Region):
 
     def load_if_plain(self, offsets: Array, size: int) -> Array | None:
         """Every load tries this first."""
-        if self._arrivals and (lines := self._lines.take(offsets // _CHUNK, mode="clip")).any():
-            first = np.flatnonzero(lines)[0]
-            raise Fault(
-                f"byte {offsets[first]} of shared memory is read before its wait: the bulk copy of line {lines[first]} "
-                "writes it, and no warp has seen its mbarrier complete"
+        if self._arrivals:
+            _require_none(
+                self._lines, offsets, "the bulk copy of line {} writes it, and no warp has seen that complete"
             )
         return super().load_if_plain(offsets, size)
+
+
+def _require_none(lines: Array, offsets: Array, why: str) -> None:
+    if (found := lines.take(offsets // _CHUNK, mode="clip")).any():
+        first = np.flatnonzero(found)[0]
+        raise Fault(f"byte {offsets[first]} of shared memory is read before its wait: {why.format(found[first])}")
 
 
 class Accumulators:

@@ -55,7 +55,7 @@ def _store(instruction: Instruction, threads: Threads, region: Region, offsets: 
 
 def _arrive(instruction: Instruction, threads: Threads, offsets: Array, rows: Array, barrier: int) -> None:
     _store(instruction, threads, threads.shared, offsets, rows)
-    threads.shared.arrives(offsets, barrier, complete_bytes(threads, barrier, rows.size), instruction.line)
+    threads.shared.note_bulk_copy(offsets, barrier, complete_bytes(threads, barrier, rows.size), instruction.line)
 
 
 def _copy_bytes(instruction: Instruction, threads: Threads, target: int, source: int, size: int, *rest: int) -> None:

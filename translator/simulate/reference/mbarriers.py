@@ -31,7 +31,7 @@ def operate(op: Opcode, threads: Threads, lanes: Array, address: Array, *operand
         elif is_test:
             results[lane] = (barrier.phase ^ (value if "parity" in op else value >> 32)) & 1
             if results[lane]:
-                threads.shared.is_seen(offset, barrier.phase)
+                threads.shared.note_wait(offset, barrier.phase)
         else:
             results[lane] = barrier.phase << 32 | barrier.pending
             _update(op, barrier, value)

@@ -49,7 +49,7 @@ class Compiled:
 
 
 class Program:
-    def __init__(self, functions: list[Function], addresses: Addresses, watches_floats: bool) -> None:
+    def __init__(self, functions: list[Function], addresses: Addresses, watches_floats: bool, is_debug: bool) -> None:
         self._watches_floats = watches_floats
         self.instructions: list[Instruction] = []
         self.labels: dict[object, int] = {}
@@ -67,8 +67,9 @@ class Program:
             self._ends[function.name] = len(self.instructions)
             self.instructions.append(Instruction(function.position, decode_opcode("end")))
             self._owners += [self.operands[function.name]] * (len(self.instructions) - len(self._owners))
-        has_wgmma = any(x.opcode.name == "wgmma" for x in self.instructions)
-        self._accumulators = possible_accumulators(self.instructions if has_wgmma else ())
+        # A debug build stores each accumulator at once, and leaves the waiting to ptxas.
+        minds_waits = not is_debug and any(x.opcode.name == "wgmma" for x in self.instructions)
+        self._accumulators = possible_accumulators(self.instructions if minds_waits else ())
         #: Each is compiled when it is first reached, so what is never reached may be a gap.
         self.compiled: list[Compiled | None] = [None] * len(self.instructions)
         self.counts = [0] * len(self.instructions)

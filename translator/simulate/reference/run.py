@@ -35,7 +35,7 @@ def run_reference(
     if math.prod(entry.tuning.get("reqnctapercluster", ())) > 1:
         raise RunError("the reference runs only clusters of one block", entry.position.line, is_ours=True)
     addresses = Addresses(functions, entry, buffers.memory)
-    program = Program(functions, addresses, observer.watches_floats)
+    program = Program(functions, addresses, observer.watches_floats, module.is_debug)
 
     contents = bytearray(addresses.parameter_bytes)
     for (parameter, offset), argument in zip(addresses.parameters.items(), launch.arguments, strict=True):

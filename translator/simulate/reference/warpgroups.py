@@ -45,7 +45,7 @@ def _same_in_all(values: Array, what: str) -> int:
 def _read(threads: Threads, fragment: Fragment, descriptor: Array, first: int, count: int, transposed: bool) -> Array:
     """Some rows of A or columns of B, each with all its k."""
     offsets = _offsets(_same_in_all(descriptor, "descriptor"), first, count, transposed)
-    words = threads.shared.load(offsets, 2).ravel().view(np.uint32)
+    words = threads.shared.load_tile(offsets, 2).ravel().view(np.uint32)
     return decoder(fragment.type)(words).astype(np.float64).reshape(1, count, -1)
 
 
