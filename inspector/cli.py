@@ -20,7 +20,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main(words: Sequence[str] | None = None) -> int:
     # A compiler's objects mostly live on. At the default of 700, a third of the time goes to looking at them again.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     arguments = parse_arguments(sys.argv[1:] if words is None else words, os.environ)
     try:
         status = _run(arguments)

@@ -35,6 +35,7 @@ def run(module: Module | None, arguments: Namespace) -> Status:
         app.warnings.append(error.message)
     if arguments.input and arguments.input.has_several:
         app.warnings.append("This is one of several modules. K lists the kernels of them all.")
+    gc.set_threshold(100_000)  # a rarer collection would be long enough to see
     app.run()
     gc.freeze()  # or Python takes seconds to collect a large kernel, only to exit
     return Status.DONE if not app.return_code else Status.NOT_TRANSLATED

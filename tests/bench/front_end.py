@@ -53,7 +53,7 @@ def cost_of(text):
 
 
 def main():
-    gc.set_threshold(100_000)  # as the command does
+    gc.set_threshold(1_000_000)  # as the command does
     for name in sys.argv[1:] or [str(SAMPLES / "conv_mlp.ptx")]:
         for module in Input(name).select(None):
             ours, theirs = against_llvm(module.source)

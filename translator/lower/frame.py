@@ -1,15 +1,27 @@
 """A function's operands as LLVM values: its registers, its parameters and its local memory."""
 
+from typing import Any
+
 from translator.lower.builder import Builder
 from translator.lower.memory import kernel_arguments
 from translator.lower.special import read_special
-from translator.lower.values import Value, address_type, constant, from_bits, llvm_type, pointer_type, vector_type
+from translator.lower.values import (
+    Value,
+    address_type,
+    bits_in,
+    constant,
+    from_bits,
+    llvm_type,
+    pointer_type,
+    vector_type,
+)
 from translator.lower.variables import Globals
 from translator.ptx.program import (
     Address,
     Function,
     Half,
     Immediate,
+    Instruction,
     Not,
     Operand,
     Register,
@@ -48,7 +60,10 @@ class Frame:
             self._pointers[variable] = Value(pointer_type("local"), name)
         return self._pointers[variable]
 
-    def source(self, operand: Operand, slot: Slot) -> Value | list[Value] | None:
+    def sources(self, instruction: Instruction) -> list[Any]:
+        return list(map(self._source, instruction.sources, instruction.signature.sources))
+
+    def _source(self, operand: Operand, slot: Slot) -> Value | list[Value] | None:
         if type(operand) is Register:
             return self._ir.reinterpret(self.values[operand], llvm_type(slot.type))
         if operand is None:
@@ -95,7 +110,7 @@ class Frame:
         elif isinstance(operand, Register):
             value = result() if callable(result) else result
             assert isinstance(value, Value)
-            if value.bits < operand.type.bits:
+            if bits_in(value.type) < operand.type.bits:
                 value = self._ir.reinterpret(value, f"i{operand.type.bits}", slot.type.is_signed)
             self.values[operand] = value
 

@@ -6,26 +6,22 @@ from typing import Any
 
 from translator.errors import UntranslatableError
 from translator.flow.graph import Block, Graph, Phi
-from translator.lower import calls, wmma
+from translator.lower import calls
 from translator.lower.barriers import clear_lds
 from translator.lower.builder import Builder
 from translator.lower.bulk import copy_in_bulk, is_bulk_copy
 from translator.lower.debug import DebugInfo
-from translator.lower.descriptors import read_operand
-from translator.lower.emulation import emulate
 from translator.lower.frame import Frame
 from translator.lower.meetings import Meetings
-from translator.lower.origins import Origin, Role
-from translator.lower.probes import Probe, emit_probe
+from translator.lower.origins import Origin
+from translator.lower.probes import Probe
 from translator.lower.registry import handler_for
-from translator.lower.slabs import supply
+from translator.lower.sites import SiteLowering
 from translator.lower.values import Value, global_name, llvm_type
 from translator.lower.variables import Globals
-from translator.mma.plan import Plan, name_sites
-from translator.mma.steps import Convert, Multiply, ReadDescribed, Supplying
-from translator.ptx.matrices import Fragment, is_mma, mma_form
+from translator.mma.plan import Plan
+from translator.ptx.matrices import is_mma
 from translator.ptx.program import RESERVED_SHARED, Immediate, Instruction, variables_in
-from translator.ptx.types import Type
 
 
 @dataclass(frozen=True)
@@ -46,15 +42,12 @@ class FunctionLowering:
         probes: list[Probe] | None,
         meetings: Meetings,
     ) -> None:
-        """If there is a list of `probes`, it grows as accumulators are probed."""
-        self._probes, self._meetings, self._handlers = probes, meetings, meetings.handlers_of(graph.function)
-        self._ir, self._graph, self._function, self._plan, self._debug = ir, graph, graph.function, plan, debug
+        self._meetings, self._handlers = meetings, meetings.handlers_of(graph.function)
+        self._ir, self._graph, self._function, self._debug = ir, graph, graph.function, debug
         self._frame = Frame(ir, graph.function, globals)
         self._scope = debug.add_function(graph.function.name, graph.function.position.line)
         self._functions = {other.function.name: other.function for other in plan.graphs}
-        self._site_at = {
-            position: (site.index, part) for site in plan.sites for part, position in enumerate(site.parts)
-        }
+        self._sites = SiteLowering(ir, self._frame, plan, self._locate, probes)
         self._labels = {block: ir.fresh(block.name) for block in graph.blocks}
         self._phi_lines: dict[Phi, tuple[int, str]] = {}
         self._phi_inputs: dict[Phi, list[str]] = {phi: [] for block in graph.blocks for phi in block.phis}
@@ -88,10 +81,6 @@ class FunctionLowering:
     def _locate(self, origin: Origin) -> None:
         self._ir.location = f", !dbg {self._debug.location(self._scope, origin)}"
 
-    def _set_role(self, line: int, sites: tuple[int, ...], role: Role) -> None:
-        self._locate(Origin(line, sites, role))
-        self._ir.comment(f"{name_sites(sites)}: {role}")
-
     def _block(self, block: Block) -> None:
         ir = self._ir
         if block.index:
@@ -102,7 +91,7 @@ class FunctionLowering:
             self._phi_lines[phi] = len(ir.lines), ir.location
             ir.lines.append(f"  {value.text} = phi {value.type} ")
         for instruction in block.code:
-            self._locate(Origin(instruction.line))
+            self._locate(Origin(instruction.position.line))
             ir.stem = written[0].name if (written := instruction.writes()) else "t"
             needs_branch = instruction.guard and not is_bulk_copy(instruction.opcode)
             (self._guarded if needs_branch else self._instruction_or_gap)(instruction)
@@ -153,61 +142,22 @@ class FunctionLowering:
             self._gap(instruction, str(error))
 
     def _instruction(self, instruction: Instruction) -> None:
-        ir, frame, opcode, signature = self._ir, self._frame, instruction.opcode, instruction.signature
-        if opcode.name == "call":
+        ir, frame, opcode = self._ir, self._frame, instruction.opcode
+        results: tuple[object, ...] = ()
+        if type(instruction) is not Instruction or is_mma(opcode):
+            results = self._sites.lower(instruction)
+        elif opcode.name == "call":
             calls.call(ir, frame, instruction, self._functions)
-            return
-        if isinstance(instruction, Supplying):
-            matrix, sites = instruction.purpose
-            self._set_role(instruction.line, sites, Role.OPERAND_A if matrix == "a" else Role.OPERAND_B)
-        elif isinstance(instruction, Convert) and not instruction.is_local:
-            role = Role.CONVERSION_IN if instruction.direction == "in" else Role.CONVERSION_OUT
-            self._set_role(instruction.line, instruction.sites, role)
-        sources: list[Any] = list(map(frame.source, instruction.sources, signature.sources))
-        results: tuple[object, ...]
-        if opcode.name == "parameters":
+        elif opcode.name == "parameters":
             results = tuple(self._in_registers)
-        elif isinstance(instruction, Convert):
-            results = (wmma.convert(ir, self._plan.scheme, instruction, *sources),)
-        elif isinstance(instruction, ReadDescribed):
-            results = (read_operand(ir, self._plan.scheme, instruction, *sources),)
-        elif isinstance(instruction, Supplying):
-            results = (supply(ir, self._plan.scheme, instruction, *sources),)
-        elif isinstance(instruction, Multiply):
-            set_role = partial(self._set_role, instruction.line, instruction.sites)
-            results = wmma.multiply(ir, self._plan.scheme, instruction, set_role, *sources)
-        elif is_mma(opcode):
-            set_role = partial(self._set_role, instruction.line, self._site_at[instruction.position][:1])
-            results = (emulate(ir, opcode, set_role, *sources),)
         elif is_bulk_copy(opcode):
-            copy_in_bulk(ir, opcode, frame.read(instruction.guard or Immediate(1), "i1"), *sources)
-            return
+            copy_in_bulk(ir, opcode, frame.read(instruction.guard or Immediate(1), "i1"), *frame.sources(instruction))
         else:
             handler = self._handlers.get(instruction.position) or handler_for(opcode)
-            found: Any = handler(ir, opcode, *sources)
+            found: Any = handler(ir, opcode, *frame.sources(instruction))
             results = found if len(instruction.results) > 1 else (found,)
-        for operand, result, slot in zip(instruction.results, results, signature.results, strict=False):
+        for operand, result, slot in zip(instruction.results, results, instruction.signature.results, strict=False):
             frame.bind(operand, result, slot)
-        if self._probes is not None:
-            self._probe(self._probes, instruction, sources, results)
-
-    def _probe(self, probes: list[Probe], step: Instruction, sources: list[Any], results: tuple[Any, ...]) -> None:
-        def add(sites: tuple[int, ...], fragment: Fragment, words: Any, shadow: Any, type: Type | None) -> None:
-            emit_probe(self._ir, len(probes), words, shadow)
-            probes.append(Probe(step.line, sites, fragment, words is not None, type, part))
-
-        if isinstance(step, Convert) and step.is_local:
-            return
-        owner, part = self._site_at.get(step.position, (0, 0))
-        if isinstance(step, Convert) and step.direction == "in":
-            add(step.sites, step.fragment, sources[0], results[0], step.signature.results[0].type)
-        elif isinstance(step, Convert):
-            add(step.sites, step.fragment, results[0], sources[0], step.signature.sources[0].type)
-        elif isinstance(step, Multiply):
-            for site, shadow, slot in zip(step.sites, results, step.signature.results, strict=True):
-                add((site,), mma_form(step.opcode).d, None, shadow, slot.type)
-        elif is_mma(step.opcode):
-            add((owner,), mma_form(step.opcode).d, results[0], None, None)
 
     def _gap(self, instruction: Instruction, message: str) -> None:
         """Empty inline assembly keeps what the gap reads alive, and makes what it writes unknown."""

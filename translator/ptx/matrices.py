@@ -64,18 +64,22 @@ class MmaForm(NamedTuple):
         return range((8 if self.a.type.bits > 8 else 4) // self.a.registers)
 
 
+@lru_cache(maxsize=4096)
 def is_mma(opcode: Opcode) -> bool:
     return is_multiplication(opcode.name, opcode.modifiers) and bool(opcode.forms)
 
 
+@lru_cache(maxsize=4096)
 def is_wgmma(opcode: Opcode) -> bool:
     return opcode.forms == (("warpgroup",),)
 
 
+@lru_cache(maxsize=4096)
 def is_site(opcode: Opcode) -> bool:
     return is_mma(opcode) or is_wgmma(opcode)
 
 
+@lru_cache(maxsize=4096)
 def needs_whole_warp(opcode: Opcode) -> bool:
     """These are undefined unless all 32 lanes run them together. `bar.sync` is aligned too, but lanes may have left."""
     return opcode.name in ("mma", "wmma", "wgmma", "ldmatrix", "stmatrix", "movmatrix")

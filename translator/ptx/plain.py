@@ -15,8 +15,9 @@ _NOWHERE = Position(1, 1)
 _NAME = r"(?:[A-Za-z_]|[$%][\w$])[\w$]*+(?:\.\w++(?:::\w++)*+)*+"
 _NUMBER = r"-?(?:0[fF][0-9a-fA-F]{8}|0[xX][0-9a-fA-F]++|[0-9]++)"
 _SCALAR = rf"(?:{_NAME}|{_NUMBER})"
-_OPERAND = rf"(?:{_SCALAR}|\[ *{_NAME}(?: *\+ *{_NUMBER})? *\]|\{{ *{_SCALAR}(?: *, *{_SCALAR})*+ *\}})"
-_STATEMENT = rf"(?:@!?{_NAME}[ \t]++)?{_NAME}(?:[ \t]++{_OPERAND}(?: *,[ \t]*+{_OPERAND})*+)? *;"
+# Each list names its item once, since compiling the pattern would otherwise take as long as using it.
+_OPERAND = rf"(?:{_SCALAR}|\[ *{_NAME}(?: *\+ *{_NUMBER})? *\]|\{{(?: *{_SCALAR} *(?:,(?! *\}})|(?=\}})))++\}})"
+_STATEMENT = rf"(?:@!?{_NAME}[ \t]++)?{_NAME}(?:[ \t]++(?:{_OPERAND} *(?:,[ \t]*+(?!;)|(?=;)))++)? *;"
 # Inline assembly comes in braces, with registers of its own.
 _REGISTERS = rf"\.reg[ \t]++\.\w++[ \t]++{_NAME}(?: *, *{_NAME})*+ *;"
 _ITEM = rf"(?:{_STATEMENT}|\{{\s*+(?:{_REGISTERS}\s*+)*+(?:{_STATEMENT}\s*+)++\}})"

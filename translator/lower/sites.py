@@ -1,0 +1,83 @@
+"""Lowers what the plan leaves in a function: its steps, and the MMAs that are emulated."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from translator.lower import wmma
+from translator.lower.builder import Builder
+from translator.lower.descriptors import read_operand
+from translator.lower.emulation import emulate
+from translator.lower.frame import Frame
+from translator.lower.origins import Origin, Role
+from translator.lower.probes import Probe, emit_probe
+from translator.lower.slabs import supply
+from translator.mma.plan import Plan, name_sites
+from translator.mma.steps import Convert, Multiply, ReadDescribed, Supplying
+from translator.ptx.matrices import Fragment, mma_form
+from translator.ptx.program import Instruction
+from translator.ptx.types import Type
+
+
+class SiteLowering:
+    def __init__(
+        self, ir: Builder, frame: Frame, plan: Plan, locate: Callable[[Origin], None], probes: list[Probe] | None
+    ) -> None:
+        """If there is a list of `probes`, it grows as accumulators are probed."""
+        self._ir, self._frame, self._scheme, self._locate, self._probes = ir, frame, plan.scheme, locate, probes
+        self._parts = {position: (site.index, part) for site in plan.sites for part, position in enumerate(site.parts)}
+
+    def lower(self, step: Instruction) -> tuple[object, ...]:
+        """Gives its results."""
+        if isinstance(step, Supplying):
+            matrix, sites = step.purpose
+            self._set_role(step.line, sites, Role.OPERAND_A if matrix == "a" else Role.OPERAND_B)
+            if isinstance(step, ReadDescribed):
+                return (read_operand(self._ir, self._scheme, step, *self._frame.sources(step)),)
+            return (supply(self._ir, self._scheme, step, *self._frame.sources(step)),)
+        if isinstance(step, Convert):
+            return (self._convert(step),)
+        return self._multiply(step) if isinstance(step, Multiply) else (self._emulate(step),)
+
+    def _convert(self, step: Convert) -> object:
+        is_in = step.direction == "in"
+        if not step.is_local:
+            self._set_role(step.line, step.sites, Role.CONVERSION_IN if is_in else Role.CONVERSION_OUT)
+        (source,) = self._frame.sources(step)
+        result = wmma.convert(self._ir, self._scheme, step, source)
+        if not step.is_local:
+            words, shadow = (source, result) if is_in else (result, source)
+            (slot,) = step.signature.results if is_in else step.signature.sources
+            self._probe(step.line, step.sites, step.fragment, words, shadow, slot.type)
+        return result
+
+    def _multiply(self, step: Multiply) -> tuple[object, ...]:
+        set_role, (_, part) = partial(self._set_role, step.line, step.sites), self._parts[step.position]
+        shadows = wmma.multiply(self._ir, self._scheme, step, set_role, *self._frame.sources(step))
+        for site, shadow, slot in zip(step.sites, shadows, step.signature.results, strict=True):
+            self._probe(step.line, (site,), mma_form(step.opcode).d, None, shadow, slot.type, part)
+        return shadows
+
+    def _emulate(self, mma: Instruction) -> object:
+        site, part = self._parts[mma.position]
+        words = emulate(self._ir, mma.opcode, partial(self._set_role, mma.line, (site,)), *self._frame.sources(mma))
+        self._probe(mma.line, (site,), mma_form(mma.opcode).d, words, None, None, part)
+        return words
+
+    def _set_role(self, line: int, sites: tuple[int, ...], role: Role) -> None:
+        self._locate(Origin(line, sites, role))
+        self._ir.comment(f"{name_sites(sites)}: {role}")
+
+    def _probe(
+        self,
+        line: int,
+        sites: tuple[int, ...],
+        fragment: Fragment,
+        words: Any,
+        shadow: Any,
+        type: Type | None,
+        part: int = 0,
+    ) -> None:
+        if self._probes is not None:
+            emit_probe(self._ir, len(self._probes), words, shadow)
+            self._probes.append(Probe(line, sites, fragment, words is not None, type, part))
