@@ -6,6 +6,7 @@ Here a finished line is kept, border and all, and the right border serves as the
 
 from functools import lru_cache
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
@@ -18,11 +19,19 @@ from inspector.theme import Palette, palette_of
 _WHEEL_ROWS = 3
 
 
+def fitted(segments: list[Segment], width: int, style: Style | None = None) -> list[Segment]:
+    """Padded or cut to `width` cells. Measuring the line whole is quicker than Rich's way, a segment at a time."""
+    room = width - cell_len("".join([segment.text for segment in segments]))
+    if room < 0:
+        return Segment.adjust_line_length(segments, width, style)
+    return [*segments, Segment(" " * room, style)] if room else segments
+
+
 @lru_cache(maxsize=2048)
 def _finished(
     segments: tuple[Segment, ...], style: Style, width: int, gutter: Spacing, border: Style | None, edge: str
 ) -> Strip:
-    content = Segment.adjust_line_length([Segment(x.text, style + x.style) for x in segments], width, style)
+    content = fitted([Segment(x.text, style + x.style) for x in segments], width, style)
     left, right = Segment("│".ljust(gutter.left), border), Segment(edge.rjust(gutter.right), border)
     return Strip([left, *content, right], width + gutter.width)
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, compress, count, pairwise
+from operator import is_not
 from typing import NamedTuple, TypeAlias
 
 from pygments.lexer import Lexer
@@ -13,13 +14,13 @@ from textual.content import Content
 
 from inspector.text import printable
 from inspector.theme import Palette
+from inspector.widgets.canvas import fitted
 from inspector.widgets.rows import Rows
 from translator.flow.chains import Mention
 
 _LONGEST_LINE = 2000
 _ROOM_BESIDE = 32  # for the gutter and the role
 _HEAD_KEPT = len("  mma.sync.aligned.m16n8k16")
-_ELIDED = -1
 _NAME = re.compile(r"[%$\w]+")
 #: The columns to mark in a row, from the row and its text.
 Marker: TypeAlias = Callable[[int, str], Iterable[tuple[int, int]]]
@@ -45,21 +46,23 @@ def _drawn(
     text: str, lexer: Lexer | None, marks: _Marks, palette: Palette, columns: range, wanted: tuple[int, int] | None
 ) -> list[Segment]:
     """If what is `wanted` in view lies past the last of the `columns`, the middle of the line gives way to it."""
-    shown, width = [*range(columns.start, min(len(text), columns.stop + 1))], len(columns)
+    width = len(columns)
     head = min(_HEAD_KEPT, width * 3 // 5)
+    resume = None
     if wanted and wanted[1] >= columns.stop and wanted[0] > columns.start + head:
         resume = min(wanted[0], wanted[1] + head + 2 - width)
-        shown[head:] = [_ELIDED, *range(resume, min(len(text), resume + width - head))]
-    if len(shown) > width:
-        shown[width - 1 :] = [_ELIDED]
-    styles = _styles_of(text, lexer, palette, max(shown, default=0))
+    styles = _styles_of(text, lexer, palette, (resume or columns.start) + width)
     for start, end, name in marks:
         styles[start:end] = [palette[name]] * (end - start)
-    text, styles = f"{text}…", [*styles, None]
-    runs = [list(run) for _, run in groupby(shown, key=lambda column: id(styles[column]))]
-    segments = [Segment("".join([text[column] for column in run]), styles[run[0]]) for run in runs]
-    # Wide characters take two cells.
-    return Segment.adjust_line_length(segments, width)
+    if resume is None:
+        text, styles = text[columns.start :], styles[columns.start :]
+    else:
+        kept = slice(columns.start, columns.start + head)
+        text, styles = f"{text[kept]}…{text[resume:]}", [*styles[kept], None, *styles[resume:]]
+    if len(text) > width:
+        text, styles = f"{text[: width - 1]}…", [*styles[: width - 1], None]
+    starts = [0, *compress(count(1), map(is_not, styles, styles[1:]))] if text else []
+    return fitted([Segment(text[start:end], styles[start]) for start, end in pairwise([*starts, len(text)])], width)
 
 
 def _styles_of(text: str, lexer: Lexer | None, palette: Palette, last: int) -> list[Style | None]:
@@ -146,8 +149,8 @@ class CodePane(Rows):
     def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
         gutter = [Segment(self.pointer_of(row), palette["strong"]), *self.gutter_of(row, width, palette)]
         if self._runs:
-            count = self._runs.get(self.index_in_text(row))
-            runs = f" {count:{self._runs_width}}×" if count else " " * (self._runs_width + 2)
+            times = self._runs.get(self.index_in_text(row))
+            runs = f" {times:{self._runs_width}}×" if times else " " * (self._runs_width + 2)
             gutter.append(Segment(runs, palette["emulated"]))
         note, tone = self.note_of(row, width, palette), self.tone_of(row)
         text = self._shown(row)
