@@ -8,7 +8,7 @@ from typing import Any
 
 from translator import __version__
 from translator.errors import InputError
-from translator.options import DEFAULT_LIMIT, DESCRIPTIONS, Options, VetoList, from_environment
+from translator.options import DEFAULT_LIMIT, DESCRIPTIONS, KINDS_OF_DECISION, Options, VetoList, from_environment
 
 STAGES = ("ir", "opt-ir", "asm", "obj", "hsaco")
 VIEWS = ("ir", "lanes", "figures", "cuda", "assembly")
@@ -145,7 +145,7 @@ def _add_options(parser: argparse.ArgumentParser, names_kernel: bool) -> None:
         elif option.is_switch:
             group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=help, **common)
         elif isinstance(option, VetoList):
-            metavar = "N[:wmma|pair|shadow|direct],..."
+            metavar = f"N[:{'|'.join(KINDS_OF_DECISION)}],..."
             group.add_argument(
                 option.flag, action="extend", type=_checked(option.parse), metavar=metavar, help=help, **common
             )

@@ -21,7 +21,8 @@ def describe_lowering(site: Site) -> str:
 
 
 def describe_verdict(site: Site) -> str:
-    return describe_lowering(site) + (f", C {site.c}, D {site.d}" if site.c else "")
+    chain = "" if site.chained is None else f", chained {site.chained}"
+    return describe_lowering(site) + chain + (f", C {site.c}, D {site.d}" if site.c else "")
 
 
 def describe_form(site: Site) -> str:

@@ -12,6 +12,7 @@ SAMPLES = Path(__file__).parents[1] / "sample_ptx"
 HEADER = ".version 8.7\n.target sm_89\n.address_size 64\n"
 F16_MMA = "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16"
 F32_MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+K8_MMA = "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
 WORDS = [f"%{name}{index}" for name in "abc" for index in range(8)]
 
 
@@ -28,8 +29,8 @@ def mma(d, a, b, c=None, opcode=F16_MMA):
         names = names.split() if " " in names else [f"{stem}{int(first) + index}" for index in range(count)]
         return "{" + ", ".join(f"%{name}" for name in names) + "}"
 
-    size = 2 if opcode.endswith("f16") else 4
-    return f"{opcode} {fragment(d, size)}, {fragment(a, 4)}, {fragment(b, 2)}, {fragment(c or d, size)};"
+    size, k = 2 if opcode.endswith("f16") else 4, 1 if "k8" in opcode else 2
+    return f"{opcode} {fragment(d, size)}, {fragment(a, 2 * k)}, {fragment(b, k)}, {fragment(c or d, size)};"
 
 
 def mma_kernel(*lines, word="b32"):

@@ -10,6 +10,7 @@ from translator.targets import TARGETS, Target
 
 #: The warp instructions after which an executor gives up.
 DEFAULT_LIMIT = 20_000_000
+KINDS_OF_DECISION = ("wmma", "pair", "shadow", "direct", "chain")
 SCHEDULERS = ("default", "max-ilp", "max-memory-clause", "iterative-ilp", "iterative-minreg", "iterative-maxocc")
 
 
@@ -83,7 +84,7 @@ class VetoList(Description):
 
     def parse(self, text: str) -> tuple[Veto, ...]:
         items = [] if text == self.none else text.split(",")
-        found = [re.fullmatch(r"([0-9]{1,9})(?::(wmma|pair|shadow|direct))?", item.strip()) for item in items]
+        found = [re.fullmatch(rf"([0-9]{{1,9}})(?::({'|'.join(KINDS_OF_DECISION)}))?", item.strip()) for item in items]
         if not all(found):
             raise InputError(f"{self.flag} must be {self.allowed}, not {text!r}")
         return tuple(Veto(int(item[1]), item[2] or "wmma") for item in found if item)
@@ -104,11 +105,12 @@ class Options:
     pair: bool = _option(True, "--pair", "two MMAs may share one WMMA")
     shadow: bool = _option(True, "--shadow", "accumulators may stay in WMMA layout")
     direct: bool = _option(True, "--direct", "operands may be read in WMMA layout, or gathered once")
+    chain: bool = _option(True, "--chain", "two MMAs with a k of 8 may fill one WMMA")
     stop_after: int | None = _option(
         None, "--stop-after", "keep only the first N decisions", numbers=range(10**9), none="all"
     )
     site_off: tuple[Veto, ...] = _option(
-        (), "--site-off", "veto a site's WMMA, pairing, shadow or direct operands", VetoList, none="none"
+        (), "--site-off", "veto a site's WMMA, pairing, shadow, direct operands or chain", VetoList, none="none"
     )
     wide_accumulators: bool = _option(
         False,

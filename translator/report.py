@@ -9,7 +9,7 @@ from translator.options import Options
 from translator.pipeline import Translation
 
 SCHEMA = 1
-_SITE_KEYS = ("index", "line", "opcode", "lowering", "partner", "c", "d")
+_SITE_KEYS = ("index", "line", "opcode", "lowering", "partner", "chained", "c", "d")
 
 
 def report_kernel(translation: Translation) -> dict[str, Any]:

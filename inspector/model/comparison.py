@@ -32,8 +32,7 @@ class Comparison:
         self.removed_sites = sum(map(len, unmatched.values()))
         for site in planned.plan.sites:
             old = before.get(site.index)
-            partner = None if old is None or old.partner is None else renumbered.get(old.partner, -1)
-            if old is None or (old.lowering, partner, old.c, old.d) != (site.lowering, site.partner, site.c, site.d):
+            if old is None or _verdict(old, lambda x: renumbered.get(x, -1)) != _verdict(site, lambda x: x):
                 self.changed[site.index] = old
 
         def today(origin: Origin) -> Origin:
@@ -45,6 +44,10 @@ class Comparison:
         self.added = sum(len(change.added) for change in changes)
         self.removed = sum(len(change.removed) for change in changes)
         self.diff = Listing([line for change in changes for line in _hunk(change, planned)])
+
+
+def _verdict(site: Site, today: Callable[[int], int]) -> tuple[object, ...]:
+    return site.lowering, site.c, site.d, *(None if x is None else today(x) for x in (site.partner, site.chained))
 
 
 def _with_origins(code: Iterable[Line], today: Callable[[Origin], Origin]) -> Iterable[Line]:

@@ -71,9 +71,11 @@ def describe_cost(decision: Decision, planned: Planned, built: Built | None) -> 
         return f"{where}, with {count}."
     if decision.kind == "direct":
         return f"Bringing {decision.matrix.upper()} into WMMA layout takes {count}."
+    if decision.kind == "chain":
+        return f"One WMMA serves them all, in {count}." if decision.taken else f"Half of k is wasted, in {count}."
     if len(decision.subjects) > 1:
         return f"The two take {count}{', with one WMMA for both' * decision.taken}."
     if site.lowering == "paired":
-        return f"Its half of the pair takes {count}."
+        return f"Its {'half of the pair' if site.chained is None else 'share of the chain'} takes {count}."
     is_wasteful = decision.kind == "pair" and site.lowering == "single"
     return f"Half of its {'last ' * (len(site.parts) > 1)}WMMA is wasted. " * is_wasteful + f"It takes {count}."

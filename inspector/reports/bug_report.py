@@ -145,11 +145,11 @@ def _code(evidence: Evidence) -> dict[str, list[str]]:
 
 
 def _ptx(evidence: Evidence) -> Iterator[str]:
-    """The cursor's line, its partner's and those that its decisions blame, each with a few around it."""
+    """The cursor's line, its partners' and those that its decisions blame, each with a few around it."""
     plan, source = evidence.planned.plan, evidence.planned.module.source.lines
     decisions = [plan.steps[index] for index in evidence.decisions]
     centres = {evidence.place.line, *(line for x in decisions for line in x.lines)}
-    centres |= {plan.sites[site].line for x in decisions if x.kind == "pair" for site in x.sites}
+    centres |= {plan.sites[site].line for x in decisions if x.kind in ("pair", "chain") for site in x.sites}
     lines = {x for centre in centres for x in range(centre - _CONTEXT_LINES, centre + _CONTEXT_LINES + 1)}
     for line in sorted(lines := lines & set(range(1, len(source) + 1))):
         yield from [f"// line {line}"] * (line - 1 not in lines)

@@ -30,6 +30,11 @@ def draw_lane_map(plan: Plan, index: int | None, palette: Palette, width: int) -
     if site.is_wgmma:
         part = f", and this is the first of its {len(site.parts)} blocks of columns" * (len(site.parts) > 1)
         yield Text(f"Each of the four warps has 16 rows{part}.", palette["faint"])
+    if site.chained is not None:
+        yield Text(
+            f"Site {site.chained} has the {'lower' if site.ends_chain else 'upper'} half of the WMMA's k.",
+            palette["faint"],
+        )
     if site.form.a.is_sparse:
         yield Text("NVIDIA's A holds half of the columns of each cell; the metadata says which.", palette["faint"])
     if site.form.a.type.bits == 1 and site.lowering != "emulated":

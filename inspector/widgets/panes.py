@@ -134,7 +134,8 @@ class Panes(Horizontal):
         """The sites of the selection, and the registers and blamed lines of its decision."""
         plan, site = planned.plan, place.site
         decision = None if place.decision is None else plan.steps[place.decision]
-        sites = [*(place.origin.sites if place.origin else ()), None if site is None else plan.sites[site].partner]
+        sites: list[int | None] = [*place.origin.sites] if place.origin else []
+        sites += () if site is None else (plan.sites[site].partner, plan.sites[site].chained)
         if decision:
             sites += decision.sites if site in decision.sites else ()
             self.ptx.blamed = {line - 1 for line in decision.lines}

@@ -18,8 +18,7 @@ _DEEPEST = 12
 def rejoin_operands(values: Values, mmas: list[Place]) -> None:
     joiner, bypassed = _Joiner(values), []
     for place in mmas:
-        assert isinstance(place.owner, Instruction)
-        a, b, *rest = place.owner.sources
+        a, b, *rest = place.instruction.sources
         joined = tuple(tuple(map(joiner.word_for, items_of(operand))) for operand in (a, b))
         if joined != (a, b):
             bypassed += values.set_sources(place, (*joined, *rest))

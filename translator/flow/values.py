@@ -25,6 +25,11 @@ class Place(NamedTuple):
     def line(self) -> int:
         return (self.owner if isinstance(self.owner, Instruction) else self.block.terminator).line
 
+    @property
+    def instruction(self) -> Instruction:
+        assert isinstance(self.owner, Instruction)
+        return self.owner
+
 
 class Values:
     """A pass that changes the graph keeps this up to date, which costs far less than making it again."""
@@ -70,8 +75,7 @@ class Values:
 
     def set_sources(self, place: Place, sources: tuple[Operand, ...]) -> list[Register]:
         """Gives the values that it read before."""
-        assert isinstance(place.owner, Instruction)
-        before, place.owner.sources = self.drop_uses(place.owner), sources
+        before, place.instruction.sources = self.drop_uses(place.owner), sources
         self.add(*place)
         return before
 

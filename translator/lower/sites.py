@@ -52,11 +52,19 @@ class SiteLowering:
         return result
 
     def _multiply(self, step: Multiply) -> tuple[object, ...]:
-        set_role, (_, part) = partial(self._set_role, step.line, step.sites), self._parts[step.position]
-        shadows = wmma.multiply(self._ir, self._scheme, step, set_role, *self._frame.sources(step))
+        (_, part), (a, b, c, *others) = self._parts[step.position], self._frame.sources(step)
+        if step.earlier:
+            factors = wmma.chained(self._ir, self._factors(step.earlier, *others), self._factors(step, a, b))
+        else:
+            factors = self._factors(step, a, b, *others)
+        set_role = partial(self._set_role, step.line, step.earlier.sites + step.sites if step.earlier else step.sites)
+        shadows = wmma.multiply(self._ir, self._scheme, step, set_role, factors, c)
         for site, shadow, slot in zip(step.sites, shadows, step.signature.results, strict=True):
             self._probe(step.line, (site,), mma_form(step.opcode).d, None, shadow, slot.type, part)
         return shadows
+
+    def _factors(self, step: Multiply, *sources: Any) -> wmma.Factors:
+        return wmma.factors_of(self._ir, self._scheme, step, partial(self._set_role, step.line, step.sites), *sources)
 
     def _emulate(self, mma: Instruction) -> object:
         site, part = self._parts[mma.position]

@@ -1,7 +1,7 @@
 """Carries out a plan's steps: gathers operands, multiplies with WMMAs, and converts accumulators."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from translator.lower.builder import Builder
 from translator.lower.factors import describe, expanded, signed
@@ -44,16 +44,16 @@ def convert(ir: Builder, scheme: Scheme, step: Convert, source: Value | list[Val
     return ir.elements(ir.outlined(f"convert.out.{describe(fragment)}", to_words, ir.cast("fptrunc", source, narrow)))
 
 
-def multiply(
-    ir: Builder,
-    scheme: Scheme,
-    step: Multiply,
-    role: SetRole,
-    a: list[Value],
-    b: list[Value],
-    c: list[Value],
-    *sparsity: Value,
-) -> tuple[Value, ...]:
+class Factors(NamedTuple):
+    """The operands of a step's WMMAs: for each 16 rows or columns, a tile for each WMMA along k."""
+
+    a: list[list[Value]]
+    b: list[list[Value]]
+
+
+def factors_of(
+    ir: Builder, scheme: Scheme, step: Multiply, role: SetRole, a: list[Value], b: list[Value], *sparsity: Value
+) -> Factors:
     form, stem = mma_form(step.opcode), ir.stem
     role(Role.OPERAND_A)
     ir.stem = "a"
@@ -63,8 +63,24 @@ def multiply(
     if scheme.imitates_d4r and not step.shared:
         b = b + [i32(0)] * len(b)
     b_tiles = operand_tiles(ir, scheme, step, form.b, b)
-
     ir.stem = stem
+    return Factors(a_tiles, b_tiles)
+
+
+def chained(ir: Builder, first: Factors, second: Factors) -> Factors:
+    """The second half of k takes the place of the first one's padding."""
+
+    def joined(early: Value, late: Value) -> list[list[Value]]:
+        size = shape_of(early.type)[0]
+        return [[ir.shuffle(early, late, [*range(size // 2), *range(size, size + size // 2)])]]
+
+    return Factors(joined(first.a[0][0], second.a[0][0]), joined(first.b[0][0], second.b[0][0]))
+
+
+def multiply(
+    ir: Builder, scheme: Scheme, step: Multiply, role: SetRole, factors: Factors, c: list[Value]
+) -> tuple[Value, ...]:
+    form, (a_tiles, b_tiles) = mma_form(step.opcode), factors
     frames, results, is_narrow = _Frames(scheme, form, step.shared), [], shape_of(c[0].type)[1] == "half"
     # LLVM would merge equal products, and leave a site without the WMMA that the plan gives it.
     adds_while_rounding = is_narrow and form.d.type.bits == 16 and not (scheme.imitates_d4r or step.is_repeated)
@@ -73,10 +89,10 @@ def multiply(
     for index, start in enumerate(starts):
         if is_narrow:
             role(Role.MULTIPLY)
-        factors = zip(a_tiles[index % len(a_tiles)], b_tiles[index % len(b_tiles)], strict=True)
+        tiles = zip(a_tiles[index % len(a_tiles)], b_tiles[index % len(b_tiles)], strict=True)
         # The products of bytes cannot overflow by themselves, so clamping the last addition clamps the exact sum.
         total = Value(start.type, "zeroinitializer") if "satfinite" in step.opcode or adds_while_rounding else start
-        for a_tile, b_tile in factors:
+        for a_tile, b_tile in tiles:
             total = _wmma(ir, scheme, form, a_tile, b_tile, total)
         if adds_while_rounding:
             role(Role.ROUNDING)

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import TypeAlias
 
-from translator.mma.layouts import TILE, Scheme
+from translator.flow.values import Place
+from translator.mma.layouts import TILE, Scheme, fills_half_of_k
 from translator.mma.plan import Decision, Site, name_sites
 from translator.options import Options
 from translator.ptx.matrices import MmaForm, shape_in
@@ -13,14 +15,26 @@ _OVERRULED = {
     "pair": "are not paired",
     "shadow": "cannot use a shadow",
     "direct": "must gather an operand from NVIDIA's layout",
+    "chain": "are not chained",
 }
+
+#: A site that has a WMMA, or a pair.
+Group: TypeAlias = list[tuple[Site, Place]]
+
+
+class RefusalError(Exception):
+    """Ends the search for a way to take a decision."""
+
+    def __init__(self, reason: str, line: int, why: str) -> None:
+        self.reason, self.line, self.why = reason, line, why
 
 
 def describe_wmma(form: MmaForm, scheme: Scheme) -> str:
     a, name = form.a, form.a.type.name
     carrier = "u4" if name == "b1" else scheme.input_type(a.type).name
     steps = [f"{name} is widened to that"] * (carrier != name) + ["A is expanded with its zeros"] * a.is_sparse
-    steps += ["k is padded with zeros"] * (form.shape.k < TILE) + ["two products share each"] * a.is_four_products
+    padding = "k is padded with zeros" + " unless a chain fills it" * fills_half_of_k(form)
+    steps += [padding] * (form.shape.k < TILE) + ["two products share each"] * a.is_four_products
     return f"{scheme.generation.name} has one for {carrier} inputs" + f"; {', and '.join(steps)}" * bool(steps)
 
 

@@ -9,7 +9,8 @@ from translator.flow.halves import rejoin_halves
 from translator.flow.parts import rejoin_operands
 from translator.flow.ssa import convert_to_ssa
 from translator.flow.values import Place, Values
-from translator.mma.decisions import emulate, leave_wgmma_alone, merge_alike, unless_overruled, use_wmma
+from translator.mma.chaining import Chaining
+from translator.mma.decisions import Group, emulate, leave_wgmma_alone, merge_alike, unless_overruled, use_wmma
 from translator.mma.layouts import scheme_for
 from translator.mma.operands import Operands
 from translator.mma.pairing import pair_block
@@ -18,11 +19,10 @@ from translator.mma.rewrite import Rewrite
 from translator.mma.room import Room
 from translator.mma.shadowing import Shadowing, Web
 from translator.mma.warpgroups import take_apart
-from translator.options import Options
+from translator.options import KINDS_OF_DECISION, Options
 from translator.ptx.matrices import is_mma
 from translator.ptx.program import Function
 
-_ORDER = ("wmma", "pair", "shadow", "direct")
 _NO_WMMA = {
     "tf32": "no WMMA input holds a tf32, since f16 lacks its range and bf16 three of its bits",
     "f64": "no WMMA computes in f64",
@@ -45,9 +45,14 @@ class FullRules:
         wmmas = {site: self._decide_wmma(site) for site in sites.values()}
         chosen = {part: site for site, decision in wmmas.items() if decision.taken for part in site.parts}
         pairs, shadows = self._decide_pairs(wmmas), self._decide_shadows(chosen)
-        decisions = [*wmmas.values(), *pairs, *shadows, *self._decide_operands(chosen, pairs, shadows)]
+        groups = self._groups(chosen, pairs)
+        webs = [web for decision in shadows for web in self._webs.get(decision, ())]
+        later = self._decide_operands(groups, webs) + self._decide_chains(groups, webs)
+        decisions = [*wmmas.values(), *pairs, *shadows, *later]
         # A decision follows the last of its sites, so that it never comes before a WMMA that it needs.
-        self.decisions = sorted(decisions, key=lambda decision: (max(decision.sites), _ORDER.index(decision.kind)))
+        self.decisions = sorted(
+            decisions, key=lambda decision: (max(decision.sites), KINDS_OF_DECISION.index(decision.kind))
+        )
 
     def _decide_wmma(self, site: Site) -> Decision:
         if site.position not in self._places:
@@ -73,21 +78,26 @@ class FullRules:
         self._webs = {whole: [shadowing.webs[part] for part in parts] for whole, parts in merged.items() if whole.taken}
         return self._as_allowed(merged)
 
-    def _decide_operands(
-        self, chosen: Mapping[Position, Site], pairs: list[Decision], shadows: list[Decision]
-    ) -> list[Decision]:
+    def _groups(self, chosen: Mapping[Position, Site], pairs: list[Decision]) -> list[Group]:
         by_index = {site.index: site for site in chosen.values()}
         second_of = {by_index[x.sites[0]].position: by_index[x.sites[1]].position for x in pairs if x.taken}
         seconds = set(second_of.values())
-        groups = [
+        return [
             [(chosen[part], self._places[part]) for part in (first, second_of.get(first)) if part]
             for first in chosen
             if first not in seconds
         ]
-        webs = (web for decision in shadows for web in self._webs.get(decision, ()))
+
+    def _decide_operands(self, groups: list[Group], webs: list[Web]) -> list[Decision]:
         forwarded = {tile.couples[0] for web in webs for tile in web.forwarded}
         operands = Operands(groups, self._scheme, self._values, self._convergence, self._room, forwarded)
         return self._as_allowed(merge_alike(operands.decisions))
+
+    def _decide_chains(self, groups: list[Group], webs: list[Web]) -> list[Decision]:
+        shadowed = {tile for web in webs for tile in web.results}
+        order = {place: index for index, place in enumerate(self._places.values())}
+        in_order = sorted(groups, key=lambda group: order[group[0][1]])
+        return self._as_allowed(Chaining(in_order, self._values, shadowed, self._options.wide_accumulators).decide())
 
     def _as_allowed(self, decisions: Iterable[Decision]) -> list[Decision]:
         return [unless_overruled(decision, self._options) for decision in decisions]
@@ -95,7 +105,7 @@ class FullRules:
     def carry_out(self, taken: Sequence[Decision]) -> tuple[Graph, list[Hazard]]:
         sites = [site for site in self._sites.values() if site.lowering != "emulated"]
         webs = [(web, decision) for decision in taken for web in self._webs.get(decision, ())]
-        supplies = [decision for decision in taken if decision.kind == "direct"]
+        supplies, chains = ([decision for decision in taken if decision.kind == kind] for kind in ("direct", "chain"))
         rewrite = Rewrite(self._graph, self._convergence, self._values, self._room, self._options)
-        rewrite.run(sites, webs, supplies)
+        rewrite.run(sites, webs, supplies, chains)
         return self._graph, []

@@ -1,8 +1,9 @@
 """Which lane and register hold each element of a site's matrices, read off the layouts that the lowering uses."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from translator.mma.layouts import Layout, axis_bits, bits_of, index_of, nvidia_layout, whole_rows_layout
+from translator.mma.layouts import TILE, Layout, axis_bits, bits_of, index_of, nvidia_layout, whole_rows_layout
 from translator.mma.plan import Plan, Site
 from translator.ptx.matrices import Fragment
 
@@ -16,7 +17,7 @@ class Holder(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """A layout, with the bits fixed that choose one site of a pair."""
+    """A layout, with the bits fixed that choose one site of a pair or a chain."""
 
     layout: Layout
     fixed: dict[str, int]
@@ -56,11 +57,17 @@ def map_lanes(plan: Plan, site: Site) -> list[MatrixMap]:
         fragment: Fragment = getattr(form, operand)
         if site.lowering == "emulated":
             ours = whole_rows_layout(fragment, result) if operand in "ab" else result
+        elif operand in "ab":
+            ours = plan.scheme.operand(fragment if site.chained is None else _with_whole_k(fragment))
         else:
-            ours = plan.scheme.operand(fragment) if operand in "ab" else plan.scheme.result(form.d)
+            ours = plan.scheme.result(form.d)
         halves = [tuple(group)] if operand == site.shared else [(member,) for member in group]
         for half, sites in enumerate(halves):
-            fixed = {"n3" if site.shared == "a" else "m3": half}
+            fixed = {"n3" if site.shared == "a" else "m3": half, "k3": int(site.ends_chain)}
             theirs = None if site.is_described(operand) else Placement(nvidia_layout(fragment), {})
             maps.append(MatrixMap(operand, sites, fragment, theirs, Placement(ours, fixed)))
     return maps
+
+
+def _with_whole_k(fragment: Fragment) -> Fragment:
+    return replace(fragment, shape=fragment.shape._replace(k=TILE))

@@ -210,3 +210,7 @@ def shadow_type(fragment: Fragment, wide: bool) -> Type:
 def sharable_operands(form: MmaForm) -> str:
     """Which of "a" and "b" two sites could share: the other operand must fill only half of a WMMA."""
     return "" if form.a.is_four_products else "a" * (form.shape.n < TILE) + "b" * (form.shape.m < TILE)
+
+
+def fills_half_of_k(form: MmaForm) -> bool:
+    return 2 * form.shape.k == TILE

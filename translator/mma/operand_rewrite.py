@@ -170,6 +170,5 @@ class OperandRewrite:
             addresses = steps.row_addresses(before.position, purpose, rows, parts)
             pending.add(where, before, addresses)
             for key, place, load, rest in together:
-                assert isinstance(place.owner, Instruction)
                 step = steps.load_rows(load, self._purposes[key], addresses, rest, self._slabs[key])
-                pending.add(place.block, place.owner, step)
+                pending.add(place.block, place.instruction, step)

@@ -10,10 +10,11 @@ from translator.flow.convergence import Convergence
 from translator.flow.dependences import count_stores_before
 from translator.flow.graph import Block, Phi
 from translator.flow.values import Place, Values
+from translator.mma.decisions import Group, RefusalError
 from translator.mma.layouts import Scheme
 from translator.mma.pairing import shared_operand
 from translator.mma.placement import block_to_convert_in
-from translator.mma.plan import Decision, Site, name_sites
+from translator.mma.plan import Decision, name_sites
 from translator.mma.room import Room
 from translator.mma.rows import read_ahead
 from translator.mma.steps import ReadDescribed, words_of
@@ -28,11 +29,6 @@ _NEEDED, COMFORTABLE = 16, 64
 Factor: TypeAlias = tuple[Fragment, tuple[Operand, ...]]
 
 
-class _Refusal(Exception):
-    def __init__(self, reason: str, line: int, why: str) -> None:
-        self.reason, self.line, self.why = reason, line, why
-
-
 @cache
 def _as_factor(fragment: Fragment) -> Fragment:
     """n says nothing about an A, and a wgmma's last part may have fewer columns than the others."""
@@ -42,14 +38,14 @@ def _as_factor(fragment: Fragment) -> Fragment:
 class Operands:
     def __init__(
         self,
-        groups: list[list[tuple[Site, Place]]],
+        groups: list[Group],
         scheme: Scheme,
         values: Values,
         convergence: Convergence,
         room: Room,
         forwarded: set[Couple],
     ) -> None:
-        """Each group is a site that has a WMMA, or a pair. What is `forwarded` comes from a shadow."""
+        """What is `forwarded` comes from a shadow."""
         self._values, self._convergence, self._room = values, convergence, room
         self._scheme = scheme
         #: The VGPRs that a slab takes beyond those of its couple.
@@ -57,9 +53,9 @@ class Operands:
         self._readers = {place.owner for group in groups for _, place in group}
         self._stores_before: dict[Block, Mapping[Instruction, int]] = {}
         self._carried: set[Couple] = set()
-        users: dict[Factor, list[list[tuple[Site, Place]]]] = defaultdict(list)
+        users: dict[Factor, list[Group]] = defaultdict(list)
         for group in groups:
-            mmas = [place.owner for _, place in group if isinstance(place.owner, Instruction)]
+            mmas = [place.instruction for _, place in group]
             shared, form = shared_operand(*mmas) if len(mmas) > 1 else None, mma_form(mmas[0].opcode)
             for fragment, words in zip((form.a, form.b), words_of(mmas, shared), strict=True):
                 users[_as_factor(fragment), words].append(group)
@@ -69,7 +65,7 @@ class Operands:
             if not (has_slabs(factor[0]) and factor[0].matrix == "a" and forwarded.issuperset(slab_couples(*factor)))
         ]
 
-    def _decide(self, factor: Factor, groups: list[list[tuple[Site, Place]]]) -> Decision:
+    def _decide(self, factor: Factor, groups: list[Group]) -> Decision:
         fragment = factor[0]
         sites = sorted({site for group in groups for site, _ in group}, key=lambda site: site.index)
         indices, names = (
@@ -83,7 +79,7 @@ class Operands:
 
         try:
             loads = self._find_loads(factor, sites[0].line)
-        except _Refusal as refusal:
+        except RefusalError as refusal:
             if how := self._how_gathered_once(factor, [group[0][1].block for group in groups]):
                 return take("gathered-once", f"gathered {how}. It is not read from memory, since {refusal.why}")
             message = f"{subject} is gathered from NVIDIA's layout: {refusal.why}."
@@ -111,17 +107,17 @@ class Operands:
     def _find_loads(self, factor: Factor, line: int) -> list[Instruction]:
         if not has_slabs(factor[0]):
             what = "it has to be expanded first" if factor[0].is_sparse else "m8n8k4 has a layout of its own"
-            raise _Refusal("form-needs-moves", line, what)
+            raise RefusalError("form-needs-moves", line, what)
         loads, phis, pending = list[Instruction](), dict[Couple, Block](), slab_couples(*factor)
         while pending:
             couple = pending.pop()
             places = [self._values.definitions[word] for word in registers_in(couple)]
             if len(places) < 2:
-                raise _Refusal("not-loaded", line, "it holds a constant")
+                raise RefusalError("not-loaded", line, "it holds a constant")
             first, second = (place.owner for place in places)
             if isinstance(first, Phi) and isinstance(second, Phi) and places[0].block is places[1].block:
                 if split := self._convergence.joins.get(places[0].block):
-                    raise _Refusal(
+                    raise RefusalError(
                         "divergent-merge", split, f"lanes may part at line {split} and bring different values"
                     )
                 if couple not in phis:
@@ -136,7 +132,7 @@ class Operands:
             if read_ahead(couple, self._values, self._convergence):
                 self._room.give(block, len(set(couple)))
             elif not self._room.take([block], self._extra, _NEEDED):
-                raise _Refusal("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
+                raise RefusalError("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
             self._carried.add(couple)
         return loads
 
@@ -147,26 +143,28 @@ class Operands:
         for place in places:
             load = place.owner
             if isinstance(load, Phi):
-                raise _Refusal("not-loaded", place.line, "only a part of it merges with other values")
+                raise RefusalError("not-loaded", place.line, "only a part of it merges with other values")
             op = load.opcode
             if load.gap or not (op.name == "ldmatrix" or (op.name == "wmma" and "load" in op and op.one_of("ab"))):
-                raise _Refusal("not-loaded", load.line, f"{op.name} writes it at line {load.line}")
+                raise RefusalError("not-loaded", load.line, f"{op.name} writes it at line {load.line}")
             if load.guard:
-                raise _Refusal("not-loaded", load.line, f"the load at line {load.line} has a guard")
+                raise RefusalError("not-loaded", load.line, f"the load at line {load.line} has a guard")
             if op.name == "wmma" and (op.type.bits > 16 or (is_transposed(op) and op.type.bits != 16)):
-                raise _Refusal("form-needs-moves", load.line, f"its elements do not lie along k at line {load.line}")
+                raise RefusalError(
+                    "form-needs-moves", load.line, f"its elements do not lie along k at line {load.line}"
+                )
             loads.append(load)
         (first, second), block = loads, places[0].block
         lines = f"lines {first.line} and {second.line}"
         is_alike = first.opcode is second.opcode if first.opcode.name == "wmma" else second.opcode.name == "ldmatrix"
         if not is_alike or is_transposed(first.opcode) != is_transposed(second.opcode):
-            raise _Refusal("loads-differ", second.line, f"{lines} load its two halves in different ways")
+            raise RefusalError("loads-differ", second.line, f"{lines} load its two halves in different ways")
         if first is not second:
             if block not in self._stores_before:
                 self._stores_before[block] = count_stores_before(block.code)
             before = self._stores_before[block]
             if block is not places[1].block or before[first] != before[second]:
-                raise _Refusal("loads-differ", second.line, f"memory may change between its two loads, at {lines}")
+                raise RefusalError("loads-differ", second.line, f"memory may change between its two loads, at {lines}")
         return loads
 
     def _check_readers(self, couple: Couple) -> None:
@@ -176,4 +174,6 @@ class Operands:
                 reader not in self._readers or not set(couple).isdisjoint(registers_in(reader.sources[2:]))
             ):
                 what = "the MMA" if is_mma(reader.opcode) else reader.opcode.name
-                raise _Refusal("read-by-other-code", use.line, f"{what} at line {use.line} needs it in NVIDIA's layout")
+                raise RefusalError(
+                    "read-by-other-code", use.line, f"{what} at line {use.line} needs it in NVIDIA's layout"
+                )

@@ -14,7 +14,7 @@ from translator.ptx.matrices import MmaForm
 Lowering: TypeAlias = Literal["paired", "single", "emulated"]
 Passage: TypeAlias = Literal["shadowed", "converted", "free"]
 Direction: TypeAlias = Literal["in", "out"]
-Kind: TypeAlias = Literal["wmma", "pair", "shadow", "direct"]
+Kind: TypeAlias = Literal["wmma", "pair", "shadow", "direct", "chain"]
 
 
 @dataclass(eq=False)
@@ -33,6 +33,9 @@ class Site:
     partner: int | None = None
     #: The operand that it shares with its partner.
     shared: str | None = None
+    #: The site that has the other half of its WMMA's k, and whether this one adds to that one's result.
+    chained: int | None = None
+    ends_chain: bool = False
     c: Passage | None = None
     d: Passage | None = None
 
@@ -78,6 +81,12 @@ class Decision:
     def remedy(self) -> str:
         """What would change it."""
         return self.explanation.remedy.format(site=self.sites[0])
+
+    @property
+    def links(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Of a chain: the sites that have the first half of k, and those that have the second."""
+        half = len(self.sites) // 2
+        return self.sites[:half], self.sites[half:]
 
     @property
     def subjects(self) -> tuple[int, ...]:

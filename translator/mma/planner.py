@@ -76,6 +76,9 @@ def _record_lowerings(sites: list[Site], taken: list[Decision]) -> None:
             for site, partner in (decision.sites, decision.sites[::-1]):
                 sites[site].lowering, sites[site].partner = "paired", partner
                 sites[site].shared = decision.reason.removeprefix("shares-")
+        elif decision.kind == "chain":
+            for first, second in zip(*decision.links, strict=True):
+                sites[first].chained, sites[second].chained, sites[second].ends_chain = second, first, True
 
 
 def _conversions(graph: Graph, decisions: list[Decision]) -> list[Conversion]:

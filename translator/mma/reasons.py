@@ -127,8 +127,24 @@ _DIRECT = {
     ),
 }
 
-REASONS = {
-    (kind, code): reason
-    for kind, reasons in (("wmma", _WMMA), ("pair", _PAIR), ("shadow", _SHADOW), ("direct", _DIRECT))
-    for code, reason in reasons.items()
+_CHAIN = {
+    "fills-k": Reason("chained: two halves of k in one WMMA", "--site-off {site}:chain would pad each with zeros."),
+    "option-off": Reason("k is padded: chaining is off", "Turn --chain on."),
+    "vetoed": Reason("k is padded: vetoed", _LIFT),
+    "nothing-follows": Reason(
+        "k is padded: nothing adds to it", "Unroll along k, so that one turn has two steps of it."
+    ),
+    "read-by-other-code": Reason(
+        "k is padded: the sum so far is read", "Pass its result only as the C of the next MMA."
+    ),
+    "rounds-between": Reason(
+        "k is padded: f16 is rounded between", "Accumulate in f32, or use --wide-accumulators, which changes results."
+    ),
+    "pairs-differ": Reason(
+        "k is padded: the next is paired otherwise", "Keep the MMAs in one order at each step of k."
+    ),
+    "not-shadowed": Reason("k is padded: its result has no shadow", "Give that result its shadow back."),
 }
+
+_KINDS = {"wmma": _WMMA, "pair": _PAIR, "shadow": _SHADOW, "direct": _DIRECT, "chain": _CHAIN}
+REASONS = {(kind, code): reason for kind, reasons in _KINDS.items() for code, reason in reasons.items()}

@@ -8,6 +8,7 @@ from translator.flow.convergence import Convergence
 from translator.flow.dependences import find_dependences, on_demand, schedule
 from translator.flow.graph import Block, Graph, Phi
 from translator.flow.values import Place, Values
+from translator.mma.chaining import join_chains
 from translator.mma.elementwise import Work
 from translator.mma.insertions import Insertions
 from translator.mma.layouts import scheme_for
@@ -48,7 +49,9 @@ class Rewrite:
         self._multiplications: list[Place] = []
         self._first_with: dict[tuple[Operand, ...], Multiply] = {}
 
-    def run(self, sites: list[Site], webs: list[tuple[Web, Decision]], supplies: list[Decision]) -> None:
+    def run(
+        self, sites: list[Site], webs: list[tuple[Web, Decision]], supplies: list[Decision], chains: list[Decision]
+    ) -> None:
         for web, decision in webs:
             for tile in (*web.tiles, *filter(None, [web.converted])):
                 self._shadows[tile], self._causes[tile] = self._new_shadow(tile), decision
@@ -63,6 +66,7 @@ class Rewrite:
         forwarded = {tile.couples[0]: self._shadows[tile] for web, _ in webs for tile in web.forwarded}
         operands = OperandRewrite(self._scheme, self._values, self._convergence, self._room, forwarded)
         bypassed = operands.run(self._multiplications, supplies)
+        join_chains(chains, self._multiplications, self._values)
         self._replace_work({tile: work for web, _ in webs for tile, work in web.work.items()})
         converted = [(web.converted, self._shadows[web.converted]) for web, _ in webs if web.converted]
         self._convert_in(converted + [(tile, shadow) for (tile, _), shadow in self._local_shadows.items()])

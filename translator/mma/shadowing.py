@@ -52,7 +52,7 @@ class Shadowing:
         self._consumers: dict[Tile, list[Place]] = defaultdict(list)
         self._as_operand: dict[Tile, list[Place]] = defaultdict(list)
         for place in mmas:
-            mma = _instruction(place)
+            mma = place.instruction
             self._producers[d_tile(mma)] = place
             self._consumers[c_tile(mma)].append(place)
             if has_slabs(a := mma_form(mma.opcode).a) and a.shape.m >= 16:
@@ -263,9 +263,4 @@ class Shadowing:
         return decision
 
     def _indices(self, places: list[Place]) -> tuple[int, ...]:
-        return tuple(sorted({self._sites[_instruction(place).position].index for place in places}))
-
-
-def _instruction(place: Place) -> Instruction:
-    assert isinstance(place.owner, Instruction)
-    return place.owner
+        return tuple(sorted({self._sites[place.instruction.position].index for place in places}))

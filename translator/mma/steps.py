@@ -39,7 +39,7 @@ class Multiply(Instruction):
     """The WMMAs of one site or a pair. Sources: the words of A, of B, and the shadows of C. Results: those of D.
 
     A pair has the words of its `shared` operand once, and those of the other one after the other.
-    A sparse form's metadata and selector come last.
+    A sparse form's metadata and selector come last, and so do the A and B of a step that it has taken over.
     """
 
     sites: tuple[int, ...]
@@ -48,6 +48,14 @@ class Multiply(Instruction):
     in_slabs: str = ""
     #: An earlier step has the same A and B.
     is_repeated: bool = False
+    #: In a chain, the step that has the first half of k.
+    earlier: "Multiply | None" = None
+
+    def take_over(self, earlier: "Multiply") -> tuple[Operand, ...]:
+        """Gives its new sources."""
+        self.earlier = earlier
+        self.signature = self.signature._replace(sources=self.signature.sources + earlier.signature.sources[:2])
+        return *self.sources[:2], earlier.sources[2], *earlier.sources[:2]
 
     def take_slabs(self, operands: Sequence[tuple[Register, ...]]) -> tuple[Operand, ...]:
         """Gives its new sources. An operand with no slabs stays as it is."""

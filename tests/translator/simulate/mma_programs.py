@@ -5,7 +5,7 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 
 from tests.kernels import FORGET_OPERANDS, TILE, ldmatrix, loop, mma_kernel, unless
-from translator.options import Veto
+from translator.options import KINDS_OF_DECISION, Veto
 
 
 class Form(NamedTuple):
@@ -18,8 +18,10 @@ class Form(NamedTuple):
 
 
 F16 = Form("m16n8k16.row.col.f16.f16.f16.f16", (4, 2, 2), "add.f16x2", True)
+K8 = Form("m16n8k8.row.col.f32.f16.f16.f32", (2, 1, 4), "add.f32", False)
 FORMS = [
     F16,
+    K8,
     Form("m16n8k8.row.col.f16.f16.f16.f16", (2, 1, 2), "add.f16x2", True),
     Form("m16n8k16.row.col.f32.bf16.bf16.f32", (4, 2, 4), "add.f32", False),
     Form("m16n8k32.row.col.satfinite.s32.u8.s8.s32", (4, 2, 4), "xor.b32", True),
@@ -83,6 +85,19 @@ def _ordinary(draw, form):
 
 
 @st.composite
+def _steps_of_k(draw, form):
+    """A row of two tiles, for two or three steps, with anything between them."""
+    (a, b, c), lines = form.sizes, []
+    for step in range(draw(st.integers(2, 3))):
+        for tile in draw(mostly(st.just([0, 1]), st.just([1, 0]), st.just([0]))):
+            places = ("c", c, tile), ("a", a, step % 2), ("b", b, 2 * (step % 2) + tile), ("c", c, tile)
+            operands = ([f"%{name}{size * index + i}" for i in range(size)] for name, size, index in places)
+            lines.append(f"mma.sync.aligned.{form.opcode} {_braces(*operands)};")
+        lines.append(draw(mostly(st.just(""), _ordinary(form), _load(form))))
+    return "\n".join(lines)
+
+
+@st.composite
 def _load(draw, form):
     """Both of the first two fragments of A or of B, or a part of them."""
     name, size = draw(st.sampled_from(list(zip("ab", form.sizes, strict=False))))
@@ -96,10 +111,10 @@ def _load(draw, form):
 def _statements(draw, form, depth, together):
     lines = []
     for _ in range(draw(st.integers(1, (6, 4, 2)[depth]))):
-        kinds = (["mma"] * 5 + ["load"] * 2) * together + ["ordinary"] * 3
+        kinds = (["mma"] * 5 + ["load"] * 2 + ["steps"]) * together + ["ordinary"] * 3
         kinds += ["loop", "loop", "uniform", "odd", "by lane"] * (depth < 2)
         kind = draw(st.sampled_from(kinds))
-        if simple := {"mma": _mma, "load": _load, "ordinary": _ordinary}.get(kind):
+        if simple := {"mma": _mma, "load": _load, "steps": _steps_of_k, "ordinary": _ordinary}.get(kind):
             lines.append(draw(simple(form)))
             continue
         inner = draw(_statements(form, depth + 1, together and kind in ("loop", "uniform")))
@@ -124,12 +139,10 @@ def programs(draw, forms):
 
 switches = st.fixed_dictionaries(
     {
-        **{name: mostly(st.just(True), st.just(False)) for name in ("pair", "shadow", "direct")},
+        **{name: mostly(st.just(True), st.just(False)) for name in KINDS_OF_DECISION[1:]},
         "wmma": mostly(st.just(True), mostly(st.just(True), st.just(False))),
         "arch": mostly(st.just("gfx1100"), st.just("gfx1201")),
         "stop_after": mostly(st.none(), st.integers(0, 24)),
-        "site_off": st.lists(
-            st.builds(Veto, st.integers(0, 5), st.sampled_from(["wmma", "pair", "shadow", "direct"])), max_size=2
-        ),
+        "site_off": st.lists(st.builds(Veto, st.integers(0, 5), st.sampled_from(KINDS_OF_DECISION)), max_size=2),
     }
 )

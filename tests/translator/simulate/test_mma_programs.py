@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given, settings
 
 from tests.executors import launch_of, small_halves, verified
-from tests.translator.simulate.mma_programs import F16, FORMS, programs, switches
+from tests.translator.simulate.mma_programs import F16, FORMS, K8, programs, switches
 
 
-@pytest.mark.parametrize(("rules", "forms"), [("full", FORMS), ("d4r", [F16])], ids=["full", "d4r"])
+@pytest.mark.parametrize(
+    ("rules", "forms"), [("full", FORMS), ("full", [K8]), ("d4r", [F16])], ids=["full", "k8", "d4r"]
+)
 def test_generated_programs_compute_what_the_reference_does(rules, forms):
     @settings(max_examples=25)
     @given(programs(forms), switches)

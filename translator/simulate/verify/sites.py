@@ -85,6 +85,8 @@ class SiteChecker:
         self._recording, self._wide = recording, wide_accumulators
         self._gpu = plan.scheme.generation.name
         self._wrong: dict[WarpId, tuple[float, Finding]] = {}
+        #: What the first site of a chain may have erred by. The assembly has no result for it.
+        self._carried_errors: dict[tuple[WarpId, int], Array] = {}
         self.runs = [0] * len(plan.sites)
         #: The first result that is wrong for PTX, and right for `--wide-accumulators`.
         self.widened: Finding | None = None
@@ -101,6 +103,11 @@ class SiteChecker:
         """`input_error` is how far, relatively, the elements of A, B and C may be from the assembly's."""
         site = self._sites[instruction.position]
         self.runs[site.index] += 1
+        error = _error_bound(product, input_error)
+        if site.chained is not None and not site.ends_chain:
+            self._carried_errors[warp, site.chained] = error
+            return product.d
+        error = error + self._carried_errors.pop((warp, site.index), 0)
         recorded = [self._recording.results[warp, site.index, part] for part in range(len(site.parts))]
         if not all(recorded):
             self._note_unmatched(warp, site.index, "less")
@@ -108,7 +115,7 @@ class SiteChecker:
         times, parts = zip(*(results.popleft() for results in recorded), strict=True)
         time, got = min(times), np.concatenate(parts, 2)
         is_wide = self._wide and result == "f16"
-        seen, error = floats.rounded(got, result) if is_wide else got, _error_bound(product, input_error)
+        seen = floats.rounded(got, result) if is_wide else got
 
         def outside(error: Array) -> Finding | None:
             at = _first(~_is_within(seen, product.d, error, result))
@@ -118,7 +125,7 @@ class SiteChecker:
             message = (
                 f"Site {site.index}, at line {site.line}, is wrong in {warp}: row {at[1]}, column {at[2]} of D is "
                 f"{got[at]:.9g} on {self._gpu} and {wanted:.9g} in the PTX reference."
-            )
+            ) + f" Site {site.chained} is chained to it, and may be at fault." * site.ends_chain
             return Finding("site", message, site.line, warp, site.index, at[1], at[2], float(got[at]), wanted)
 
         finding = outside(error)
