@@ -11,7 +11,7 @@ from tests.kernels import F32_MMA, PAIR, REWRITTEN, assembly_of, kernel, line_of
 from translator.backend.compiler import Compilation
 from translator.lower.origins import Role
 from translator.mma import steps
-from translator.options import Options
+from translator.options import DESCRIPTIONS, Options
 from translator.ptx.types import F32
 
 GEMM = sample("gemm")
@@ -90,7 +90,7 @@ async def test_the_mouse_selects_a_site():
 
 async def test_every_option_can_be_changed_live():
     async with inspecting(PAIR) as user:
-        await user.press("o", *["right", "down"] * 14, "up", "escape")
+        await user.press("o", *["right", "down"] * len(DESCRIPTIONS), "up", "escape")
         changed = vars(user.main.options).items() - vars(Options()).items()
         assert set(dict(changed)) == set(vars(Options())) - {"site_off"}
         assert "changes results" in user.screen
@@ -99,7 +99,7 @@ async def test_every_option_can_be_changed_live():
 
 async def test_a_number_is_typed_and_checked():
     async with inspecting(PAIR) as user:
-        await user.press("o", *["down"] * 6, "enter", "x", "enter")
+        await user.press("o", *["down"] * list(DESCRIPTIONS).index("stop_after"), "enter", "x", "enter")
         assert "must be a number" in user.screen
         await user.press("backspace", "1", "enter", "escape")
         assert verdicts(user.main.planned.plan) == "S:CC E"

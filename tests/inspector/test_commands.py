@@ -24,6 +24,7 @@ def test_the_json_report(cli):
         "opcode": "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16",
         "lowering": "paired",
         "partner": 1,
+        "chained": None,
         "c": "shadowed",
         "d": "shadowed",
     }

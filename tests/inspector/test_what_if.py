@@ -11,6 +11,7 @@ from tests.inspector.user import inspecting
 from tests.kernels import (
     CHAINED,
     FORGET_OPERANDS,
+    K8_MMA,
     PAIR,
     REWRITTEN,
     TILE,
@@ -24,7 +25,7 @@ from tests.kernels import (
     verdicts,
 )
 from translator.lower.origins import Role
-from translator.options import Options
+from translator.options import DESCRIPTIONS, Options
 
 
 async def test_a_decision_says_what_why_its_cost_and_its_remedy_and_lights_them():
@@ -82,11 +83,21 @@ async def test_a_veto_is_made_and_lifted_from_either_partner():
         assert user.wmmas == 2
 
 
+async def test_a_chain_is_vetoed_and_turned_off_by_key():
+    async with inspecting(mma_kernel(*(mma("c0", f"a{k}", f"b{k}", opcode=K8_MMA) for k in (0, 2)))) as user:
+        await user.press("b", "c", "plus")
+        await user.sees("k chained → padded")
+        await user.press("plus")
+        assert user.main.planned.plan.sites[0].chained == 1
+        await user.press("equals_sign")
+        assert (user.main.planned.plan.sites[0].chained, "no-chain" in user.screen) == (None, True)
+
+
 async def test_a_veto_that_cannot_apply_says_so():
     async with inspecting(REWRITTEN) as user:
         await user.press("P")
         await user.sees("nothing to veto")
-        await user.press("o", *["down"] * 7, "enter", "9", "enter")
+        await user.press("o", *["down"] * list(DESCRIPTIONS).index("site_off"), "enter", "9", "enter")
         assert ("there is no site 9" in user.screen, user.main.options) == (True, Options())
 
 

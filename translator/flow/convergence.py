@@ -34,7 +34,7 @@ _DIFFERENT_IN_EACH_LANE = {
     "mbarrier",
     "alloca",
 }
-_ALL_LANES = Immediate(0xFFFFFFFF)
+ALL_LANES = Immediate(0xFFFFFFFF)
 
 
 class Convergence:
@@ -47,7 +47,9 @@ class Convergence:
         self._post_dominators = self._find_post_dominators()
         self._varying: set[Register] = set()
         self._uniform = {block: block.code for block in graph.blocks}
-        self._splits: dict[Block, bool] = {}
+        self._varying_branches: set[Block] = set()
+        #: The branches that may part the lanes, with where all their ways meet, if they do.
+        self.splits: dict[Block, Block | None] = {}
         #: Where lanes that took different ways meet, with the line of a branch that parted them.
         self.joins: dict[Block, int] = {}
         #: Loops that lanes leave at different times.
@@ -73,7 +75,7 @@ class Convergence:
 
     def _spread(self) -> bool:
         """One pass over the blocks. Everything starts as uniform, and only ever stops being so."""
-        before = len(self._varying), len(self._splits)
+        before = len(self._varying), len(self._varying_branches)
         for block in self._graph.blocks:
             for phi in block.phis:
                 if block in self.joins or not self.is_uniform(tuple(phi.incoming.values())):
@@ -86,13 +88,13 @@ class Convergence:
                     self._uniform[block].append(instruction)
             if (
                 len(block.successors) > 1
-                and block not in self._splits
+                and block not in self._varying_branches
                 and not self.is_uniform(block.terminator.sources)
             ):
-                self._splits[block] = "uni" not in block.terminator.opcode and not self._is_shown_uniform(block)
-                if self._splits[block]:
+                self._varying_branches.add(block)
+                if "uni" not in block.terminator.opcode and not self._is_shown_uniform(block):
                     self._split_at(block)
-        return before != (len(self._varying), len(self._splits))
+        return before != (len(self._varying), len(self._varying_branches))
 
     def _gives_uniform(self, instruction: Instruction) -> bool:
         opcode, sources = instruction.opcode, instruction.sources
@@ -102,9 +104,9 @@ class Convergence:
             or (instruction.guard and not self.is_uniform((instruction.guard, instruction.otherwise)))
         ):
             return False
-        if opcode.name == "shfl" and "idx" in opcode and sources[2:] == (Immediate(31), _ALL_LANES):
+        if opcode.name == "shfl" and "idx" in opcode and sources[2:] == (Immediate(31), ALL_LANES):
             return self.is_uniform(sources[1])
-        if opcode.name in ("vote", "redux") and sources[-1] == _ALL_LANES:
+        if opcode.name in ("vote", "redux") and sources[-1] == ALL_LANES:
             return True
         if opcode.name in ("ld", "ldu") and not self._is_shared_by_lanes(opcode.space, sources[0]):
             return False
@@ -132,7 +134,7 @@ class Convergence:
 
     def _split_at(self, block: Block) -> None:
         end, line, ways = self._post_dominators.get(block), block.terminator.line, self._ways_on(block)
-        region = self._region(ways, end)
+        region, self.splits[block] = self._region(ways, end), end
         self._mark_apart(block.successors, end, line)
         joins = None if block in region else _where_ways_meet(ways, region)
         if joins is None:

@@ -114,6 +114,11 @@ def build_graph(function: Function) -> Graph:
     entry = _Splitter(function).entry
     _link(entry)
     _merge_straight_lines(entry)
+    return finish_graph(function, entry)
+
+
+def finish_graph(function: Function, entry: Block) -> Graph:
+    """Finds all that follows from the blocks' successors."""
     _split_critical_edges(_link(entry))
     blocks = _link(entry)
     for block, dominator in immediate_dominators(blocks, lambda block: block.predecessors).items():
@@ -123,7 +128,7 @@ def build_graph(function: Function) -> Graph:
     return Graph(function, blocks)
 
 
-def _jump(position: Position) -> Instruction:
+def jump(position: Position) -> Instruction:
     return Instruction(position, decode_opcode("bra"))
 
 
@@ -137,8 +142,8 @@ class _Splitter:
 
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._labelled = {x: Block(x.name, _jump(x.position)) for x in function.body if isinstance(x, Label)}
-        self.entry = self._current = Block("entry", _jump(function.position))
+        self._labelled = {x: Block(x.name, jump(x.position)) for x in function.body if isinstance(x, Label)}
+        self.entry = self._current = Block("entry", jump(function.position))
         registers, slots = _passed_in_registers(function.parameters)
         if registers:
             opcode = decode_opcode("parameters")
@@ -147,7 +152,7 @@ class _Splitter:
         self._guarded: tuple[Operand, Block] | None = None
         for item in function.body:
             if isinstance(item, Label):
-                self._end(_jump(item.position), [self._labelled[item]], self._labelled[item])
+                self._end(jump(item.position), [self._labelled[item]], self._labelled[item])
             else:
                 self._add(item)
         last = function.body[-1].position if function.body else function.position
@@ -175,13 +180,13 @@ class _Splitter:
         if not self._guarded or self._guarded[0] != instruction.guard:
             after = self._block(f"after.{instruction.line}", instruction)
             inside = self._branch_around(instruction, after)
-            self._end(_jump(instruction.position), [after], after)
+            self._end(jump(instruction.position), [after], after)
             self._guarded = instruction.guard, inside
         self._guarded[1].code.append(replace(instruction, guard=None))
 
     def _branch_around(self, instruction: Instruction, after: Block) -> Block:
         inside = self._block(f"guarded.{instruction.line}", instruction)
-        self._end(replace(_jump(instruction.position), sources=(instruction.guard,)), [inside, after], inside)
+        self._end(replace(jump(instruction.position), sources=(instruction.guard,)), [inside, after], inside)
         return inside
 
     def _terminator(self, instruction: Instruction) -> Instruction:
@@ -195,7 +200,7 @@ class _Splitter:
         return [self._labelled[label] for label in labels if isinstance(label, Label)]
 
     def _block(self, name: str, instruction: Instruction) -> Block:
-        return Block(name, _jump(instruction.position))
+        return Block(name, jump(instruction.position))
 
     def _end(self, terminator: Instruction, successors: list[Block], following: Block) -> None:
         self._current.terminator, self._current.successors = terminator, successors
@@ -207,7 +212,7 @@ def _link(entry: Block) -> list[Block]:
     # The search enters last what comes first in the order, and the fall-through should come first.
     blocks = reverse_postorder(entry, lambda block: block.successors)
     for index, block in enumerate(blocks):
-        block.index, block.predecessors = index, []
+        block.index, block.predecessors, block.loops = index, [], ()
     for block in blocks:
         for successor in block.successors:
             successor.predecessors.append(block)
@@ -228,9 +233,7 @@ def _split_critical_edges(blocks: list[Block]) -> None:
         for index, successor in enumerate(block.successors if len(block.successors) > 1 else ()):
             if len(successor.predecessors) > 1:
                 name = f"{block.terminator.line}.to.{successor.name}"
-                block.successors[index] = Block(
-                    f"line.{name}", _jump(block.terminator.position), successors=[successor]
-                )
+                block.successors[index] = Block(f"line.{name}", jump(block.terminator.position), successors=[successor])
 
 
 def _number_subtrees(blocks: list[Block]) -> None:

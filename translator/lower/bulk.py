@@ -10,6 +10,7 @@ from functools import partial, reduce
 from typing import Any
 
 from translator import tensor_maps as maps
+from translator.flow.helpers import is_bulk_copy
 from translator.lower.builder import Builder
 from translator.lower.lanes import lane_number
 from translator.lower.mbarriers import complete_bytes
@@ -19,10 +20,6 @@ from translator.lower.values import Value, i1, i32, pointer_type
 from translator.ptx.opcodes import Opcode
 
 _CHUNK, _CHUNK_TYPE = 16, "<4 x i32>"
-
-
-def is_bulk_copy(op: Opcode) -> bool:
-    return op.name == "cp" and "bulk" in op and not op.one_of(("prefetch", "commit_group", "wait_group"))
 
 
 @lowers("cp", when=lambda op: "bulk" in op and not is_bulk_copy(op))

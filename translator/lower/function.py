@@ -6,10 +6,11 @@ from typing import Any
 
 from translator.errors import UntranslatableError
 from translator.flow.graph import Block, Graph, Phi
+from translator.flow.helpers import is_bulk_copy
 from translator.lower import calls
 from translator.lower.barriers import clear_lds
 from translator.lower.builder import Builder
-from translator.lower.bulk import copy_in_bulk, is_bulk_copy
+from translator.lower.bulk import copy_in_bulk
 from translator.lower.debug import DebugInfo
 from translator.lower.frame import Frame
 from translator.lower.meetings import Meetings

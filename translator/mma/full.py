@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from translator.errors import Position
 from translator.flow.convergence import Convergence
-from translator.flow.graph import Graph, build_graph
+from translator.flow.graph import Graph
 from translator.flow.halves import rejoin_halves
+from translator.flow.helpers import ssa_with_helpers
 from translator.flow.parts import rejoin_operands
-from translator.flow.ssa import convert_to_ssa
 from translator.flow.values import Place, Values
 from translator.mma.chaining import Chaining
 from translator.mma.decisions import Group, emulate, leave_wgmma_alone, merge_alike, unless_overruled, use_wmma
@@ -32,7 +32,7 @@ _NO_WMMA = {
 class FullRules:
     def __init__(self, function: Function, sites: Mapping[Position, Site], options: Options) -> None:
         self._options, self._sites, self._scheme = options, sites, scheme_for(options)
-        self._graph = graph = convert_to_ssa(build_graph(function))
+        self._graph = graph = ssa_with_helpers(function)
         take_apart(graph, sites)
         rejoin_halves(graph)
         self._values = Values(graph)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from translator.errors import InputError
-from translator.flow.graph import Graph, build_graph
-from translator.flow.ssa import convert_to_ssa
+from translator.flow.graph import Graph
+from translator.flow.helpers import ssa_with_helpers
 from translator.mma.d4r import D4rRules
 from translator.mma.full import FullRules
 from translator.mma.layouts import scheme_for
@@ -32,7 +32,7 @@ def plan_rewrite(functions: Sequence[Function], options: Options) -> Plan:
         mmas = [instruction for instruction in function.instructions if is_site(instruction.opcode)]
         sites = {x.position: _site(index, x) for index, x in enumerate(mmas, len(plan.sites))}
         if not sites:
-            plan.graphs.append(convert_to_ssa(build_graph(function)))
+            plan.graphs.append(ssa_with_helpers(function))
             continue
         rules: Rules = (D4rRules if options.rules == "d4r" else FullRules)(function, sites, options)
         kept = rules.decisions[: None if options.stop_after is None else options.stop_after - len(plan.decisions)]
