@@ -11,22 +11,25 @@ _UNWRITTEN = Immediate(0)
 
 def convert_to_ssa(graph: Graph) -> Graph:
     live, written = _live_on_entry(graph)
-    writers = defaultdict(list)
+    written_in_loop = defaultdict[Block, set[Register]](set)
     for block, registers in written.items():
-        for register in registers:
-            writers[register].append(block)
+        for header in block.loops:
+            written_in_loop[header] |= registers
 
     on_exit: dict[Block, dict[Register, Operand]] = {}
     merged: list[tuple[Block, Phi, Register]] = []
     for block in graph.blocks:
         arriving = [on_exit[source] for source in block.predecessors if source in on_exit]
         is_header = len(arriving) < len(block.predecessors)
+        # In a loop with one way in, only what it writes can change.
+        is_natural = is_header and all(block.dominates(x) for x in block.predecessors if x not in on_exit)
+        changing = written_in_loop[block] if is_natural else None
         current = on_exit[block] = {}
         if len(block.predecessors) == 1:
             current.update((register, arriving[0].get(register, _UNWRITTEN)) for register in live[block])
         for register in live[block] if arriving and not current else ():
             value = arriving[0].get(register, _UNWRITTEN)
-            may_change = is_header and not _is_written_once_above(writers[register], block)
+            may_change = is_header and (changing is None or register in changing)
             if not may_change and all(other.get(register, _UNWRITTEN) == value for other in arriving[1:]):
                 current[register] = value
             else:
@@ -40,10 +43,6 @@ def convert_to_ssa(graph: Graph) -> Graph:
         phi.incoming = {source: on_exit[source].get(register, _UNWRITTEN) for source in block.predecessors}
     _remove_trivial_phis(graph)
     return graph
-
-
-def _is_written_once_above(writers: list[Block], block: Block) -> bool:
-    return len(writers) == 1 and writers[0] is not block and writers[0].dominates(block)
 
 
 def _rename(block: Block, current: dict[Register, Operand]) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache, partialmethod
+from functools import lru_cache
 from typing import TypeAlias
 
 from translator.lower.values import (
@@ -24,6 +24,11 @@ Operand: TypeAlias = Value | float
 NOTHING = Value("void", "")
 # C++ parameters are named after their kernel, in thousands of characters; LLVM cuts local names at 1024.
 _LONGEST_STEM = 40
+
+
+def _binary(operation: str) -> Callable[["Builder", Operand, Operand], Value]:
+    """`partialmethod` would take as long as the call itself."""
+    return lambda ir, a, b: ir.binary(operation, a, b)
 
 
 class Builder:
@@ -154,18 +159,18 @@ class Builder:
         a, b = _both(a, b)
         return self.emit(a.type, f"{operation} {a}, {b.text}")
 
-    add = partialmethod(binary, "add")
-    sub = partialmethod(binary, "sub")
-    mul = partialmethod(binary, "mul")
-    and_ = partialmethod(binary, "and")
-    or_ = partialmethod(binary, "or")
-    xor = partialmethod(binary, "xor")
-    shl = partialmethod(binary, "shl")
-    lshr = partialmethod(binary, "lshr")
-    ashr = partialmethod(binary, "ashr")
-    fadd = partialmethod(binary, "fadd")
-    fsub = partialmethod(binary, "fsub")
-    fmul = partialmethod(binary, "fmul")
+    add = _binary("add")
+    sub = _binary("sub")
+    mul = _binary("mul")
+    and_ = _binary("and")
+    or_ = _binary("or")
+    xor = _binary("xor")
+    shl = _binary("shl")
+    lshr = _binary("lshr")
+    ashr = _binary("ashr")
+    fadd = _binary("fadd")
+    fsub = _binary("fsub")
+    fmul = _binary("fmul")
 
     def not_(self, a: Value) -> Value:
         return self.xor(a, -1)
@@ -183,7 +188,8 @@ class Builder:
     def cast(self, operation: str, value: Value, type: str) -> Value:
         return value if value.type == type else self.emit(type, f"{operation} {value} to {type}")
 
-    bitcast = partialmethod(cast, "bitcast")
+    def bitcast(self, value: Value, type: str) -> Value:
+        return self.cast("bitcast", value, type)
 
     def as_integers(self, value: Value) -> Value:
         return self.bitcast(value, integer_like(value.type))

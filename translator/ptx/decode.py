@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import repeat
 
 from translator.errors import InputError, UntranslatableError
 from translator.ptx import syntax
@@ -75,6 +76,11 @@ class _Decoder:
                 instruction.sources = _branch(statement, opcode, scope)
             elif opcode.name == "call":
                 return decode_call(instruction, statement.operands, scope, self._callees)
+            elif form := _plain_form(opcode, len(statement.operands)):
+                operands = tuple(map(resolve, statement.operands, form, repeat(scope)))
+                instruction.signature = signature = _signature_of(form)
+                results = len(signature.results)
+                instruction.results, instruction.sources = operands[:results], operands[results:]
             else:
                 self._fill(instruction, *_choose_form(statement, opcode, scope), scope)
             if opcode.name == "mma" and opcode.one_of(SPARSE):
@@ -104,6 +110,17 @@ class _Decoder:
             (results if expected.is_result else sources).append(operand)
         instruction.results, instruction.sources = tuple(results), tuple(sources)
         instruction.signature = _signature_of(tuple(form))
+
+
+@lru_cache(maxsize=4096)
+def _plain_form(opcode: Opcode, count: int) -> tuple[Expected, ...] | None:
+    """A short cut for most instructions: they have one form, all of it written out, with its results first."""
+    (words, *others) = opcode.forms
+    if others or words in (("special",), ("image",), ("tensor",), *_COUNTING_FOR_THEMSELVES):
+        return None
+    form = expected_operands(opcode, words)
+    is_in_order = list(form) == sorted(form, key=lambda x: not x.is_result)
+    return form if is_in_order and len(form) == count and not any(x.is_carry or x.is_joined for x in form) else None
 
 
 @lru_cache(maxsize=4096)
