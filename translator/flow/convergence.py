@@ -18,6 +18,7 @@ from translator.ptx.program import (
     Register,
     Special,
     Symbol,
+    items_of,
     registers_in,
 )
 
@@ -65,13 +66,16 @@ class Convergence:
 
     def is_uniform(self, operand: Operand) -> bool:
         """Whether all the lanes that read `operand` together get the same."""
-        if type(operand) is tuple:
-            return self._varying.isdisjoint(registers_in(operand)) and all(
-                self.is_uniform(item) for item in operand if type(item) in (Special, tuple)
-            )
-        if isinstance(operand, Special):
-            return operand.name.startswith(_UNIFORM_SPECIALS)
-        return self._varying.isdisjoint(registers_in(operand))
+        for item in items_of(operand):
+            if type(item) is Register:
+                is_same = item not in self._varying
+            elif type(item) is Special:
+                is_same = item.name.startswith(_UNIFORM_SPECIALS)
+            else:
+                is_same = self.is_uniform(item) if type(item) is tuple else self._varying.isdisjoint(registers_in(item))
+            if not is_same:
+                return False
+        return True
 
     def _spread(self) -> bool:
         """One pass over the blocks. Everything starts as uniform, and only ever stops being so."""

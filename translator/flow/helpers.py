@@ -8,6 +8,7 @@ some lane that they help. Where it can lead to no more copies, they go back to t
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 
 from translator.flow.convergence import ALL_LANES, Convergence
@@ -23,6 +24,7 @@ from translator.ptx.types import B32, PRED
 _DEEPEST = 3
 
 
+@lru_cache(maxsize=4096)
 def is_bulk_copy(op: Opcode) -> bool:
     return op.name == "cp" and "bulk" in op and not op.one_of(("prefetch", "commit_group", "wait_group"))
 

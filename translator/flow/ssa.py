@@ -1,6 +1,7 @@
 """Renames registers to values that are written once. Copies and constants are read through, and leave no trace."""
 
 from collections import defaultdict
+from itertools import repeat
 
 from translator.flow.graph import Block, Graph, Phi
 from translator.ptx.program import Immediate, Operand, Register, renamed, renamed_all
@@ -26,11 +27,13 @@ def convert_to_ssa(graph: Graph) -> Graph:
         changing = written_in_loop[block] if is_natural else None
         current = on_exit[block] = {}
         if len(block.predecessors) == 1:
-            current.update((register, arriving[0].get(register, _UNWRITTEN)) for register in live[block])
+            current.update(zip(live[block], map(arriving[0].get, live[block], repeat(_UNWRITTEN)), strict=True))
         for register in live[block] if arriving and not current else ():
             value = arriving[0].get(register, _UNWRITTEN)
-            may_change = is_header and (changing is None or register in changing)
-            if not may_change and all(other.get(register, _UNWRITTEN) == value for other in arriving[1:]):
+            differs = is_header and (changing is None or register in changing)
+            for other in arriving[1:]:
+                differs = differs or other.get(register, _UNWRITTEN) != value
+            if not differs:
                 current[register] = value
             else:
                 phi = Phi(Register(register.name, register.type), {})

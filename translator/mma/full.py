@@ -67,9 +67,8 @@ class FullRules:
         pairable = [site for site, x in wmmas.items() if x.taken or (x.reason == "vetoed" and self._options.wmma)]
         decisions = [leave_wgmma_alone(site) for site in pairable if site.is_wgmma]
         by_position = {site.position: site for site in pairable if not site.is_wgmma}
-        lines = {value: place.line for value, place in self._values.definitions.items()}
         for block in self._graph.blocks:
-            decisions += pair_block(block, by_position, lines)
+            decisions += pair_block(block, by_position, self._values.definitions)
         return self._as_allowed(decisions)
 
     def _decide_shadows(self, chosen: Mapping[Position, Site]) -> list[Decision]:

@@ -1,6 +1,5 @@
 """Which lane and register hold each element of a site's matrices, read off the layouts that the lowering uses."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from translator.mma.layouts import TILE, Layout, axis_bits, bits_of, index_of, nvidia_layout, whole_rows_layout
@@ -70,4 +69,4 @@ def map_lanes(plan: Plan, site: Site) -> list[MatrixMap]:
 
 
 def _with_whole_k(fragment: Fragment) -> Fragment:
-    return replace(fragment, shape=fragment.shape._replace(k=TILE))
+    return fragment._replace(shape=fragment.shape._replace(k=TILE))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
@@ -32,7 +31,7 @@ Factor: TypeAlias = tuple[Fragment, tuple[Operand, ...]]
 @cache
 def _as_factor(fragment: Fragment) -> Fragment:
     """n says nothing about an A, and a wgmma's last part may have fewer columns than the others."""
-    return replace(fragment, shape=fragment.shape._replace(n=0)) if fragment.matrix == "a" else fragment
+    return fragment._replace(shape=fragment.shape._replace(n=0)) if fragment.matrix == "a" else fragment
 
 
 class Operands:

@@ -8,16 +8,17 @@ from operator import or_
 from translator.errors import Position
 from translator.flow.dependences import find_dependences
 from translator.flow.graph import Block
+from translator.flow.values import Place
 from translator.mma.layouts import sharable_operands
 from translator.mma.plan import Decision, Site
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction, Register, registers_in
 
 
-def pair_block(block: Block, sites: Mapping[Position, Site], lines: Mapping[Register, int]) -> list[Decision]:
-    """One decision for each pair and each site left over. `lines` says where each value is written."""
+def pair_block(block: Block, sites: Mapping[Position, Site], definitions: Mapping[Register, Place]) -> list[Decision]:
+    """One decision for each pair and each site left over."""
     members = [index for index, instruction in enumerate(block.code) if instruction.position in sites]
-    return _Pairing(block, members, sites, lines).decide() if members else []
+    return _Pairing(block, members, sites, definitions).decide() if members else []
 
 
 def shared_operand(first: Instruction, second: Instruction) -> str:
@@ -44,9 +45,9 @@ class _Pairing:
     """MMAs are known by their index in the block, and a set of them is a bit mask over those indices."""
 
     def __init__(
-        self, block: Block, members: list[int], sites: Mapping[Position, Site], lines: Mapping[Register, int]
+        self, block: Block, members: list[int], sites: Mapping[Position, Site], definitions: Mapping[Register, Place]
     ) -> None:
-        self._code, self._lines = block.code, lines
+        self._code, self._definitions = block.code, definitions
         self._sites = {index: sites[block.code[index].position] for index in members}
         self._bit = {index: 1 << number for number, index in enumerate(members)}
         self._dependences = find_dependences(block.code)
@@ -127,7 +128,7 @@ class _Pairing:
             other = nearest(namesakes)
             earlier, later = (registers_in(self._code[x].sources[0]) for x in sorted((index, other)))
             if value := next((new for old, new in zip(earlier, later, strict=True) if old is not new), None):
-                line = self._lines[value]
+                line = self._definitions[value].line
                 why = f"their A registers have the same names, but {value.name} is written at line {line}"
                 return refuse("operand-written-between", other, line, why, (value.name,))
         if others := self._candidates(index, "b"):

@@ -129,8 +129,9 @@ class Rewrite:
                 phi.incoming[source] = self._shadows[arriving]
             else:
                 phi.incoming[source] = self._local_shadow(arriving, source, tile)
-        merge.block.phis = [*(other for other in merge.block.phis if other not in merge.phis), phi]
+        merge.block.phis.append(phi)
         for replaced in merge.phis:
+            merge.block.phis.remove(replaced)
             self._values.drop_uses(replaced)
         self._values.add(merge.block, phi)
 

@@ -1,6 +1,5 @@
 """Groups of values that change layout together."""
 
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -39,7 +38,7 @@ def coupled_words(fragment: Fragment) -> list[tuple[int, int]]:
 @cache
 def _without_k(fragment: Fragment) -> Fragment:
     """k says nothing about an accumulator, and MMAs that differ in it can share one."""
-    return replace(fragment, shape=fragment.shape._replace(k=0))
+    return fragment._replace(shape=fragment.shape._replace(k=0))
 
 
 def c_tile(mma: Instruction) -> Tile:

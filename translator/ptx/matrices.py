@@ -1,7 +1,6 @@
 """What the modifiers of a matrix instruction say about its fragments. Where the elements lie is not said here."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,8 +21,7 @@ class Shape(NamedTuple):
         return f"m{self.m}n{self.n}k{self.k}"
 
 
-@dataclass(frozen=True)
-class Fragment:
+class Fragment(NamedTuple):
     """One lane's share of a matrix. `matrix` is "a", "b", or "c" for both C and D."""
 
     matrix: str

@@ -142,7 +142,8 @@ class Instruction:
         return registers_in((*self.sources, self.guard, *self.otherwise) if self.guard else self.sources)
 
     def writes(self) -> list[Register]:
-        return registers_in(self.results)
+        results = self.results
+        return [results[0]] if len(results) == 1 and type(results[0]) is Register else registers_in(results)
 
     def reading(self, new: Callable[[Register], Operand]) -> Self:
         """A copy that reads `new(register)` for each register."""
@@ -172,9 +173,9 @@ class Function:
     tuning: dict[str, tuple[int, ...]]
     body: list[Instruction | Label]
 
-    @property
-    def instructions(self) -> Iterator[Instruction]:
-        return (item for item in self.body if isinstance(item, Instruction))
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        return [item for item in self.body if isinstance(item, Instruction)]
 
     @property
     def is_explicit_cluster(self) -> bool:
@@ -206,6 +207,8 @@ def registers_in(operand: Operand) -> list[Register]:
     for item in operand if type(operand) is tuple else (operand,):
         if type(item) is Register:
             found.append(item)
+        elif type(item) is Immediate:
+            continue
         elif type(item) is tuple:
             found += registers_in(item)
         elif type(item) in _WRAPPERS:

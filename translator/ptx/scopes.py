@@ -98,7 +98,7 @@ class Scope:
         raise InputError(f"{what}{name.text} is not declared", name.position)
 
     def register(self, name: str) -> Register | None:
-        return found if type(found := self._find(name)) is Register else None
+        return found if type(found := self._names.get(name) or self._find(name)) is Register else None
 
     def _find(self, text: str) -> Meaning | None:
         if (found := self._names.get(text)) is not None:
