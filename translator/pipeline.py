@@ -15,8 +15,9 @@ from translator.mma.full.elementwise_rewrite import replace_elementwise_work
 from translator.mma.full.flushing import decide_flushing, flush_by_mode
 from translator.mma.full.overlapping import decide_overlaps, overlap_copies
 from translator.mma.full.regrouping import keep_squares_whole
+from translator.mma.full.sinking import load_on_demand
 from translator.mma.full.state import FullRewrite
-from translator.mma.full.supply_rewrite import load_on_demand, supply_operands
+from translator.mma.full.supply_rewrite import supply_operands
 from translator.mma.planner import Planning, find_sites, finished_plan, keep_decisions, print_planning
 from translator.mma.rewrite import Rewrite
 from translator.mma.wgmma_parts import split_wgmmas

@@ -12,6 +12,8 @@ from translator.ptx.matrices import is_mma
 from translator.ptx.program import Register, registers_in
 from translator.targets.registry import target_for
 
+#: The VGPRs that a loop must keep for its other work: at the least, and if it is to hold more only to save moves.
+NEEDED, COMFORTABLE = 16, 64
 #: An f16 sum is an f32 from its WMMA until it is rounded, and several are under way at once.
 _FOR_WIDENED_SUMS = 48
 

@@ -7,18 +7,16 @@ from typing import NamedTuple
 
 from translator.analysis.addresses import Sum
 from translator.analysis.convergence import Convergence
-from translator.analysis.dependences import on_demand
 from translator.ir.def_use import DefUse, Place
 from translator.ir.graph import Block, Phi
 from translator.ir.insertions import Insertions
 from translator.mma import instructions
 from translator.mma.full.ldmatrix_rows import ReadAhead, read_ahead, register_in, rows_of
 from translator.mma.full.placement import block_to_convert_in
-from translator.mma.full.register_budget import RegisterBudget
+from translator.mma.full.register_budget import COMFORTABLE, RegisterBudget
 from translator.mma.full.state import FullRewrite
-from translator.mma.full.supplying import COMFORTABLE
 from translator.mma.full.tiles import Couple, has_slabs, slab_couples
-from translator.mma.instructions import LoadRows, LoadTile, Multiply, Purpose, ReadDescribed, Rows, Supplying
+from translator.mma.instructions import Multiply, Purpose, ReadDescribed, Rows
 from translator.mma.plan import Decision
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction, Register, items_of, registers_in
@@ -50,20 +48,6 @@ def supply_operands(rewrite: FullRewrite) -> None:
     forwarded = {tile.couples[0]: rewrite.shadows[tile] for web in rewrite.taken_webs for tile in web.forwarded}
     supplier = _Supplier(rewrite.scheme, unit.def_use, unit.convergence, rewrite.budget, forwarded)
     rewrite.bypassed = supplier.run(rewrite.multiplications, [x for x in rewrite.taken if x.kind == "direct"])
-
-
-def load_on_demand(rewrite: FullRewrite) -> None:
-    """Sinks the reads of slabs, and the steps of pointers, to their uses. A slab takes many registers."""
-    for block in rewrite.unit.graph.blocks:
-        code = block.code
-        if any(isinstance(step, LoadRows | LoadTile | ReadDescribed) for step in code):
-            lazy = {index for index, step in enumerate(code) if isinstance(step, Supplying) or _moves_a_pointer(step)}
-            eager = [index for index, step in enumerate(code) if isinstance(step, Multiply)]
-            block.code = [code[index] for index in on_demand(code, lazy, eager)]
-
-
-def _moves_a_pointer(instruction: Instruction) -> bool:
-    return instruction.opcode.text in ("add.s64", "add.u64")
 
 
 class _Supplier:

@@ -13,7 +13,7 @@ from translator.mma.decisions import Group, RefusalError
 from translator.mma.full.ldmatrix_rows import read_ahead, rows_of
 from translator.mma.full.pairing import shared_operand
 from translator.mma.full.placement import block_to_convert_in
-from translator.mma.full.register_budget import RegisterBudget
+from translator.mma.full.register_budget import COMFORTABLE, NEEDED, RegisterBudget
 from translator.mma.full.tiles import Couple, has_slabs, slab_couples
 from translator.mma.instructions import ReadDescribed, Rows, words_of
 from translator.mma.plan import Decision, name_sites
@@ -21,9 +21,6 @@ from translator.ptx.matrices import Fragment, is_mma, is_transposed, mma_form
 from translator.ptx.opcodes import Opcode
 from translator.ptx.program import Instruction, Operand, registers_in
 from translator.targets.scheme import Scheme
-
-#: The VGPRs that a loop must keep for its other work: at the least, and if it is to hold more only to save moves.
-_NEEDED, COMFORTABLE = 16, 64
 
 #: A matrix, its words in a site, a pair or a square, and whether it is a square.
 Factor: TypeAlias = tuple[Fragment, tuple[Operand, ...], bool]
@@ -135,7 +132,7 @@ class Supplies:
                 continue
             if read_ahead(couple, self._values, self._convergence):
                 self._budget.give(block, len(set(couple)))
-            elif not self._budget.take([block], self._extra(couple), _NEEDED):
+            elif not self._budget.take([block], self._extra(couple), NEEDED):
                 raise RefusalError("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
             self._carried.add(couple)
         return loads
@@ -175,7 +172,7 @@ class Supplies:
             raise RefusalError("addresses-vary", line, why)
         # A gather has addresses for its permutes, so a loop's first ones for words take no more room.
         crowded = [loop for loop in loops if self._held[loop] and rows not in self._held[loop]]
-        if not self._budget.take(crowded, self._extra(couple) + len(couple), _NEEDED):
+        if not self._budget.take(crowded, self._extra(couple) + len(couple), NEEDED):
             raise RefusalError("no-registers", line, "the loop has no VGPRs left for the addresses of its words")
         for loop in loops:
             self._held[loop].add(rows)

@@ -13,11 +13,13 @@ from tests.kernels import (
     loop,
     mma,
     mma_kernel,
+    module_of,
     plan_of,
     translated,
     unless,
 )
-from translator.options import Veto
+from translator.options import Options, Veto
+from translator.pipeline import print_after
 
 PRODUCTS = mma("c0", "a0", "b0") + mma("c2", "a0", "b2")
 A, B = ldmatrix("a0", 4), ldmatrix("b0", 4, 1024)
@@ -127,3 +129,21 @@ def test_a_serpentine_reads_its_b_once(arch):
     assert serpentine.count("\tds_") == straight.count("\tds_")
     assert [site.is_second for site in plan_of(walk(row[::-1])).sites] == [False, True, True, False]
     assert verified(walk(row[::-1]), launch_of(small_halves(), 1), arch=arch).outcome == "agree"
+
+
+@pytest.mark.parametrize("is_loop", [False, True])
+@pytest.mark.parametrize(
+    ("space", "tiles", "are_early"), [("global", 4, True), ("global", 30, False), ("shared", 4, False)]
+)
+def test_reads_of_global_memory_stay_early_where_there_is_room(space, tiles, are_early, is_loop):
+    source, sums = "%start" if space == "global" else "tile", "{%c0,%c1,%c2,%c3}"
+    bs = [f"{{{', '.join(f'%w{8 * tile + word}' for word in range(8))}}}" for tile in range(tiles)]
+    lines = [
+        f"wmma.load.a.sync.aligned.row.m16n16k16.{space}.f16 {ALL_A}, [{source}];",
+        *(f"wmma.load.b.sync.aligned.col.m16n16k16.{space}.f16 {b}, [{source}+{32 * n}];" for n, b in enumerate(bs)),
+        *(f"wmma.mma.sync.aligned.row.col.m16n16k16.f16.f16 {sums}, {ALL_A}, {b}, {sums};" for b in bs),
+    ]
+    before = f"{TILE} .reg .b32 %w<240>; .reg .b64 %start; ld.param.u64 %start, [data];"
+    text = mma_kernel(before, loop(*lines) if is_loop else "\n".join(lines), FORGET_OPERANDS)
+    printed = print_after(module_of(text), "k", Options())
+    assert (printed.rindex("wmma.load") < printed.index("wmma.mma")) == are_early
