@@ -9,13 +9,13 @@ from translator.layouts.fragments import (
     whole_rows_layout,
 )
 from translator.llvm.origins import Role
-from translator.llvm.types import DOUBLE, FLOAT, HALF, I8, I16, I32, llvm_type
+from translator.llvm.types import DOUBLE, FLOAT, HALF, I16, I32, llvm_type
 from translator.llvm.values import Value, constant
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.multiplication import SetRole
 from translator.lower.matrix.shuffling import move
 from translator.lower.matrix.widening import describe, expanded, signed
-from translator.lower.ops.convert import fp8_to_half
+from translator.lower.ops.convert import fp8_to_halves
 from translator.lower.ops.rounding import in_mode, widen
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import Opcode
@@ -102,8 +102,7 @@ def _factors(ir: Emitter, word: Value, type: Type) -> list[Value]:
     if type.name == "f16":
         return [ir.bitcast(word, HALF.times(2))]
     if type.bits == 8:
-        halves = fp8_to_half(ir, ir.bitcast(word, I8.times(4)), type)
-        return [ir.shuffle(halves, halves, pair) for pair in ((0, 1), (2, 3))]
+        return fp8_to_halves(ir, word, type)
     if type.name == "bf16":
         return ir.elements(widen(ir, ir.bitcast(word, I16.times(2)), type))
     return [ir.bitcast(ir.and_(word, _TF32_BITS), FLOAT) if type.name == "tf32" else ir.bitcast(word, DOUBLE)]

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from translator.llvm.types import I8, I32, integer
+from translator.llvm.types import I32, integer
 from translator.llvm.values import Value
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.shuffling import from_lane
-from translator.lower.ops.convert import fp8_to_half
+from translator.lower.ops.convert import fp8_to_halves
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import Opcode
 
@@ -62,8 +62,7 @@ def _expand(fragment: Fragment, selector: int, ir: Emitter, metadata: Value, *wo
 
 def widened(ir: Emitter, fragment: Fragment, words: Sequence[Value]) -> list[Value]:
     """fp8 as f16, so two words for each."""
-    codes = ir.bitcast(ir.vector(words), I8.times(4 * len(words)))
-    return ir.elements(ir.bitcast(fp8_to_half(ir, codes, fragment.type), I32.times(2 * len(words))))
+    return [ir.bitcast(pair, I32) for word in words for pair in fp8_to_halves(ir, word, fragment.type)]
 
 
 def bits_as_nibbles(ir: Emitter, words: Sequence[Value]) -> list[Value]:

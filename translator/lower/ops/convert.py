@@ -3,8 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
-from translator.llvm.types import DOUBLE, FLOAT, HALF, llvm_type
-from translator.llvm.values import Value, constant
+from translator.llvm.types import DOUBLE, FLOAT, HALF, I16, llvm_type
+from translator.llvm.values import Value, constant, i32
 from translator.lower.emitter import Emitter
 from translator.lower.ops.rounding import (
     TO_ODD,
@@ -26,6 +26,7 @@ lowers = Family()
 
 _TO_WHOLE = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 _LARGEST = {"f": 65504.0, "bf": (2 - 2**-7) * 2.0**127, "tf": (2 - 2**-10) * 2.0**127, "e4m3": 448.0, "e5m2": 57344.0}
+_SIGNS, _BELOW_SIGNS = 0x80808080, 0x7F7F7F7F
 
 
 class _Fp8(NamedTuple):
@@ -44,7 +45,7 @@ def convert(ir: Emitter, op: Opcode, a: Value, b: Value | None = None) -> Value:
     if source.is_integer:
         return _rounded(ir, op, _from_integer(ir, a, source, target, op.rounding), target)
     if source.kind in _FP8:
-        x = fp8_to_half(ir, a, source)
+        x = fp8_to_halves(ir, ir.resize(ir.bitcast(a, I16), 32), source)[0]
         return clamp(ir, op, ir.select(is_nan(ir, x), canonical_nan(ir, x.type), x) if source.kind == "e4m3" else x)
     # Of two sources, the first goes to the upper half.
     x = widen(ir, ir.vector([b, a]) if b else a, source)
@@ -118,11 +119,17 @@ def _to_fp8(format: _Fp8, ir: Emitter, x: Value) -> Value:
     return ir.resize(ir.select(is_nan(ir, x), 0x7F, signed), 8)
 
 
-def fp8_to_half(ir: Emitter, codes: Value, type: Type) -> Value:
-    """Exact: an e5m2 is the upper byte of an f16, and an e4m3 is one with an exponent that is 8 too small."""
-    halves, upper = codes.type.with_element(HALF), ir.shl(ir.resize(codes, 16), 8)
-    if type.kind == "e5m2":
-        return ir.bitcast(upper, halves)
-    shifted = ir.and_(ir.ashr(upper, 1), 0xBF80)
-    # Only the NaN has all seven bits set, so only there does adding one reach the exponent's top bit.
-    return ir.fmul(ir.bitcast(ir.or_(shifted, ir.and_(ir.add(shifted, 0x80), 0x4000)), halves), 256)
+def fp8_to_halves(ir: Emitter, word: Value, type: Type) -> list[Value]:
+    """Four fp8 as two pairs of f16, exactly. LLVM would take vectors of bytes apart, so all four stay in the word."""
+
+    def interleaved(upper: Value, lower: Value) -> list[Value]:
+        return [ir.bitcast(ir.math.pick_bytes(upper, lower, i32(x)), HALF.times(2)) for x in (0x05010400, 0x07030602)]
+
+    if type.kind == "e5m2":  # It is the upper byte of an f16.
+        return interleaved(word, i32(0))
+    # Only the NaN has all seven bits set, so only there does adding one carry into what will be the exponent's top bit.
+    sizes = ir.and_(word, _BELOW_SIGNS)
+    shifted = ir.lshr(ir.or_(sizes, ir.and_(ir.add(sizes, 0x01010101), _SIGNS)), 1)
+    upper = ir.or_(ir.and_(word, _SIGNS), ir.and_(shifted, _BELOW_SIGNS))
+    # The exponents are 8 too small, and a product mends that for subnormals too.
+    return [ir.fmul(pair, 256) for pair in interleaved(upper, ir.and_(ir.shl(word, 7), _SIGNS))]
