@@ -126,6 +126,7 @@ _SHAPE = {
     ),
     "takes-result": Reason("16x16: its A lies ready for that", "Load A from memory.", is_harmless=True),
     "operand-gathered": Reason("16x16: an operand is in registers", _FORCE, is_harmless=True),
+    "read-twice": Reason("16x16: an operand would be read twice", _FORCE, is_harmless=True),
     "sum-converted": Reason("16x16: its sum does not stay in a loop", _FORCE, is_harmless=True),
 }
 

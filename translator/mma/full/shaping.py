@@ -31,6 +31,8 @@ class Shaping:
                 self._shadows[site].append(decision)
         #: For each site of a square, that square's first site and its own place in it.
         self._places: dict[int, tuple[int, int]] = {}
+        #: For each site of a square, one outside all squares that has its A or its B.
+        self._sharers: dict[int, int] = {}
         #: By their first sites, the squares that have been judged: why they do not pay, or None.
         self._losses: dict[int, tuple[str, str] | None] = {}
 
@@ -45,6 +47,7 @@ class Shaping:
                 decisions.append(self._refusal(group, refusal.reason, refusal.why))
         squares = list(_find_squares(candidates, groups))
         self._places = {site.index: (x[0][0].index, place) for x in squares for place, (site, _) in enumerate(x)}
+        self._sharers = _sharers_outside(groups, self._places.keys())
         alone = (x for x in candidates if x[0][0].index not in self._places)
         decisions += [self._refusal(x, "no-square", "no three others make a 32x32 tile with it") for x in alone]
         return decisions + list(map(self._decide_square, squares))
@@ -89,6 +92,8 @@ class Shaping:
         """`thread` has the sites that add to one sum, which should have these `places`."""
         for site, matrix in (x for x in product(thread, "ab") if x not in self._read_directly):
             return "operand-gathered", f"the {matrix.upper()} of site {site} would have to cross the lanes for 32x32"
+        for site in filter(self._sharers.__contains__, thread):
+            return "read-twice", f"site {self._sharers[site]} needs an operand of site {site} in the layout for 16x16"
         ways = {decision.reason for site in thread for decision in self._shadows[site]}
         if set(map(self._places.get, thread)) == places and ways - {"feeds-mma"} == {"loop-carried"}:
             return None
@@ -106,6 +111,12 @@ def _named(group: Group) -> str:
 
 def _operands(group: Group) -> list[tuple[Operand, ...]]:
     return words_of([place.instruction for _, place in group], "a" if len(group) > 1 else None)
+
+
+def _sharers_outside(groups: Sequence[Group], inside: Set[int]) -> dict[int, int]:
+    factors = [(site.index, x) for group in groups for site, place in group for x in place.instruction.sources[:2]]
+    readers = {factor: site for site, factor in factors if site not in inside}
+    return {site: readers[factor] for site, factor in factors if site in inside and factor in readers}
 
 
 def _find_squares(candidates: Sequence[Group], groups: Sequence[Group]) -> Iterator[Group]:

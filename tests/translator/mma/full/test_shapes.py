@@ -94,6 +94,12 @@ def test_32x32_is_refused_where_lanes_would_move_and_is_right_when_forced(text, 
     assert agrees(text, mfma_shape=32)
 
 
+def test_a_square_is_refused_if_a_16x16_beside_it_would_read_its_operand_again():
+    text = tile_kernel(".reg .b32 %e<4>;", loop(loads(), products(), mma("e0", "a0", "b0", "c0", F32_MMA)))
+    text = text.removesuffix("}") + "st.global.b32 [%at], %e0; }"
+    assert {x[0] for x in refusals(plan_of(text, arch="gfx942"), "shape")} == {"read-twice", "no-square"}
+
+
 def test_sums_stay_whole_past_a_branch():
     text = tile_kernel(loop(loads(), "setp.eq.u32 %more, %n0, 2;", unless("%more", products()), loads(), products()))
     assert (in_loops(text, mfma_shape=32), agrees(text, mfma_shape=32)) == ([], True)
