@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 
 from tests.executors import EXECUTORS, launch_of, result_of, verified
-from tests.kernels import HEADER, kernel, mma_kernel, plan_of, translated, verdicts
+from tests.kernels import (
+    FORGET_OPERANDS,
+    HEADER,
+    TILE,
+    assembly_of,
+    kernel,
+    ldmatrix,
+    mma_kernel,
+    plan_of,
+    translated,
+    verdicts,
+)
 from translator.errors import InputError
 from translator.execute import floats
 from translator.execute.launch import Launch
@@ -97,6 +108,23 @@ def test_every_fp8_comes_through_exactly(type, options):
     np.testing.assert_array_equal(
         d.reshape(16, 8, 4, 4)[:, :, 0, ::2].ravel(), floats.decode(np.arange(256, dtype="u1"), type)
     )
+
+
+def fp8_from_memory(type):
+    opcode = decode_opcode(f"mma.sync.aligned.m16n8k32.row.col.f32.{type}.{type}.f32")
+    return mma_kernel(TILE, ldmatrix("a0", 4), ldmatrix("b0", 2, 1024), statement(opcode), FORGET_OPERANDS)
+
+
+def test_the_halves_of_a_wave_share_the_widening_of_e4m3():
+    text = fp8_from_memory("e4m3")
+    assert [x.reason for x in plan_of(text).decisions if x.kind == "direct"] == ["read-directly"] * 2
+    data = np.random.default_rng(0).integers(0, 256, 24 * 128, np.uint8)
+    data[16 * 128 :] = 0
+    assert verified(text, launch_of(data, 1)).verdict == "agree"
+    # Four tiles of eight words, of which a lane widens half.
+    assembly, plain = assembly_of(text), assembly_of(fp8_from_memory("e5m2"))
+    assert assembly.count("v_pk_mul_f16") == 4 * 4
+    assert assembly.count("\tv_") - plain.count("\tv_") <= 4 * 20
 
 
 @pytest.mark.parametrize("on", EXECUTORS)

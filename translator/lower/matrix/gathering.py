@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from translator.layouts.fragments import dense_layout
+from translator.layouts.fragments import FragmentLayout, dense_layout
 from translator.llvm.types import llvm_type
 from translator.llvm.values import Value, i32
 from translator.lower.emitter import Emitter
-from translator.lower.matrix.shuffling import move
+from translator.lower.matrix.shuffling import move, trade
 from translator.lower.matrix.widening import bits_as_nibbles, describe, widened
 from translator.mma.instructions import Multiply
 from translator.ptx.matrices import Fragment
@@ -42,10 +42,20 @@ def _gather(scheme: Scheme, fragment: Fragment, is_pair: bool, is_xor: bool, ir:
 
 
 def _from_slabs(scheme: Scheme, fragment: Fragment, is_xor: bool, ir: Emitter, *slabs: Value) -> Value:
-    words = [word for slab in slabs for word in ir.elements(slab)]
+    parts = list(map(ir.elements, slabs))
     if scheme.input_type(fragment.type) != fragment.type:
-        words = widened(ir, fragment, words)
-    return _as_operand(ir, scheme, fragment, is_xor, words)
+        parts = [_widened_slab(ir, scheme.slab(fragment.matrix), fragment, words) for words in parts]
+    return _as_operand(ir, scheme, fragment, is_xor, [word for words in parts for word in words])
+
+
+def _widened_slab(ir: Emitter, slab: FragmentLayout, fragment: Fragment, words: list[Value]) -> list[Value]:
+    """Where two lanes hold the same e4m3, each widens half of them. That takes longer than the exchange does."""
+    if fragment.type.name != "e4m3" or None not in slab.lane:
+        return widened(ir, fragment, words)
+    words, shared = trade(ir, words, slab, len(slab.register) - 1, slab.lane.index(None))
+    own = FragmentLayout(shared.lane, (), ("h0", *shared.register[:-1]))
+    whole = FragmentLayout(slab.lane, (), ("h0", *slab.register))
+    return move(ir, widened(ir, fragment, words[: len(words) // 2]), own, whole)
 
 
 def _as_operand(ir: Emitter, scheme: Scheme, fragment: Fragment, is_xor: bool, words: list[Value]) -> Value:
