@@ -13,6 +13,7 @@ from translator.api.profiling import profile
 from translator.api.translating import Kernel
 from translator.errors import Error
 from translator.execute.launch import Launch
+from translator.mma.plan import Site
 from translator.options import DESCRIPTIONS, SCHEDULERS, Options, Veto
 from translator.ptx.module import Module
 from translator.source import Source
@@ -77,6 +78,8 @@ def _changes(kernel: Kernel, launch: Launch) -> Iterator[dict[str, Any]]:
     for (kind, _), vetoes in alike.items():
         if sum(other == kind for other, _ in alike) > 1:
             yield {"site_off": tuple(vetoes)}
+    if expanded := [Veto(site.index, "wmma") for site in kernel.plan.sites if _may_be_faster_emulated(site)]:
+        yield {"wmma": False} if len(expanded) == len(kernel.plan.sites) else {"site_off": tuple(expanded)}
     if shapes := [x for x in kernel.decisions if x.kind == "shape" and x.reason not in ("no-square", "small-form")]:
         yield {"mfma_shape": 16 if any(x.taken for x in shapes) else 32}
     yield from ({"sched": name} for name in SCHEDULERS if name != options.sched)
@@ -84,6 +87,12 @@ def _changes(kernel: Kernel, launch: Launch) -> Iterator[dict[str, Any]]:
     yield {"cu_mode": not options.cu_mode}
     if options.max_block != launch.threads:
         yield {"max_block": launch.threads}
+
+
+def _may_be_faster_emulated(site: Site) -> bool:
+    """A WMMA takes bits and sparse rows only at several times their size. Integers come out the same without it."""
+    a, d = site.form.a, site.form.d
+    return site.lowering != "emulated" and d.type.is_integer and (a.is_sparse or a.type.bits == 1)
 
 
 def _changed(options: Options, change: dict[str, Any]) -> Options:
