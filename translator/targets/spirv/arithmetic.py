@@ -17,7 +17,11 @@ class SpirvMath(MathOperations):
         both = ir.or_(ir.shl(ir.resize(upper, 64), 32), ir.resize(lower, 64))
 
         def picked(shift: int) -> Value:
-            start = ir.resize(ir.shl(ir.and_(ir.lshr(selector, shift), 7), 3), 64)
+            start: Value | int
+            if selector.known is None:
+                start = ir.resize(ir.shl(ir.and_(ir.lshr(selector, shift), 7), 3), 64)
+            else:
+                start = 8 * (selector.known >> shift & 7)
             return ir.shl(ir.and_(ir.resize(ir.lshr(both, start), 32), 255), shift)
 
         return reduce(ir.or_, map(picked, range(0, 32, 8)))

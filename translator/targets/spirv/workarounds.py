@@ -5,6 +5,8 @@ import re
 LLVM_OPTIONS = ["-spirv-emit-op-names"]
 _LOCATION = re.compile(r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.M)
 _NAMED = re.compile(r"^  (%[-\w$.]+) = .*!dbg (!\d+)", re.M)
+_FOLDED = r"add|sub|mul|and|or|xor|shl|[al]shr|[su]div|[su]rem|call [^@\n]*@llvm\.(?:ct[lt]z|[su]min|[su]max)"
+_OF_CONSTANTS = re.compile(rf"(?m)^  (%\S+) = ((?:{_FOLDED})[ (])(i32|<\d+ x i32>) (-?\d+|splat \([^)]*\))(,[^%\n]*)$")
 
 
 def before_optimising(module: str) -> str:
@@ -17,6 +19,8 @@ def before_optimising(module: str) -> str:
     for type in ("float", "double"):  # The back end cannot select this intrinsic.
         builtin = f"spir_func {type} @_Z5ldexp{type[0]}i("
         module = module.replace(f"{type} @llvm.ldexp(", builtin) + f"declare {builtin}{type}, i32)\n"
+    # If the back end folds constants to 0, it can no longer read the 0 of an earlier `extractvalue`, and aborts.
+    module = _OF_CONSTANTS.sub(r"  \1.frozen = freeze \3 \4\n  \1 = \2\3 \1.frozen\5", module)
     return re.sub(r"protected (addrspace\(1\)) externally_initialized", r"internal \1", module)
 
 

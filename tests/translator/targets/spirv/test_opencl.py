@@ -39,6 +39,14 @@ def test_known_values(device):
     assert test_instructions.wrong_known_values("gfx", arch="spirv") == []
 
 
+def test_constants_that_fold_to_zero_may_follow_a_call_with_two_results(device):
+    two = ".func (.reg .b32 %x, .reg .b32 %y) two() { mov.b32 %x, 5; mov.b32 %y, 6; ret; }"
+    zeros = "mov.b32 %r2, 8; and.b32 %r3, %r2, 7; mov.b32 %r4, -1; clz.b32 %r4, %r4; min.u32 %r5, %r2, 0;"
+    stores = "st.global.v2.u32 [%d0], {%r0, %r1}; st.global.v4.u32 [%d0+16], {%r2, %r3, %r4, %r5};"
+    text = kernel(f"{OWN} call (%r0, %r1), two; {zeros} {stores}", before=two)
+    assert list(result_of("gfx", text, launch_of(np.ones(8, np.uint32)), arch="spirv")) == [5, 6, 1, 1, 8, 0, 0, 0]
+
+
 def test_verify_reads_each_site_from_the_device(device):
     result = verified(PAIR, launch_of(small_halves() / 3, 1), arch="spirv")
     assert (result.verdict, list(result.site_runs)) == ("agree", [1, 1])
