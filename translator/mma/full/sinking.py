@@ -2,12 +2,15 @@
 
 from itertools import accumulate
 
-from translator.analysis.dependences import on_demand
+from translator.analysis.dependences import find_dependences, on_demand
 from translator.ir.graph import Block
 from translator.mma.full.register_budget import COMFORTABLE, NEEDED, RegisterBudget
 from translator.mma.full.state import FullRewrite
 from translator.mma.instructions import LoadRows, LoadTile, Multiply, ReadDescribed, Supplying
 from translator.ptx.program import Instruction
+
+#: The free VGPRs with which a loop reads ahead. With fewer, the second set of slabs costs a wave or a spill.
+_ROOMY = 2 * COMFORTABLE + NEEDED
 
 
 def load_on_demand(rewrite: FullRewrite) -> None:
@@ -18,6 +21,18 @@ def load_on_demand(rewrite: FullRewrite) -> None:
             lazy = {index for index, step in enumerate(code) if isinstance(step, Supplying) or _moves_a_pointer(step)}
             eager = [index for index, step in enumerate(code) if isinstance(step, Multiply)]
             block.code = [code[index] for index in on_demand(code, lazy - _left_early(block, rewrite.budget), eager)]
+            if min(map(rewrite.budget.left, block.loops), default=0) >= _ROOMY:
+                block.code = _one_step_ahead(block.code)
+
+
+def _one_step_ahead(code: list[Instruction]) -> list[Instruction]:
+    """Makes each slab before the multiplication that precedes it, so that a wave need not wait for its read."""
+    dependences, places, latest = find_dependences(code), list[float](), 0
+    for index, step in enumerate(code):
+        moves = isinstance(step, Supplying) and all(places[x] < latest for x in dependences[index])
+        places.append(latest - 0.5 if latest and moves else index)
+        latest = index if isinstance(step, Multiply) else latest
+    return [code[index] for index in sorted(range(len(code)), key=places.__getitem__)]
 
 
 def _moves_a_pointer(instruction: Instruction) -> bool:

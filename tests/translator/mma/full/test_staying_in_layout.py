@@ -147,3 +147,13 @@ def test_reads_of_global_memory_stay_early_where_there_is_room(space, tiles, are
     text = mma_kernel(before, loop(*lines) if is_loop else "\n".join(lines), FORGET_OPERANDS)
     printed = print_after(module_of(text), "k", Options())
     assert (printed.rindex("wmma.load") < printed.index("wmma.mma")) == are_early
+
+
+@pytest.mark.parametrize(("held", "between", "is_ahead"), [(0, "", True), (120, "", False), (0, "bar.sync 0;", False)])
+def test_a_loop_with_room_reads_one_multiplication_ahead(held, between, is_ahead):
+    step = ldmatrix("a0", 4), ldmatrix("b0", 4, 512), mma("c0", "a0", "b0"), mma("c2", "a0", "b2")
+    counting = " ".join(f"add.u32 %w{x}, %w{x}, %lane;" for x in range(held))
+    summing = " ".join(f"add.u32 %c7, %c7, %w{x};" for x in range(held))
+    text = mma_kernel(TILE, ".reg .b32 %w<120>;", loop(*step, between, *step, counting), summing, FORGET_OPERANDS)
+    printed = print_after(module_of(text), "k", Options())
+    assert (printed.rindex("ldmatrix") < printed.index("mma.sync")) == is_ahead
