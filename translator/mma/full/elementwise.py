@@ -107,7 +107,9 @@ class Chooser:
             if step and (not step.follows_mma or (use.block is home and self._index(use) < self._places[step])):
                 yield is_gone, goes, inf
                 continue
-            block = self._block_to_convert_out(home, (use.block,)) if use.block is not home else home
+            # With such a reader, a merge that only some lanes reach loses its shadow, and the work is chosen again.
+            stays = use.block is home or home in self._convergence.apart
+            block = home if stays else self._block_to_convert_out(home, (use.block,))
             yield is_gone, ("unread", couple, block), _cost_of_converting(couple, block)
             yield ("unread", couple, block), goes, inf
 

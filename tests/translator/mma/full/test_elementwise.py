@@ -157,3 +157,14 @@ def test_gfx12_folds_a_negation_into_the_wmma():
 @given(programs(), switches)
 def test_generated_work_computes_what_the_reference_does(text, options):
     assert_right(text, **options | {"site_off": [x for x in options["site_off"] if x.site < text.count("mma.sync")]})
+
+
+def test_work_may_follow_a_merge_that_only_some_lanes_reach():
+    both = mma("c0", "a0", "b0", opcode=F32_MMA), mma("c4", "a0", "b2", opcode=F32_MMA)
+    swap = " ".join(f"mov.b32 %t, %c{x}; mov.b32 %c{x}, %c{x + 4}; mov.b32 %c{x + 4}, %t;" for x in range(4))
+    by_lane = loop(loop(swap, depth=1), loop("xor.b32 %a7, %a7, %c0;", depth=1), count="%n2")
+    doubled = each("add.f32 {x}, {x}, {x}", *range(8))
+    text = mma_kernel(*both, "and.b32 %n2, %lane, 3; add.u32 %n2, %n2, 1;", by_lane, doubled, *both)
+    data = np.random.default_rng(0).integers(-1, 2, 24 * 64).astype(np.float16)
+    data[16 * 64 :] = 0
+    assert verified(text, launch_of(data, 3)).verdict == "agree"
