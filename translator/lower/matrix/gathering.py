@@ -49,7 +49,7 @@ def _from_slabs(scheme: Scheme, fragment: Fragment, is_xor: bool, ir: Emitter, *
 
 
 def _widened_slab(ir: Emitter, slab: FragmentLayout, fragment: Fragment, words: list[Value]) -> list[Value]:
-    """Where two lanes hold the same e4m3, each widens half of them. That takes longer than the exchange does."""
+    """Where two lanes hold the same e4m3, each widens half of them, since widening costs more than an exchange."""
     if fragment.type.name != "e4m3" or None not in slab.lane:
         return widened(ir, fragment, words)
     words, shared = trade(ir, words, slab, len(slab.register) - 1, slab.lane.index(None))
