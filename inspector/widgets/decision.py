@@ -71,9 +71,9 @@ def _explain(
         cost = describe_cost(decision, planned, built) + describe_gain(decision, planned, built)
         yield Text.assemble(("Cost: ", palette["shadowed"]), plan.scheme.worded(cost))
         is_best = (decision.taken and decision.remedy.startswith("--")) or decision.explanation.is_harmless
-        yield Text.assemble(
-            ("To compare: " if is_best else "To be faster: ", palette["shadowed"]), plan.scheme.worded(decision.remedy)
-        )
+        # Tuning turns options off and sets vetoes because that is faster, so undoing them promises no gain.
+        heading = "To compare: " if is_best or decision.reason in ("option-off", "vetoed") else "To be faster: "
+        yield Text.assemble((heading, palette["shadowed"]), plan.scheme.worded(decision.remedy))
     else:
         yield Text(f"--stop-after {len(plan.decisions)} leaves it out. Press a to rebuild as of this decision.")
     if place.site in decision.sites:

@@ -65,6 +65,13 @@ async def test_the_cycles_follow_the_toggles_and_tuning_wins_them_back(files):
         assert user.main.options.pair
 
 
+@pytest.mark.parametrize("words", [["--no-wmma"], ["--site-off", "0:wmma"]])
+async def test_undoing_what_tuning_may_have_chosen_is_not_called_faster(files, words):
+    async with inspecting(*files, *words) as user:
+        await user.sees("To compare: ")
+        assert "To be faster" not in user.screen
+
+
 async def test_another_compilers_assembly_is_a_baseline(files, saved):
     async with inspecting(*files, "--baseline", saved(assembly_of(CONFLICTS, wmma=False), "other.s")) as user:
         await user.sees("vs baseline")
