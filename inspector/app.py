@@ -165,7 +165,7 @@ class Inspector(ThemedApp):
 
         library = self._current_library()
         if self.overview is None:
-            self.overview = OverviewScreen(library, options)
+            self.overview = OverviewScreen(library, options, self._request.inherited)
             self.install_screen(self.overview, "overview")
         self.overview.open(library, options, kernel)
         return self.overview

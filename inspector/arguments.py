@@ -13,6 +13,7 @@ from translator.options import (
     DESCRIPTIONS,
     KINDS_OF_DECISION,
     READABLE_TYPES,
+    Inherited,
     Options,
     VetoList,
     from_environment,
@@ -44,13 +45,15 @@ _EXIT_STATUS = """exit status:
 
 
 def parse_arguments(words: Sequence[str], environment: Mapping[str, str]) -> argparse.Namespace:
-    """Adds `command`, `options`, and `from_environment`: the names of the options that d4r's variables decided."""
+    """Adds `command`, `options`, and what is `inherited` from d4r's variables."""
     command = words[0] if words and words[0] in _COMMANDS else "inspect"
     arguments = _parser(command).parse_args(words[command != "inspect" :])
     given = {name: getattr(arguments, name) for name in DESCRIPTIONS if hasattr(arguments, name)}
-    inherited = {name: value for name, value in from_environment(environment).items() if name not in given}
-    arguments.command, arguments.options = command, Options(**inherited, **given)
-    arguments.from_environment, arguments.input = tuple(inherited), None
+    inherited = Inherited({name: value for name, value in from_environment(environment).items() if name not in given})
+    arguments.command = command
+    arguments.options = Options(**inherited.under(Options(**given).rules), **given)
+    arguments.inherited = inherited
+    arguments.input = None
     return arguments
 
 
@@ -194,7 +197,7 @@ def _add_options(parser: argparse.ArgumentParser, names_kernel: bool) -> None:
     for name, option in DESCRIPTIONS.items():
         notes = [f"default: {option.spell(getattr(Options(), name))}"]
         if option.variable:
-            notes.append(f"or from {option.variable}")
+            notes.append(f"or from {option.variable}" + (" under d4r's rules" if option.changes_results else ""))
         if option.changes_results:
             notes.append("changes results")
         common: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}

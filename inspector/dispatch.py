@@ -15,6 +15,7 @@ from translator.api.foreign import load_assembly
 from translator.containers.catalogue import choose
 from translator.containers.inputs import Input
 from translator.errors import CompileError, GapError, InputError, LaunchError, RunError
+from translator.options import DESCRIPTIONS
 from translator.source import Source, blaming
 from translator.targets.registry import FOREIGN_SUFFIXES
 
@@ -24,6 +25,7 @@ def run_command(words: Sequence[str]) -> Status:
         arguments = parse_arguments(words, os.environ)
     except SystemExit as end:  # the help or the complaint has been printed
         return Status.BAD_INPUT if end.code else Status.DONE
+    _warn_of_variables(arguments)
     # Imported by name, so that `report` and `emit` do not wait for Textual to load.
     command: Callable[..., Status] = import_module(f"inspector.commands.{arguments.command.replace('-', '_')}").run
     try:
@@ -55,6 +57,14 @@ def run_command(words: Sequence[str]) -> Status:
     except CompileError as error:
         print(diagnostic(arguments.input.name, str(error)), file=sys.stderr)
         return Status.NOT_TRANSLATED
+
+
+def _warn_of_variables(arguments: Namespace) -> None:
+    for name in arguments.inherited.in_force(arguments.options):
+        option = DESCRIPTIONS[name]
+        if option.changes_results and getattr(arguments.options, name):
+            warning = f"under d4r's rules {option.variable} sets {option.flag}, which changes results"
+            print(f"ptx-inspect: warning: {warning}", file=sys.stderr)
 
 
 def _is_for_the_overview(input: Input, arguments: Namespace) -> bool:

@@ -50,7 +50,7 @@ def _options(overview: Overview) -> None:
             raise InputError("that numbers the sites or the decisions of one kernel; open it first")
         overview.set_options(options)
 
-    overview.app.push_screen(OptionsScreen(overview.options, lambda: 0, apply))
+    overview.app.push_screen(OptionsScreen(overview.options, overview.inherited, lambda: 0, apply))
 
 
 def _errors(overview: Overview) -> None:

@@ -1,10 +1,9 @@
 """The few words that sum up a translation, for the header and the report alike."""
 
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from translator.mma.plan import VERDICTS, Plan, Site
-from translator.options import DESCRIPTIONS, Options
+from translator.options import DESCRIPTIONS, Inherited, Options
 from translator.ptx.matrices import shape_in
 from translator.targets.registry import target_for
 from translator.wording import counted
@@ -42,9 +41,10 @@ def describe_verdicts(plan: Plan, separator: str = ", ") -> str:
     return separator.join([counted(len(plan.sites), "site"), *verdicts, *[f"{squared} in 32x32"] * bool(squared)])
 
 
-def describe_options(options: Options, from_environment: Collection[str] = (), block: int | None = None) -> list[str]:
+def describe_options(options: Options, inherited: Inherited | None = None, block: int | None = None) -> list[str]:
     """The target, the rules, the kernel's largest `block` if it is known, and whatever else is not as by default."""
     described, ignored = [], target_for(options).ignored_options
+    from_environment = inherited.in_force(options) if inherited else []
     for name, option in DESCRIPTIONS.items():
         value = getattr(options, name)
         is_shown_anyway = name in (*_ALWAYS_SHOWN, *from_environment) and name not in ignored

@@ -17,7 +17,8 @@ def _cycle(name: str, bench: Workbench) -> None:
     if name in (target := target_for(bench.options)).ignored_options:
         raise InputError(f"{DESCRIPTIONS[name].flag} changes nothing for {target.name}.")
     values: tuple[Any, ...] = DESCRIPTIONS[name].choices or (False, True)
-    bench.set_options(replace(bench.options, **{name: values[values.index(getattr(bench.options, name)) - 1]}))
+    value = values[values.index(getattr(bench.options, name)) - 1]
+    bench.set_options(bench.request.inherited.change(bench.options, name, value))
 
 
 def next_family(options: Options) -> Options:
@@ -30,7 +31,7 @@ def _all_options(bench: Workbench) -> None:
     def count_decisions() -> int:
         return len(bench.planned.plan.all_decisions) if bench.planned else 0
 
-    bench.app.push_screen(OptionsScreen(bench.options, count_decisions, bench.set_options))
+    bench.app.push_screen(OptionsScreen(bench.options, bench.request.inherited, count_decisions, bench.set_options))
 
 
 def _veto(kind: str, bench: Workbench) -> None:

@@ -48,7 +48,7 @@ def run(input: Input, arguments: Namespace) -> Status:
         document |= {"totals": totals.as_json(), "changes": None if baseline is None else list(map(asdict, changes))}
         print(json.dumps(document, indent=2))
     else:
-        print(", ".join(describe_options(arguments.options, arguments.from_environment)))
+        print(", ".join(describe_options(arguments.options, arguments.inherited)))
         if len(kernels) == 1 or arguments.details:
             print_lines(*_details(reports, input.has_several))
         elif kernels:

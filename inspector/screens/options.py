@@ -1,7 +1,6 @@
 """All the options. A change takes effect at once, behind the dialog."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -13,7 +12,7 @@ from textual.widgets import OptionList
 
 from inspector.screens.prompt import Prompt
 from inspector.theme import palette_of
-from translator.options import DESCRIPTIONS, Options
+from translator.options import DESCRIPTIONS, Inherited, Options
 from translator.targets.registry import target_for
 
 #: What the arrows step through, of the options that take any number.
@@ -31,9 +30,16 @@ class OptionsScreen(ModalScreen[None]):
         ("left,h", "step(-1)", "previous value"),
     ]
 
-    def __init__(self, options: Options, count_decisions: Callable[[], int], apply: Callable[[Options], None]) -> None:
+    def __init__(
+        self,
+        options: Options,
+        inherited: Inherited,
+        count_decisions: Callable[[], int],
+        apply: Callable[[Options], None],
+    ) -> None:
         super().__init__()
-        self._options, self._count_decisions, self._apply = options, count_decisions, apply
+        self._options, self._inherited = options, inherited
+        self._count_decisions, self._apply = count_decisions, apply
         self._list, self._names = OptionList(), list[str]()
 
     def compose(self) -> ComposeResult:
@@ -78,7 +84,7 @@ class OptionsScreen(ModalScreen[None]):
         return _STEPS.get(name) or DESCRIPTIONS[name].choices or (False, True)
 
     def _set(self, value: Any) -> None:
-        options = replace(self._options, **{self._current: value})
+        options = self._inherited.change(self._options, self._current, value)
         self._apply(options)
         self._options = options
         self._fill(self._current)

@@ -19,7 +19,7 @@ from inspector.text import printable
 from inspector.theme import palette_of
 from inspector.widgets.kernels import KernelTable, describe_errors, describe_row
 from inspector.widgets.rows import Page
-from translator.options import Options
+from translator.options import Inherited, Options
 from translator.wording import counted, shortened
 
 _TICK_SECONDS = 0.1
@@ -32,9 +32,10 @@ async def _report(app: App[Any], library: Library, options: Options) -> None:
 
 
 class Overview(Telling):
-    def __init__(self, library: Library, options: Options) -> None:
+    def __init__(self, library: Library, options: Options, inherited: Inherited) -> None:
         super().__init__()
         self.library, self.options = library, options
+        self.inherited = inherited
         self.heading, self.table, self.about = Static(id="heading"), KernelTable(self.sort), Page("about")
         self.table.moved = lambda _: self._follow_cursor()
         #: Until the user points at a kernel, the cursor stays on the first row, whichever that comes to be.
@@ -48,7 +49,7 @@ class Overview(Telling):
 
     @property
     def described_options(self) -> list[str]:
-        return describe_options(self.options)
+        return describe_options(self.options, self.inherited)
 
     @property
     def inputs(self) -> list[Path | None]:

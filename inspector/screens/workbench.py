@@ -1,7 +1,7 @@
 """The main screen's state. It connects the widgets to each other and to the session, and draws nothing itself."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from operator import itemgetter
@@ -30,7 +30,7 @@ from translator.containers.inputs import Input
 from translator.containers.traces import trace_beside
 from translator.errors import Error, InputError
 from translator.mma.planner import check_vetoes
-from translator.options import DEFAULT_LIMIT, Options
+from translator.options import DEFAULT_LIMIT, Inherited, Options
 from translator.ptx.module import Module
 from translator.ptx.names import plain_name
 from translator.targets.resources import LaunchedBlock
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 class Request:
     """What the command line asks for, beside the kernel and the options."""
 
-    from_environment: Collection[str] = ()
+    inherited: Inherited = field(default_factory=Inherited)
     start: Start = field(default_factory=Start)
     view: str | None = None
     #: For the file that was named there.
@@ -131,8 +131,7 @@ class Workbench(Desk):
     def set_options(self, options: Options) -> None:
         if self.planned and self.planned.module is self.session.module:
             check_vetoes(self.planned.plan, options)
-        unchanged = [x for x in self.request.from_environment if getattr(options, x) == getattr(self.options, x)]
-        self.options, self.request = options, replace(self.request, from_environment=unchanged)
+        self.options = options
         self.heading.is_stale = True
         self._show_options()
         for group in ("verify", "compare", "profile", "tune"):
@@ -145,7 +144,7 @@ class Workbench(Desk):
 
     def _show_options(self) -> None:
         block = self.heading.built.resources.max_block if self.heading.built else None
-        self.heading.options = describe_options(self.options, self.request.from_environment, block)
+        self.heading.options = describe_options(self.options, self.request.inherited, block)
         self.heading.refresh(layout=True)
 
     @property

@@ -1,6 +1,7 @@
 """Someone at the keyboard of an inspector that has no terminal."""
 
 import asyncio
+import os
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -59,7 +60,7 @@ class User:
 @asynccontextmanager
 async def inspecting(source, *words, size=(200, 50), overview=False):
     """`source` is PTX, its path, or None as with no FILE; `words` are the rest of a command line."""
-    arguments = parse_arguments(list(map(str, words)), {})
+    arguments = parse_arguments(list(map(str, words)), os.environ)
     if isinstance(source, Path):
         arguments.input = Input(str(source))
     module = arguments.input.first(None) if arguments.input else source and module_of(source)
