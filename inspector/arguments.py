@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -125,6 +126,8 @@ def _add_screen(parser: argparse.ArgumentParser, command: str) -> None:
     views = VIEWS if command == "bug-report" else (*VIEWS, OVERVIEW)
     group.add_argument("--view", choices=views, help="the pane to show beside the PTX, or the table of all kernels")
     group.add_argument("--baseline", type=Path, metavar="FILE.s", help="another compiler's assembly, to compare with")
+    help = "a folder with the source that `.file` names, which exports may show; may be repeated"
+    group.add_argument("--sources", type=_folder, action="append", default=[], metavar="DIR", help=help)
     themes = "dark, light, high-contrast, colour-blind, monochrome, or a .toml file (default: the last chosen)"
     group.add_argument("--theme", metavar="NAME", help=themes)
     if command != "inspect":
@@ -170,6 +173,12 @@ def _name(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("the name is empty")
     return text
+
+
+def _folder(text: str) -> Path:
+    if not os.path.isdir(text):  # noqa: PTH112  (pathlib's raises on a name that is too long)
+        raise argparse.ArgumentTypeError(f"{text!r} is not a folder")
+    return Path(text)
 
 
 def _count(text: str) -> int:

@@ -1,7 +1,8 @@
 """Users' text, made safe to show."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from translator.errors import Gap, InputError, Position
 from translator.source import Source
@@ -10,11 +11,40 @@ _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _QUOTE_WIDTH = 160
+_ROOT = r"(?:/|\\\\|[A-Za-z]:[\\/])"
+#: The folders of an absolute path: all of the first of `.file`'s two strings, those in quotes, and those of a word.
+_FOLDERS = re.compile(
+    rf"""(?<="){_ROOT}[^"]*(?="[ \t]+")
+    | (?<="){_ROOT}[^"]*(?=[\\/][^"\\/]*")
+    | (?:(?<![\w./\\*)\]…])|(?<=//)){_ROOT}[^\s"*/][^\s"]*(?=[\\/])""",
+    re.VERBOSE,
+)
+#: No path is longer, and a search of a huge line would be slow.
+_SEARCHED_COLUMNS = 4096
 
 
 def printable(text: str) -> str:
     """One line in which no character can move the cursor, start an escape sequence or be illegal in XML."""
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def without_folders(line: str) -> str:
+    """An absolute path tells who the user is and what they work on, so only its last name stays."""
+    return _FOLDERS.sub("…", line[:_SEARCHED_COLUMNS]) + line[_SEARCHED_COLUMNS:]
+
+
+class WithoutFolders(Sequence[str]):
+    """Lines as `without_folders` gives them, made only as they are asked for."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._lines = lines
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._lines[index]
+        return without_folders(found) if isinstance(found, str) else list(map(without_folders, found))
 
 
 def diagnostic(name: str, message: str, position: Position | None = None, quoted: str | None = None) -> str:

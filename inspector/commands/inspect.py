@@ -57,7 +57,8 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
     except InputError as error:
         warnings = list(dict.fromkeys([*warnings, error.message]))
     given = arguments.view, arguments.launch, arguments.limit, arguments.input
-    request, shown = Request(arguments.inherited, start, *given, layout=layout), None
+    request = Request(arguments.inherited, start, *given, layout=layout, source_folders=arguments.sources)
+    shown = None
     if module or not arguments.input:
         opened = module or Module(read_file(sample_files()[0]))
         blocks = _blocks_of(arguments.launch, opened) if arguments.launch else {}

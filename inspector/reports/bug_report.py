@@ -17,7 +17,7 @@ from inspector.reports.evidence import (
 from inspector.reports.redacted import draw_redacted
 from inspector.screens.workbench import Workbench
 from inspector.summary import describe_verdicts
-from inspector.text import printable
+from inspector.text import printable, without_folders
 from inspector.widgets.figures import describe_occupancy
 from translator import __version__
 from translator.errors import InputError
@@ -43,8 +43,12 @@ def gather(bench: Workbench) -> Evidence:
 def write(evidence: Evidence, folder: Path, is_redacted: bool) -> None:
     screen, code = (draw_redacted(evidence), {}) if is_redacted else (evidence.screen, _code(evidence))
     texts = {"report.md": list(_markdown(evidence, code, is_redacted))} | code
-    files = {name: "".join(f"{printable(line)}\n" for line in lines).encode() for name, lines in texts.items()}
+    files = {name: _as_file(lines) for name, lines in texts.items()}
     write_folder(folder, files | {f"screen{suffix}": export.FORMATS[suffix](screen) for suffix in (".png", ".txt")})
+
+
+def _as_file(lines: Iterable[str]) -> bytes:
+    return "".join(f"{without_folders(printable(line))}\n" for line in lines).encode()
 
 
 def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool) -> Iterator[str]:
@@ -89,7 +93,8 @@ def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool)
 
 
 def _section(title: str, lines: Sequence[str], language: str, shortened: bool) -> Iterator[str]:
-    shown = [line[:_PASTED_COLUMNS] if shortened else line for line in lines[:_PASTED_LINES]]
+    # The folders go first, since a path that is cut short has lost its closing quote.
+    shown = [without_folders(line)[: _PASTED_COLUMNS if shortened else None] for line in lines[:_PASTED_LINES]]
     # No run of backticks within can close a fence that is longer.
     fence = "`" * max([3, *(len(run) + 1 for line in shown for run in re.findall("`+", line))])
     if shown:
@@ -100,9 +105,9 @@ def _section(title: str, lines: Sequence[str], language: str, shortened: bool) -
 
 def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
     planned, place, source = evidence.planned, evidence.place, evidence.planned.module.source
-    file, kernel = ("FILE", "KERNEL") if is_redacted else (source.path, planned.kernel)
+    file, kernel = ("FILE", "KERNEL") if is_redacted else (_as_told(source.path), planned.kernel)
     # Otherwise the name of a file could be taken for a flag or a command.
-    file = file if is_redacted or re.fullmatch(r"[^-].*[./].*|/.*", file, re.DOTALL) else f"./{file}"
+    file = file if is_redacted or re.fullmatch(r"[^-].*[./].*", file, re.DOTALL) else f"./{file}"
     words = [
         file,
         *(["--module", source.label] if source.label else []),
@@ -110,15 +115,19 @@ def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
         kernel,
         *planned.options.as_words(),
     ]
-    words += ["--launch", "LAUNCH" if is_redacted else str(evidence.launch)] if evidence.launch else []
+    words += ["--launch", "LAUNCH" if is_redacted else _as_told(evidence.launch)] if evidence.launch else []
     where = ["--line", str(place.line)] if place.site is None else ["--site", str(place.site)]
     where += ["--decision", str(place.decision + 1)] if place.decision is not None else []
     commands = [["ptx-inspect", *words, *where, *(["--view", evidence.view] if evidence.view else [])]]
     if verified := planned.verified:
         if verified.path and not evidence.launch:
-            words += ["--launch", "LAUNCH" if is_redacted else str(verified.path)]
+            words += ["--launch", "LAUNCH" if is_redacted else _as_told(verified.path)]
         commands.append(["ptx-inspect", "verify", *words, *(["--bisect"] if verified.bisection else [])])
     return list(map(shlex.join, commands))
+
+
+def _as_told(path: str | Path) -> str:
+    return Path(path).name if Path(path).is_absolute() else str(path)
 
 
 def _messages(evidence: Evidence) -> Iterator[str]:

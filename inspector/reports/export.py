@@ -69,7 +69,9 @@ def title_for(options: Iterable[str]) -> str:
 
 def capture(screen: Telling) -> Capture:
     # Textual's public export makes only its own SVG.
-    return Capture(screen._compositor.render_strips(), title_for(screen.described_options), palette_of(screen))
+    with screen.as_exported():
+        rows = screen._compositor.render_strips()
+    return Capture(rows, title_for(screen.described_options), palette_of(screen))
 
 
 def check_format(path: Path) -> None:

@@ -1,5 +1,7 @@
 """The main screen's widgets, and how much room each has. What they show is the workbench's business."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from textual import events
@@ -51,6 +53,13 @@ class Desk(Telling):
         panes.zoom(not was_zoomed and panes.has_focus_within)
         self.set_class(panes.is_zoomed, "zoomed")
         self.set_class(not was_zoomed and not panes.is_zoomed, "zoomed-details")
+
+    @contextmanager
+    def as_exported(self) -> Iterator[None]:
+        with super().as_exported(), self.panes.as_exported():
+            self.show_cursor_line()
+            yield
+        self.show_cursor_line()
 
     def show_cursor_line(self) -> None:
         self.anatomy.show(self.panes.anatomy(), self.panes.current_code.lexer)

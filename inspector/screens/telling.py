@@ -1,6 +1,7 @@
 """What the overview and the workbench have in common: a bottom line, on which they speak to the user."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from textual.screen import Screen
@@ -18,6 +19,12 @@ class Telling(Screen[None]):
 
     def tell(self, message: str) -> None:
         self.key_bar.tell(message)
+
+    @contextmanager
+    def as_exported(self) -> Iterator[None]:
+        """Meanwhile the screen shows only what may leave the machine. A message may tell where a file was saved."""
+        self.key_bar.forget_messages()
+        yield
 
     def show_failure(self, message: str) -> None:
         """Work in the background has ended without a result."""

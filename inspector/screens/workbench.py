@@ -1,7 +1,7 @@
 """The main screen's state. It connects the widgets to each other and to the session, and draws nothing itself."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from operator import itemgetter
@@ -56,6 +56,8 @@ class Request:
     #: What `launch` gives its kernel, by that kernel's name.
     blocks: Mapping[str, LaunchedBlock] = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
+    #: Where the files of `.file` lines are looked for too, and exports may take them from.
+    source_folders: Sequence[Path] = ()
 
 
 class Workbench(Desk):
@@ -190,7 +192,7 @@ class Workbench(Desk):
         self.heading.kernel = plain_name(planned.kernel)
         self.heading.refresh(layout=True)
         self.sites.show(planned, None)
-        self.panes.show_planned(planned)
+        self.panes.show_planned(planned, self.request.source_folders)
         self.go(self.place)
 
     def _first_place(self, planned: Planned) -> Place:

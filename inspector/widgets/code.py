@@ -1,7 +1,8 @@
 """A pane of code: colours, marks on its text, and search."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
@@ -64,6 +65,21 @@ class CodePane(Rows):
         self.texts = texts
         self.forget_found()
         self.set_size(len(texts))
+
+    @contextmanager
+    def standing_in(self, texts: Sequence[str], status: str) -> Iterator[None]:
+        """Meanwhile the pane draws these in place of its own. The cursor and the view stay as they are."""
+
+        def draw(texts: Sequence[str], status: str) -> None:
+            self.texts, self.count, self._painted_for = texts, len(texts), ()
+            self.caption(status=status)
+
+        own = self.texts, self._captions.get("status", "")
+        draw(texts, status)
+        try:
+            yield
+        finally:
+            draw(*own)
 
     def show_runs(self, runs: Mapping[int, int]) -> None:
         """How often each line ran, by its index in the whole text."""

@@ -1,7 +1,10 @@
 """What each of the panes shows, and how they follow the selection."""
 
 import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path, PureWindowsPath
 
 from inspector.lexers import IrLexer
 from inspector.model.built import Built
@@ -10,6 +13,7 @@ from inspector.model.cuda import CudaSources
 from inspector.model.heat import heat_of_assembly, heat_of_cuda, heat_of_ir, heat_of_ptx
 from inspector.model.navigation import Place
 from inspector.model.planned import Planned
+from inspector.text import WithoutFolders
 from inspector.widgets.arrangement import Arrangement
 from inspector.widgets.code import CodePane
 from inspector.widgets.figures import draw_figures
@@ -54,8 +58,9 @@ class Panes(Arrangement):
         self._is_stale = True
         self.fill()
 
-    def show_planned(self, planned: Planned) -> None:
-        self._planned, self.sources = planned, CudaSources(planned) if planned.locations.starts else None
+    def show_planned(self, planned: Planned, source_folders: Sequence[Path]) -> None:
+        self._planned = planned
+        self.sources = CudaSources(planned, source_folders) if planned.locations.starts else None
         self.ptx.mark(planned, planned.problems)
         self.fill()
 
@@ -76,6 +81,21 @@ class Panes(Arrangement):
         gutter = "live VGPRs on the left" if self._built and self._built.live else ""
         self.assembly.caption(status=text or ("failed" if self._failure else gutter))
         self.ir.caption(status=text if self.shows_optimised else "")
+
+    @contextmanager
+    def as_exported(self) -> Iterator[None]:
+        """Meanwhile they show no absolute path, and no source file that may not leave the machine."""
+        sources = self.sources and self.sources.for_export()
+        with ExitStack() as stack:
+            cuda_line = sources.describe(self._place.line) if sources else ""
+            stack.enter_context(self.ptx.standing_in(WithoutFolders(self.ptx.texts), cuda_line))
+            if sources and self.cuda.path is not None:
+                lines = sources.lines_of(self.cuda.path)
+                why_none = f"{PureWindowsPath(self.cuda.path).name} is not beside the PTX; --sources names its folder"
+                stack.enter_context(self.cuda.standing_in(WithoutFolders(lines), "" if lines else why_none))
+            elif self.cuda.texts:
+                stack.enter_context(self.cuda.standing_in([], ""))
+            yield
 
     def toggle_optimised(self) -> None:
         self.shows_optimised = not self.shows_optimised
@@ -175,7 +195,7 @@ class Panes(Arrangement):
     def anatomy(self) -> Anatomy:
         """Of the line under the cursor."""
         pane = self.current_code
-        if not pane.count:
+        if pane.cursor >= pane.count:
             return Anatomy("")
         if pane is self.ptx:
             return take_apart(pane.texts[pane.cursor : pane.cursor + LONGEST_STATEMENT])

@@ -259,7 +259,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise LaunchError(f"cannot read the data, {path}: {error.strerror or error}") from None
+        raise LaunchError(f"cannot read the data, {path.name}: {error.strerror or error}") from None
     except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise LaunchError(f"{path.name} is not a NumPy archive of plain arrays: {error}") from None
 
