@@ -22,16 +22,18 @@ from translator.ptx.program import (
     registers_in,
 )
 
-_UNIFORM_SPECIALS = ("ntid.", "ctaid.", "nctaid.", "warpid", "nwarpid", "dynamic_smem_size", "cluster", "nclusterid")
+_SAME_IN_A_BLOCK = ("ntid.", "ctaid.", "nctaid.", "nwarpid", "dynamic_smem_size", "cluster", "nclusterid")
 ALL_LANES = Immediate(0xFFFFFFFF)
 
 
 class Convergence:
     """The analysis of one function in SSA form."""
 
+    _uniform_specials: tuple[str, ...] = (*_SAME_IN_A_BLOCK, "warpid")
+
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._anchors = {block for block in graph.blocks if any(x.opcode.facts.lanes is Lanes.WARP for x in block.code)}
+        self._anchors = set(filter(self._needs_all_lanes, graph.blocks))
         self._doomed = _blocks_that_must_trap(graph)
         self._post_dominators = self._find_post_dominators()
         self._varying: set[Register] = set()
@@ -58,7 +60,7 @@ class Convergence:
             if type(item) is Register:
                 is_same = item not in self._varying
             elif type(item) is Special:
-                is_same = item.name.startswith(_UNIFORM_SPECIALS)
+                is_same = item.name.startswith(self._uniform_specials)
             else:
                 is_same = self.is_uniform(item) if type(item) is tuple else self._varying.isdisjoint(registers_in(item))
             if not is_same:
@@ -84,7 +86,7 @@ class Convergence:
                 and not self.is_uniform(block.terminator.sources)
             ):
                 self._varying_branches.add(block)
-                if "uni" not in block.terminator.opcode and not self._is_shown_uniform(block):
+                if not self._is_shown_uniform(block):
                     self._split_at(block)
         return before != (len(self._varying), len(self._varying_branches))
 
@@ -113,20 +115,25 @@ class Convergence:
                 return function.is_kernel
         return space in ("global", "shared", "const")
 
+    def _needs_all_lanes(self, block: Block) -> bool:
+        return any(instruction.opcode.facts.lanes is Lanes.WARP for instruction in block.code)
+
     def _is_shown_uniform(self, block: Block) -> bool:
+        if "uni" in block.terminator.opcode:
+            return True
         ways = self.ways_on(block)
         if len(ways) != 2:
             return len(ways) < 2
         end = self._post_dominators.get(block)
         for way, other in (ways, ways[::-1]):
             anchor = next((x for x in self.inevitable(way, end) if x in self._anchors), None)
-            if anchor and anchor not in self._region([other], end):
+            if anchor and anchor not in self.region([other], end):
                 return True
         return False
 
     def _split_at(self, block: Block) -> None:
         end, line, ways = self._post_dominators.get(block), block.terminator.line, self.ways_on(block)
-        region, self.splits[block] = self._region(ways, end), end
+        region, self.splits[block] = self.region(ways, end), end
         self._mark_apart(block.successors, end, line)
         joins = None if block in region else _where_ways_meet(ways, region)
         if joins is None:
@@ -141,7 +148,7 @@ class Convergence:
         for block in reachable(passable(starts), lambda block: passable(block.successors)):
             self.apart.setdefault(block, line)
 
-    def _region(self, starts: Iterable[Block], end: Block | None) -> set[Block]:
+    def region(self, starts: Iterable[Block], end: Block | None) -> set[Block]:
         return reachable(starts, lambda block: () if block is end else block.successors) - {end}
 
     def inevitable(self, start: Block, end: Block | None) -> Iterator[Block]:
@@ -169,6 +176,31 @@ class Convergence:
 
         found = immediate_dominators(reverse_postorder(None, before), after)
         return {block: later for block, later in found.items() if block}
+
+
+class ConvergenceOfWarps(Convergence):
+    """The same for all the threads of a block: what is uniform here is the same in every warp."""
+
+    _uniform_specials = _SAME_IN_A_BLOCK
+
+    def __init__(self, graph: Graph) -> None:
+        # Warps that meet only at barriers load the same from one address, unless they race.
+        self._loads_agree = not any(each.facts.acquires for block in graph.blocks for each in block.code)
+        super().__init__(graph)
+
+    def _gives_uniform(self, instruction: Instruction) -> bool:
+        facts = instruction.facts
+        if facts.lanes is not Lanes.ALONE:
+            return False
+        if facts.reads & {"global", "shared"} and not self._loads_agree:
+            return False
+        return super()._gives_uniform(instruction)
+
+    def _needs_all_lanes(self, block: Block) -> bool:
+        return False
+
+    def _is_shown_uniform(self, block: Block) -> bool:
+        return len(self.ways_on(block)) < 2
 
 
 def _blocks_that_must_trap(graph: Graph) -> set[Block]:

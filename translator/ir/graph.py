@@ -113,6 +113,15 @@ def common_dominator(blocks: list[Block]) -> Block:
     return first
 
 
+def blocks_of_loops(graph: Graph) -> dict[Block, list[Block]]:
+    """The blocks of each loop by its header, which is the first of them."""
+    loops: dict[Block, list[Block]] = {}
+    for block in graph.blocks:
+        for header in block.loops:
+            loops.setdefault(header, []).append(block)
+    return loops
+
+
 def finish_graph(function: Function, entry: Block) -> Graph:
     """Finds all that follows from the blocks' successors."""
     _split_critical_edges(link_blocks(entry))

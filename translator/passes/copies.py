@@ -2,21 +2,29 @@
 
 No target copies to shared memory by itself, so a copy is a load, a wait for it and a store. PTX lets the data arrive
 at any time before the `cp.async.wait_group` that needs it. So the loads go out together, and each store is put off:
-within its block, or into the next turn of its loop. Meanwhile the data takes registers.
+within its block, or into the next iteration of its loop. Meanwhile the data takes registers.
 """
 
-from collections import defaultdict
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
+from translator.analysis.visibility import Quiet, Visibility
+from translator.errors import Position
 from translator.graphs import reachable
 from translator.ir.def_use import DefUse
-from translator.ir.graph import Block, Graph, Phi
+from translator.ir.graph import Block, Phi, common_dominator
+from translator.ptx.barriers import is_for_all
 from translator.ptx.constants import signed
-from translator.ptx.facts import Lanes
+from translator.ptx.facts import Lanes, Trait
 from translator.ptx.opcodes import decode_opcode, internal_opcode
 from translator.ptx.program import Address, Immediate, Instruction, Operand, Register, Signature, Slot, renamed
 from translator.ptx.types import B32, B64, PRED
+
+_LOAD = "copy.load.global"
 
 
 def is_copy(instruction: Instruction, values: DefUse) -> bool:
@@ -75,7 +83,7 @@ def _split(copy: Instruction) -> tuple[Instruction, Instruction]:
     sources, slots = (source, copy.guard, wanted), (in_global, Slot(PRED), slot)
     load = Instruction(
         copy.position,
-        internal_opcode(f"copy.load.global.v{data.type.count}".removesuffix(".v1"), "load"),
+        internal_opcode(f"{_LOAD}.v{data.type.count}".removesuffix(".v1"), "load"),
         (data,),
         sources,
         Signature((Slot(data.type),), slots),
@@ -84,6 +92,10 @@ def _split(copy: Instruction) -> tuple[Instruction, Instruction]:
     return load, Instruction(
         copy.position, internal_opcode("copy.store.shared", "store"), (), (target, data), signature, copy.guard
     )
+
+
+def _is_split(instruction: Instruction) -> bool:
+    return instruction.opcode.text.startswith(_LOAD)
 
 
 def _arrival(load: Instruction, data: Operand) -> Instruction:
@@ -95,147 +107,176 @@ def _arrival(load: Instruction, data: Operand) -> Instruction:
 
 
 def _is_commit(instruction: Instruction) -> bool:
-    return instruction.opcode.text == "cp.async.commit_group"
+    return Trait.COMMITS_COPIES in instruction.facts.traits
 
 
-def _needs(instruction: Instruction, commits: int) -> bool:
+def _needs(instruction: Instruction, commits: float) -> bool:
     """Whether a copy must have arrived by this instruction, if there have been at least so many commits since."""
-    op = instruction.opcode
-    if op.text == "cp.async.wait_group":
+    traits = instruction.facts.traits
+    if Trait.AWAITS_GROUPS in traits:
         allowed = instruction.sources[0]
         return not isinstance(allowed, Immediate) or commits > allowed.bits
-    is_wait = op.name == "cp" and "bulk" not in op and bool(op.one_of(("wait_all", "mbarrier")))
-    return is_wait or instruction.facts.kind in ("call", "unknown")
+    return Trait.AWAITS_COPIES in traits
+
+
+class _UnderWay(NamedTuple):
+    """A copy, or the store that ends it."""
+
+    instruction: Instruction
+    words: int
+    commits_before: int
 
 
 def batch_copies(block: Block, copies: set[int], room: Callable[[Instruction], int]) -> None:
     """`copies` are ids. Before each instruction, stores are made until no more than `room` words are under way."""
     code: list[Instruction] = []
-    # Each store comes with its words, and with the commits that had been made before it.
-    pending, commits = list[tuple[Instruction, int, int]](), 0
+    pending = deque[_UnderWay]()
+    commits = words = 0
     for instruction in block.code:
         own = words_of(instruction) if instruction.id in copies else 0
-        while pending and (
-            _needs(instruction, commits - pending[0][2]) or own + sum(x[1] for x in pending) > room(instruction)
-        ):
-            code.append(pending.pop(0)[0])
+        words += own
+        while pending and (_needs(instruction, commits - pending[0].commits_before) or words > room(instruction)):
+            oldest = pending.popleft()
+            words -= oldest.words
+            code.append(oldest.instruction)
         commits += _is_commit(instruction)
         if own:
             instruction, store = _split(instruction)
-            pending.append((store, own, commits))
+            pending.append(_UnderWay(store, own, commits))
         code.append(instruction)
-    block.code = code + [store for store, *_ in pending]
+    block.code = code + [store.instruction for store in pending]
 
 
 @dataclass
-class Rounds:
-    """A loop whose turns all run the same commits and waits, in the same order."""
+class SteadyLoop:
+    """A loop whose iterations all run the same commits and waits, in the same order."""
 
     header: Block
     blocks: list[Block]
-    is_in_a_kernel: bool
-    #: The blocks that every turn runs before it can leave or go round, in order.
-    spine: list[Block] = field(default_factory=list)
+    #: The blocks that every iteration runs before it can leave or go round, in order.
+    spine: list[Block]
+    quiet: Quiet
 
     @classmethod
-    def of(cls, header: Block, graph: Graph) -> "Rounds | None":
-        loop = cls(header, [block for block in graph.blocks if header in block.loops], graph.function.is_kernel)
-        ends = [x for x in loop.blocks if any(y is header or header not in y.loops for y in x.successors)]
-        loop.spine = [x for x in loop.blocks if x.loops[-1] is header and all(map(x.dominates, ends))]
-        events = ((block, x) for block in loop.blocks for x in block.code if _is_commit(x) or _needs(x, 2**32))
-        is_regular = all(block in loop.spine and not x.guard for block, x in events)
-        return loop if is_regular and all(map(header.dominates, loop.blocks)) else None
-
-    def place_in_next_turn(self, copy: Instruction, copies: set[int]) -> Instruction | None:
-        """What its store must come before. That is the first of the copies at the latest, whose registers it frees."""
-        code = [x for block in self.spine for x in block.code]
-        if copy not in code:
+    def of(cls, blocks: list[Block], visibility: Visibility) -> "SteadyLoop | None":
+        """`blocks` are those of a loop, in order."""
+        header = blocks[0]
+        if not all(map(header.dominates, blocks)):
             return None
-        rest, commits = code[code.index(copy) + 1 :], 0
-        for place, instruction in enumerate(rest + code):
-            if _needs(instruction, commits) or (place >= len(rest) and instruction.id in copies):
-                return instruction if place >= len(rest) else None
+        ends = [block for block in blocks if any(way is header or header not in way.loops for way in block.successors)]
+        last = common_dominator(ends)
+        spine = [block for block in blocks if block.loops[-1] is header and block.dominates(last)]
+        always = {instruction for block in spine for instruction in block.code if not instruction.guard}
+        events = (each for block in blocks for each in block.code if _is_commit(each) or _needs(each, math.inf))
+        return cls(header, blocks, spine, visibility.within(blocks, spine)) if always.issuperset(events) else None
+
+    def places_in_next_iteration(self, copies: set[int]) -> dict[Instruction, Instruction] | None:
+        """What the store of each copy must come before, or None if some copy cannot wait so long.
+
+        That is the first of the copies at the latest, whose registers it frees.
+        """
+        code = [instruction for block in self.spine for instruction in block.code]
+        pending = deque[_UnderWay]()
+        commits = 0
+        for instruction in code:
+            if pending and _needs(instruction, commits - pending[0].commits_before):
+                return None
             commits += _is_commit(instruction)
-        return None
+            if instruction.id in copies:
+                pending.append(_UnderWay(instruction, words_of(instruction), commits))
+        if len(pending) < len(copies):
+            return None
+        places = {}
+        for instruction in code:
+            while pending and (instruction.id in copies or _needs(instruction, commits - pending[0].commits_before)):
+                places[pending.popleft().instruction] = instruction
+            commits += _is_commit(instruction)
+        return places
 
     def carry_copies(self, copies: set[int], values: DefUse) -> None:
-        """Each store goes to the next turn, where it is skipped the first time, and to each way out of the loop."""
-        own = [x for block in self.spine for x in block.code if x.id in copies]
-        places, carried = {x: self.place_in_next_turn(x, copies) for x in own}, dict[Operand, Register]()
-        exits = [way for block in self.blocks for way in block.successors if self.header not in way.loops]
-        loads, on_exit, may_load_early = {}, [], self._finds_its_sources_ready
-        arrivals, stores = (defaultdict[Instruction | None, list[Instruction]](list) for _ in range(2))
+        """Each store goes to the next iteration, where it is skipped the first time, and to each way out."""
+        places = self.places_in_next_iteration(copies)
+        assert places
+        carried: dict[Operand, Register] = {}
+        loads: dict[Instruction, Instruction] = {}
+        arrivals = defaultdict[Instruction, list[Instruction]](list)
+        stores = defaultdict[Instruction, list[Instruction]](list)
+        on_exit = []
 
-        def from_last_turn(value: Operand) -> Register:
+        def from_last_iteration(value: Operand) -> Register:
             if value not in carried:
-                type = value.type if isinstance(value, Register) else PRED
-                carried[value] = Register(value.name if isinstance(value, Register) else "copying", type)
-                incoming = {x: value if self.header in x.loops else Immediate(0) for x in self.header.predecessors}
+                name, type = (value.name, value.type) if isinstance(value, Register) else ("copying", PRED)
+                carried[value] = Register(name, type)
+                incoming: dict[Block, Operand] = dict.fromkeys(self.header.predecessors, value)
+                incoming.update(dict.fromkeys(self._entries, Immediate(0)))
                 self.header.phis.append(Phi(carried[value], incoming))
             return carried[value]
 
         for copy, place in places.items():
             loads[copy], store = _split(copy)
-            carried_sources = _from_its_base(store.sources[0], values), store.sources[1]
-            target, data = (renamed(x, from_last_turn) for x in carried_sources)
+            target = renamed(_from_its_base(store.sources[0], values), from_last_iteration)
             # LLVM cannot know that no load is under way where the store is skipped, and would wait for it elsewhere.
-            arrival = _arrival(loads[copy], data)
-            guard = from_last_turn(store.guard or Immediate(1))
+            arrival = _arrival(loads[copy], from_last_iteration(store.sources[1]))
+            guard = from_last_iteration(store.guard or Immediate(1))
             arrivals[place].append(arrival)
             stores[place].append(store.duplicate(sources=(target, *arrival.results), guard=guard))
             on_exit.append(store)
+        all_loads = set(loads.values())
+        all_stores = set(chain.from_iterable(stores.values()))
         for block in self.spine:
             block.code = [new for old in block.code for new in (*arrivals[old], *stores[old], loads.get(old, old))]
-            if may_load_early:
-                block.code = _loading_early(
-                    block.code, [*loads.values()], [x for each in stores.values() for x in each]
-                )
-        for block in exits:
-            block.code[:0] = [store.duplicate() for store in on_exit]
-
-    @property
-    def _finds_its_sources_ready(self) -> bool:
-        """Whether a load may pass a barrier, which it may not if that could be what orders a store before it."""
-
-        def may_change_them(x: Instruction) -> bool:
-            polls = x.facts.polls and "proxy" not in x.opcode
-            return "global" in x.facts.writes or polls or x.opcode.name == "griddepcontrol"
-
-        before = reachable([self.header], lambda block: block.predecessors)
-        return self.is_in_a_kernel and not any(may_change_them(x) for block in before for x in block.code)
+            if self.quiet.holds:
+                block.code = _loading_early(block.code, all_loads, all_stores)
+        self._meet_on_entry()
+        exits = [way for block in self.blocks for way in block.successors if self.header not in way.loops]
+        for way in exits:
+            way.code[:0] = [store.duplicate() for store in on_exit]
 
     def lighten_barriers(self) -> None:
         """A barrier waits for all the loads that are under way, unless it need order only shared memory.
 
-        That is so if the loop does nothing else to global memory that could be ordered, once a fence has ordered what
+        That is so in a quiet loop in which only copies read global memory, once a fence has ordered the loads that
         came before it.
         """
-        code = [x for block in self.blocks for x in block.code if x.opcode.name != "copy"]
-        if any("global" in x.facts.reads | x.facts.writes or x.facts.polls for x in code if "proxy" not in x.opcode):
+        code = (instruction for block in self.blocks for instruction in block.code)
+        if not self.quiet.holds or any("global" in each.facts.reads and not _is_split(each) for each in code):
             return
+        self._meet_on_entry()
         for block in self.blocks:
-            block.code = [_ordering_only_shared(x) if _is_plain_barrier(x) else x for x in block.code]
-        for block in (x for x in self.header.predecessors if self.header not in x.loops):
+            block.code = [_ordering_only_shared(each) if _is_plain_barrier(each) else each for each in block.code]
+        for block in self._entries:
             block.code.append(Instruction(block.terminator.position, decode_opcode("fence.acq_rel.cta")))
 
+    @property
+    def _entries(self) -> list[Block]:
+        return [block for block in self.header.predecessors if self.header not in block.loops]
 
-def _loading_early(code: list[Instruction], loads: list[Instruction], stores: list[Instruction]) -> list[Instruction]:
+    def _meet_on_entry(self) -> None:
+        if self.quiet.after_meeting:
+            (entry,) = self._entries
+            entry.code.append(_meeting(entry.terminator.position))
+            self.quiet = Quiet(holds=True)
+
+
+def _loading_early(code: list[Instruction], loads: set[Instruction], stores: set[Instruction]) -> list[Instruction]:
     """The loads go out as soon as the stores have freed their registers, if plain arithmetic gives their addresses."""
-    start = max((index + 1 for index, x in enumerate(code) if x in stores), default=0)
+    start = max((index + 1 for index, instruction in enumerate(code) if instruction in stores), default=0)
     rest = code[start:]
-    writers = {value: x for x in rest for value in x.writes()}
-    early = reachable((x for x in rest if x in loads), lambda x: (writers[y] for y in x.reads() if y in writers))
-    if not all(x in loads or (type(x) is Instruction and x.facts.kind == "pure") for x in early):
+    writers = {value: instruction for instruction in rest for value in instruction.writes()}
+    early = reachable(
+        loads.intersection(rest), lambda reader: (writers[value] for value in reader.reads() if value in writers)
+    )
+    if not all(type(instruction) is Instruction and instruction.facts.is_pure for instruction in early - loads):
         return code
-    return code[:start] + sorted(rest, key=lambda x: x not in early)
+    return code[:start] + sorted(rest, key=lambda instruction: instruction not in early)
 
 
 def _is_plain_barrier(instruction: Instruction) -> bool:
-    return (
-        instruction.facts.lanes is Lanes.ALIGNED
-        and instruction.opcode.name in ("bar", "barrier")
-        and "sync" in instruction.opcode
-    )
+    return instruction.facts.lanes is Lanes.ALIGNED and is_for_all(instruction) and "sync" in instruction.opcode
+
+
+def _meeting(position: Position) -> Instruction:
+    return Instruction(position, decode_opcode("bar.sync"), (), (Immediate(0), None), Signature((), (Slot(B32),) * 2))
 
 
 def _ordering_only_shared(barrier: Instruction) -> Instruction:

@@ -1,6 +1,7 @@
 """What the passes may assume of an instruction, without knowing its name.
 
 Each form in forms.txt names one row of the table below. A row gives every fact, so nothing is assumed by default.
+A row or a form may add traits, for what cuts across the kinds.
 """
 
 from dataclasses import dataclass
@@ -13,18 +14,18 @@ WRITABLE = frozenset(("global", "shared", "local", "param"))
 # Under `reads` and `writes`, `named` is the state space in the opcode, or all of them if the address is generic.
 # `const` is any memory that does not change while the kernel runs.
 _TABLE = """
-kind             reads   writes  orders  polls  uniform       lanes    flow
+kind             reads   writes  orders  polls  uniform       lanes    flow    traits
 pure             -       -       no      no     with_sources  alone    next
 aligned_hint     -       -       no      no     with_sources  aligned  next
 
-load             named   -       no      no     with_address  alone    next
-constant_load    const   -       no      no     with_address  alone    next
-strong_load      named   -       yes     yes    with_address  alone    next
-store            -       named   no      no     never         alone    next
-strong_store     -       named   yes     no     never         alone    next
+load             named   -       no      no     with_address  alone    next    ignores_mode
+constant_load    const   -       no      no     with_address  alone    next    ignores_mode
+strong_load      named   -       yes     yes    with_address  alone    next    ignores_mode
+store            -       named   no      no     never         alone    next    ignores_mode
+strong_store     -       named   yes     no     never         alone    next    ignores_mode
 atomic           named   named   yes     yes    never         alone    next
 reduction        named   named   yes     no     never         alone    next
-texture_read     const   -       no      no     with_sources  alone    next
+texture_read     const   -       no      no     with_sources  alone    next    ignores_mode
 surface_load     global  -       yes     no     with_sources  alone    next
 surface_store    -       global  yes     no     never         alone    next
 stack            local   local   yes     no     never         alone    next
@@ -50,15 +51,15 @@ mma              -       -       no      no     never         warp     next
 wgmma            shared  -       no      no     never         warp     next
 wgmma_marker     -       -       no      no     never         warp     next
 wgmma_wait       -       -       yes     no     never         warp     next
-matrix_load      named   -       no      no     never         warp     next
-matrix_store     -       named   no      no     never         warp     next
+matrix_load      named   -       no      no     never         warp     next    ignores_mode
+matrix_store     -       named   no      no     never         warp     next    ignores_mode
 matrix_move      -       -       no      no     never         warp     next
 
 branch           -       -       no      no     never         alone    branch
 leave            -       -       no      no     never         alone    leave
-call             all     all     yes     no     never         alone    call
+call             all     all     yes     no     never         alone    call    awaits_copies
 arguments        -       -       no      no     never         alone    next
-unknown          all     all     yes     no     never         alone    next
+unknown          all     all     yes     no     never         alone    next    awaits_copies
 """
 
 
@@ -98,6 +99,27 @@ class ControlFlow(StrEnum):
     LEAVE = auto()
 
 
+class Trait(StrEnum):
+    """What is true of some forms of a kind, and not of others."""
+
+    #: Its results are the same whether or not the wave flushes subnormals.
+    IGNORES_MODE = auto()
+    #: It is an approximation that the hardware has, which flushes subnormals by itself.
+    HARDWARE_FLUSHES = auto()
+    #: It gives its sources, which are of its second type, as numbers of its first.
+    CONVERTS = auto()
+    #: It closes a group of `cp.async`s.
+    COMMITS_COPIES = auto()
+    #: All the thread's `cp.async`s may have to be complete by then.
+    AWAITS_COPIES = auto()
+    #: It waits for all the groups of `cp.async`s but the newest, whose number is its source.
+    AWAITS_GROUPS = auto()
+    #: It waits for another grid, whose stores can then be seen.
+    AWAITS_GRID = auto()
+    #: It orders the thread's own ways of reaching memory, and shows it nothing of other threads.
+    BETWEEN_PROXIES = auto()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Facts:
     kind: str
@@ -110,6 +132,7 @@ class Facts:
     uniform: Uniform
     lanes: Lanes
     flow: ControlFlow
+    traits: frozenset[Trait]
 
     @property
     def is_pure(self) -> bool:
@@ -120,22 +143,36 @@ class Facts:
     def is_aligned(self) -> bool:
         return self.lanes in (Lanes.ALIGNED, Lanes.WARP)
 
+    @property
+    def acquires(self) -> bool:
+        """It may let the thread see stores of other blocks, or of the host."""
+        return (self.polls and Trait.BETWEEN_PROXIES not in self.traits) or Trait.AWAITS_GRID in self.traits
+
 
 KINDS = {kind: columns for kind, *columns in map(str.split, filter(None, _TABLE.splitlines()[2:]))}
 
 
 @cache
-def facts_of(kind: str, space: str = "generic") -> Facts:
-    """`space` is the state space that the opcode names."""
-    reads, writes, orders, polls, uniform, lanes, flow = KINDS[kind]
+def facts_of(kind: str, space: str = "generic", traits: frozenset[Trait] = frozenset()) -> Facts:
+    """`space` is the state space that the opcode names, and `traits` are those of its form."""
+    reads, writes, orders, polls, uniform, lanes, flow, *own_traits = KINDS[kind]
 
     def spaces(word: str) -> frozenset[str]:
         word = space if word == "named" else word
         return WRITABLE if word in ("all", "generic") else frozenset([word]) - {"-"}
 
     is_true = {"yes": True, "no": False}
-    how = is_true[orders], is_true[polls], Uniform(uniform), Lanes(lanes), ControlFlow(flow)
-    return Facts(kind, spaces(reads), spaces(writes), *how)
+    return Facts(
+        kind,
+        spaces(reads),
+        spaces(writes),
+        is_true[orders],
+        is_true[polls],
+        Uniform(uniform),
+        Lanes(lanes),
+        ControlFlow(flow),
+        traits.union(map(Trait, own_traits)),
+    )
 
 
 #: Those of a gap.

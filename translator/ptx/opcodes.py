@@ -1,5 +1,6 @@
 """Decodes an opcode's modifiers, by the table in forms.txt and the catalogue of MMAs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from translator.ptx import catalogue, warpgroups
-from translator.ptx.facts import KINDS, Facts, facts_of
+from translator.ptx.facts import KINDS, Facts, Trait, facts_of
 from translator.ptx.types import TYPES, Type
 
 SPACES = ("global", "shared", "local", "const", "param")
@@ -74,6 +75,7 @@ class _Form(NamedTuple):
     choices: tuple[_Choice, ...]
     operands: tuple[str, ...]
     kind: str
+    traits: frozenset[Trait]
 
 
 @lru_cache(maxsize=4096)
@@ -85,8 +87,10 @@ def decode_opcode(text: str) -> Opcode:
     if warpgroups.is_warpgroup_multiplication(name, modifiers) and not warpgroups.fault_of(modifiers):
         return _opcode(text, "wgmma", (("warpgroup",),))
     forms = [form for form in table_of_forms().get(name, ()) if _accepts(form, modifiers)]
-    (kind,) = {form.kind for form in forms} or {"unknown"}
-    return _opcode(text, kind, tuple(form.operands for form in forms))
+    if not forms:
+        return _opcode(text, "unknown", ())
+    ((kind, traits),) = {(form.kind, form.traits) for form in forms}
+    return _opcode(text, kind, tuple(form.operands for form in forms), traits)
 
 
 @cache
@@ -95,11 +99,11 @@ def internal_opcode(text: str, kind: str) -> Opcode:
     return _opcode(text, kind, ())
 
 
-def _opcode(text: str, kind: str, forms: tuple[tuple[str, ...], ...]) -> Opcode:
+def _opcode(text: str, kind: str, forms: tuple[tuple[str, ...], ...], traits: frozenset[Trait] = frozenset()) -> Opcode:
     name, *modifiers = text.split(".")
     space = next((space for modifier in modifiers if (space := modifier.partition("::")[0]) in SPACES), "generic")
     types = tuple(TYPES[modifier] for modifier in modifiers if modifier in TYPES)
-    return Opcode(text, name, tuple(modifiers), types, space, forms, facts_of(kind, space))
+    return Opcode(text, name, tuple(modifiers), types, space, forms, facts_of(kind, space, traits))
 
 
 def why_unknown(opcode: Opcode) -> str:
@@ -150,16 +154,15 @@ def read_forms(text: str) -> dict[str, list[_Form]]:
         return frozenset(member for name in word.removesuffix("?").split("|") for member in sets.get(name, [name]))
 
     for line in text.splitlines():
-        match line.split():
-            case [] | ["#", *_]:
+        match [part.split() for part in re.split(r"(?<=\s):(?=\s)", line)]:
+            case [[]] | [["#", *_], *_]:
                 pass
-            case [name, "=", word]:
+            case [[name, "=", word]]:
                 sets[name] = members(word)
-            case [names, *words, ":", kind] if ":" in words and kind in KINDS:
-                colon = words.index(":")
-                choices = tuple(_Choice(members(word), not word.endswith("?")) for word in words[:colon])
+            case [[names, *words], operands, [kind, *traits]] if kind in KINDS:
+                choices = tuple(_Choice(members(word), not word.endswith("?")) for word in words)
                 for name in names.split(","):
-                    forms[name].append(_Form(choices, tuple(words[colon + 1 :]), kind))
+                    forms[name].append(_Form(choices, tuple(operands), kind, frozenset(map(Trait, traits))))
             case _:
                 raise ValueError(f"a form needs its modifiers, its operands and a kind from facts.py: {line}")
     return dict(forms)

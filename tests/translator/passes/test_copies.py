@@ -82,3 +82,88 @@ def test_sums_that_are_widened_leave_less_room_for_copies(opcode, reason):
     stores = "".join(f"st.global.u32 [%d0], {name};" for name in held)
     plan = plan_of(pipeline(first=first, leave=work).replace("cp.async.wait_all;", f"cp.async.wait_all; {stores}"))
     assert [x.reason for x in plan.decisions if x.kind == "overlap" and x.sites] == [reason]
+
+
+STORE = "st.global.u32 [%d0], 9;"
+BY_WARP = "mov.u32 %r7, %warpid; setp.eq.u32 %p2, %r7, 1;"
+BY_BLOCK = "mov.u32 %r7, %ctaid.x; setp.eq.u32 %p2, %r7, 1;"
+BULK_STORE = "cp.async.bulk.global.shared::cta.bulk_group [%d0], [%ring], 16; cp.async.bulk.wait_group 0;"
+
+
+def in_another_arm(work, choice=BY_WARP):
+    """Some warps do `work` and meet those in the loop, at a barrier of their own."""
+    return pipeline(0, first=f"{choice} @!%p2 bra $on; {work} bar.sync 0; ret; $on:")
+
+
+def with_epilogue(text):
+    return text.replace("cp.async.wait_all;", f"cp.async.wait_all; {STORE}")
+
+
+def liberties(text):
+    """Whether the loop's load passes its barrier, and whether that orders only shared memory."""
+    listing = translate(module_of(text), "k").listing("ssa")
+    iteration = listing[listing.index("copy.await") :]
+    return iteration.index("copy.load") < iteration.index("bar.sync"), "bar.sync.shared" in listing
+
+
+RESTLESS = {
+    "a store in the loop": pipeline(0, leave=STORE),
+    "a generic store in the loop": pipeline(0, leave="st.u32 [%d0], 9;"),
+    "a flag in the loop": pipeline(0, leave="ld.acquire.gpu.shared.u32 %r7, [%r1];"),
+    "a fence in the loop": pipeline(0, leave="membar.gl;"),
+    "another grid": pipeline(0, leave="griddepcontrol.wait;"),
+    "an mbarrier in the loop": pipeline(0, leave="mbarrier.test_wait.parity.shared.b64 %p3, [%ring], 0;"),
+    "a store in another arm": in_another_arm(STORE),
+    "a reduction in another arm": in_another_arm("red.global.add.u32 [%d0], 1;"),
+    "a bulk store in another arm": in_another_arm(BULK_STORE),
+    "a flag in another arm": in_another_arm("ld.acquire.gpu.global.u32 %r7, [%d0];"),
+    "a store on the way out": pipeline(0, first=f"{BY_WARP} @!%p2 bra $on; {STORE} ret; $on:"),
+    "an arm that a shuffle picks": in_another_arm(
+        STORE, "shfl.sync.idx.b32 %r7, %r0, 0, 31, -1; setp.eq.u32 %p2, %r7, 32;"
+    ),
+    "an arm behind a .uni": in_another_arm(STORE).replace("bra $on", "bra.uni $on"),
+    "a warp that is a barrier ahead": with_epilogue(pipeline(0, first=f"{BY_WARP} @%p2 bar.sync 0;")),
+    "a warp that leaves the loop early": with_epilogue(
+        pipeline(0, first="shr.u32 %r7, %r0, 5; add.u32 %turns, %turns, %r7;")
+    ),
+    "a barrier for some warps": with_epilogue(pipeline(0, first="bar.sync 1, 32;")),
+    "a signal that a warp may be waiting for": pipeline(0, first=STORE, guard="st.volatile.shared.u32 [%r1], 1;"),
+}
+QUIET = {
+    "stores between the barriers after it": with_epilogue(pipeline(0)),
+    "an arm for other blocks": in_another_arm(STORE, BY_BLOCK),
+    "warps that exit first": pipeline(0, first=f"{BY_WARP} @%p2 ret;"),
+    "an arm with no barrier": pipeline(0, first=f"{BY_WARP} @%p2 bra $on; st.shared.u32 [%r1+512], 1; $on:"),
+    "a fence between proxies": pipeline(0, leave="fence.proxy.async;"),
+}
+
+
+@pytest.mark.parametrize("text", RESTLESS.values(), ids=RESTLESS)
+def test_a_barrier_that_may_order_a_global_store_stays_whole_and_is_not_passed(text):
+    assert liberties(text) == (False, False)
+
+
+@pytest.mark.parametrize("text", QUIET.values(), ids=QUIET)
+def test_a_barrier_that_can_order_no_global_store_is_lightened_and_passed(text):
+    assert liberties(text) == (True, True)
+
+
+def test_a_barrier_stays_whole_beside_a_plain_load_whose_source_another_warp_may_then_change():
+    assert liberties(pipeline(0, leave="ld.global.u32 %r7, [%d0]; add.u32 %sum, %sum, %r7;")) == (True, False)
+
+
+@pytest.mark.parametrize(("first", "barriers"), [("", 0), (STORE, 1), ("griddepcontrol.wait;", 1)])
+def test_the_warps_meet_before_a_loop_only_to_see_what_was_stored_by_then(first, barriers):
+    text = pipeline(0, first=first)
+    listing = translate(module_of(text), "k").listing("ssa")
+    assert liberties(text) == (True, True)
+    assert listing[: listing.index("copy.await")].count("bar.sync") == barriers
+
+
+def test_a_copy_fetches_what_another_arm_stored_before_the_barrier():
+    fill = """ld.param.u64 %d2, [data]; and.b32 %r7, %r0, 31; mad.wide.u32 %d2, %r7, 4, %d2; $fill:
+        st.global.u32 [%d2+512], %turn; bar.sync 0; add.u64 %d2, %d2, 256;
+        add.u32 %turn, %turn, 1; setp.lt.u32 %p0, %turn, %turns; @%p0 bra $fill;"""
+    text = in_another_arm(fill).replace("%r0, 33", "%r0, 1")
+    launch = launch_of(WORDS, MOST_TURNS, threads=THREADS)
+    assert result_of("gfx", text, launch).tolist() == result_of("ptx", text, launch).tolist()

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from translator.ir.graph import Graph
 from translator.lower.emitter import Emitter
 from translator.lower.sync import warpgroups
-from translator.lower.sync.barriers import barrier, is_barrier, thread_count
+from translator.lower.sync.barriers import barrier
 from translator.lower.sync.software_barriers import barrier_in_lds, clear_barriers, cluster_barrier_in_lds
+from translator.ptx.barriers import is_barrier, thread_count
 from translator.ptx.dispatch import Handler
 from translator.ptx.program import Function, Immediate, Instruction
 

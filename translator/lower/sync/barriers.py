@@ -5,19 +5,9 @@ from translator.llvm.values import Value, constant, i32
 from translator.lower.emitter import Emitter
 from translator.ptx.dispatch import Family, having
 from translator.ptx.opcodes import Opcode
-from translator.ptx.program import Instruction, Operand
 from translator.targets.operations import Ordering, Scope
 
 lowers = Family()
-
-
-def is_barrier(op: Opcode) -> bool:
-    """Whether it is one of a block's sixteen numbered barriers."""
-    return op.facts.kind in ("barrier", "aligned_barrier") and not op.one_of(("warp", "cluster"))
-
-
-def thread_count(barrier: Instruction) -> Operand:
-    return barrier.sources[1] if len(barrier.sources) == (3 if "red" in barrier.opcode else 2) else None
 
 
 def _meet(ir: Emitter, scope: Scope) -> None:

@@ -10,7 +10,8 @@ from translator.llvm.types import I32
 from translator.llvm.values import Value, i32
 from translator.lower.emitter import Emitter
 from translator.lower.ops.special_registers import read_special
-from translator.lower.sync.barriers import clear_lds, is_barrier, thread_count
+from translator.lower.sync.barriers import clear_lds
+from translator.ptx.barriers import is_barrier, thread_count
 from translator.ptx.dispatch import Family
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.opcodes import Opcode

@@ -1,0 +1,23 @@
+"""Who meets at a barrier: the manual's chapter 9.7.13.1."""
+
+from translator.ptx.opcodes import Opcode
+from translator.ptx.program import Instruction, Operand
+
+
+def is_any_barrier(op: Opcode) -> bool:
+    """Whether it is a barrier of a warp, a block or a cluster."""
+    return op.facts.kind in ("barrier", "aligned_barrier")
+
+
+def is_barrier(op: Opcode) -> bool:
+    """Whether it is one of a block's sixteen numbered barriers."""
+    return is_any_barrier(op) and not op.one_of(("warp", "cluster"))
+
+
+def thread_count(barrier: Instruction) -> Operand:
+    return barrier.sources[1] if len(barrier.sources) == (3 if "red" in barrier.opcode else 2) else None
+
+
+def is_for_all(instruction: Instruction) -> bool:
+    """Whether it is a barrier at which each thread waits for all the others of its block that have not exited."""
+    return is_barrier(instruction.opcode) and not thread_count(instruction)
