@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 #: From the bottom. A module may import from its own entry, and from the lines above this one's.
 LAYERS = """
-translator.{anatomy,version,errors,wording,graphs,folders}
+translator.{anatomy,version,errors,wording,graphs,folders,processes}
 translator.{source,cache,tensor_maps,options}
 translator.ptx
 translator.{containers,ir,layouts}
@@ -98,3 +98,8 @@ def test_only_the_targets_know_of_a_vendor(pattern):
     knowing = {module for module, text in sources().items() if re.search(pattern, text)}
     assert knowing
     assert [module for module in knowing if not module.startswith("translator.targets.")] == []
+
+
+def test_only_one_module_starts_programs():
+    starting = [module for module, text in sources().items() if re.search(r"subprocess\.(Popen|run|check_\w+)\(", text)]
+    assert starting == ["translator.processes"]

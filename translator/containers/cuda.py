@@ -3,11 +3,11 @@
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from translator.errors import InputError
+from translator.processes import run_to_end
 
 SUFFIX, LABEL = ".cu", "ptx"
 _TARGET = "sm_89"
@@ -26,12 +26,12 @@ def compile_to_ptx(path: Path) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "module.ptx")
             command = [nvcc, "--ptx", "-lineinfo", f"-arch={_TARGET}", "-o", str(output), str(path.absolute())]
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False)
-            if not done.returncode:
+            done = run_to_end(command, scratch=folder)
+            if not done.status:
                 return output.read_bytes()
     except OSError as error:
         raise InputError(f"cannot run nvcc: {error.strerror}") from None
-    lines = [line for line in (done.stderr + done.stdout).splitlines() if line.strip()]
+    lines = [line for line in done.output.splitlines() if line.strip()]
     first = next((index for index, line in enumerate(lines) if re.search("error|fatal", line)), 0)
-    reason, *rest = lines[first : first + _MOST_LINES_QUOTED] or [f"status {done.returncode}"]
+    reason, *rest = lines[first : first + _MOST_LINES_QUOTED] or [f"status {done.status}"]
     raise InputError(f"nvcc failed: {reason.replace(f'{path.absolute().parent}{os.sep}', '')}", notes=rest)

@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -12,18 +11,20 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from translator.processes import Child
+
 #: After this much work a worker ends, and so gives back its memory. By then its start has cost little in proportion.
 WORKING_SECONDS = 3.0
 _MAX_MESSAGE = 4000
 
 
 class Worker:
+    """One such process, which answers a line with a line."""
+
     def __init__(self, script: Path) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (`close` closes it)
         self._start_of_errors, self.seconds = 0, 0.0
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors
-        )
+        self.process = Child([sys.executable, "-P", script], stderr=self._errors)
 
     def ask(self, request: bytes) -> bytes | None:
         """None if the worker has ended instead of replying."""
@@ -44,7 +45,7 @@ class Worker:
         return self._errors.read(_MAX_MESSAGE).decode(errors="replace").strip()
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._errors, self.process:
+        with self._errors, self.process:
             self.process.kill()
 
 

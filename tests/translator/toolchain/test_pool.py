@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from tests.kernels import PAIR, assembly_of, kernel, translated
@@ -15,8 +13,8 @@ STORE = kernel("ld.param.u64 %d1, [out]; st.global.u32 [%d1], 7;")
 @pytest.fixture
 def started(monkeypatch):
     """The processes that are started, with no cache and no worker from before."""
-    processes, start = [], subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", lambda *x, **named: processes.append(start(*x, **named)) or processes[-1])
+    processes, start = [], pool.Child
+    monkeypatch.setattr(pool, "Child", lambda *x, **named: processes.append(start(*x, **named)) or processes[-1])
     monkeypatch.setattr(cache, "load", lambda question: None)
     monkeypatch.setattr(pool, "WORKING_SECONDS", 1000)
     pool.dismiss_idle()

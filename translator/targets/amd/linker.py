@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from translator.errors import CompileError, InputError
+from translator.processes import run_to_end
 
 _OLDEST = 19
 #: Those of Debian and its kin, and of ROCm.
@@ -43,8 +43,7 @@ def _linkers() -> Iterator[list[str]]:
 
 def _version_of(linker: list[str]) -> int:
     with suppress(OSError):
-        done = subprocess.run([*linker, "--version"], capture_output=True, errors="replace", check=False)
-        if found := re.search(r"LLD (\d+)", done.stdout):
+        if found := re.search(r"LLD (\d+)", run_to_end([*linker, "--version"]).output):
             return int(found[1])
     return 0
 
@@ -53,9 +52,7 @@ def _run(linker: list[str], object_code: bytes) -> bytes:
     with tempfile.TemporaryDirectory() as directory:
         source, target = Path(directory, "kernel.o"), Path(directory, "kernel.hsaco")
         source.write_bytes(object_code)
-        done = subprocess.run(
-            [*linker, "-shared", source, "-o", target], capture_output=True, errors="replace", check=False
-        )
-        if done.returncode:
-            raise CompileError(f"ld.lld failed: {done.stderr.strip()}")
+        done = run_to_end([*linker, "-shared", source, "-o", target], scratch=directory)
+        if done.status:
+            raise CompileError(f"ld.lld failed: {done.output.strip()}")
         return target.read_bytes()

@@ -2,7 +2,6 @@
 
 import pickle
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +19,7 @@ from translator.execute.observer import AssemblyInstruction, Observer
 from translator.execute.printing import Printed
 from translator.execute.reference.storage import lay_out
 from translator.execute.results import AssemblyRun
+from translator.processes import Child
 from translator.targets.interface import Code
 from translator.targets.spirv import builtins
 from translator.targets.spirv.builtins import HEADER_WORDS, RECORD_WORDS, SIZE_BITS
@@ -71,14 +71,9 @@ def _ask_worker(job: dict[str, Any], limits: Limits) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         folder, seconds = Path(name), max(1, limits.instructions // _INSTRUCTIONS_A_SECOND)
         (folder / "job").write_bytes(pickle.dumps(job))
-        with (folder / "output").open("wb") as output:
-            command = [sys.executable, "-P", str(_WORKER), name]
-            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
-        with worker:
-            try:
-                _wait(worker, folder / "started", seconds, limits)
-            finally:
-                worker.kill()
+        command = [sys.executable, "-P", str(_WORKER), name]
+        with (folder / "output").open("wb") as output, Child(command, stdout=output, scratch=name) as worker:
+            _wait(worker, folder / "started", seconds, limits)
         if not (folder / "reply").exists():
             how = signal.strsignal(-worker.returncode) if worker.returncode < 0 else f"status {worker.returncode}"
             last = (folder / "output").read_text(errors="replace").strip().rpartition("\n")[2]
@@ -94,7 +89,7 @@ def _ask_worker(job: dict[str, Any], limits: Limits) -> dict[str, Any]:
     return reply
 
 
-def _wait(worker: subprocess.Popen[bytes], started: Path, seconds: int, limits: Limits) -> None:
+def _wait(worker: Child, started: Path, seconds: int, limits: Limits) -> None:
     deadline, is_running = time.monotonic() + _SECONDS_TO_BUILD, False
     while worker.poll() is None:
         limits.progress(0, 1, 0)
