@@ -79,6 +79,14 @@ def stamp_of(path: Path) -> tuple[int, ...] | None:
     return None
 
 
+def read_up_to(path: Path, limit: int, refusal: type[InputError] = InputError) -> bytes:
+    """A pipe or a device states no size, so it is read until it passes the limit."""
+    with path.open("rb") as stream:
+        if path.stat().st_size <= limit and len(data := stream.read(limit + 1)) <= limit:
+            return data
+    raise refusal(f"the file is larger than the limit of {limit // 2**20:,} MiB")
+
+
 def text_of(data: bytes, errors: str = "replace") -> str:
     return text_stream(io.BytesIO(data), errors).read()
 

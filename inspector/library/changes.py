@@ -10,9 +10,15 @@ from typing import Any, NamedTuple
 
 from translator.api.documents import SCHEMA
 from translator.errors import InputError
-from translator.source import blaming
+from translator.source import MAX_BYTES, blaming, read_up_to
 
 _FIGURES = ("cycles", "instructions", "lane_moves", "hazards", "spills", "vgprs", "occupancy")
+
+
+def _count(name: str, value: Any) -> int:
+    if not (isinstance(value, int | float) and 0 <= value < 2**63):
+        raise ValueError(f"a kernel's {name} is not a count below 2^63")
+    return int(value)
 
 
 class Summary(NamedTuple):
@@ -27,7 +33,7 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, kernel: Mapping[str, Any]) -> "Summary":
         known = {**kernel, **(kernel["resources"] or {}), "hazards": len(kernel["hazards"])}
-        figures = {name: int(known[name]) for name in _FIGURES if known.get(name) is not None}
+        figures = {name: _count(name, known[name]) for name in _FIGURES if known.get(name) is not None}
         # Not by their lines, which any edit moves.
         gaps = Counter(str(gap["opcode"]) for gap in kernel["gaps"])
         return cls(str(kernel["name"]), str(kernel["module"]), gaps, bool(kernel["error"]), figures)
@@ -47,13 +53,13 @@ class Change:
 def read_baseline(path: Path) -> list[Summary]:
     with blaming(str(path)):
         try:
-            document = json.loads(path.read_bytes())
+            document = json.loads(read_up_to(path, MAX_BYTES))
             if document["schema"] != SCHEMA:
                 raise InputError(f"the baseline has schema {document['schema']!r}, and this version reads {SCHEMA}")
             return [Summary.of(kernel) for kernel in document["kernels"]]
         except OSError as error:
             raise InputError(f"cannot read the baseline: {error.strerror}") from None
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(f"the baseline is not what `report --json` prints: {why}") from None
 

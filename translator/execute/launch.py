@@ -6,7 +6,6 @@ import math
 import struct
 import sys
 import zipfile
-import zlib
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,13 +24,18 @@ from translator.execute.arguments import describe_arguments
 from translator.execute.generated import generate_arrays
 from translator.execute.images import Image
 from translator.execute.lanes import Array
-from translator.source import blaming
+from translator.source import blaming, read_up_to, stamp_of
 
 MAX_DATA_BYTES = 2**31
 SCALARS = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "s8": "b", "s16": "h", "s32": "i", "s64": "q"}
 SCALARS |= {"f32": "f", "f64": "d"}
 _KEYS = ("kernel", "grid", "block", "dynamic_shared", "data", "arrays", "args", "variables", "expect")
-_MAX_STRUCT_BYTES = 2**15
+_MAX_FILE_BYTES = 4 * 2**20
+_MAX_ARRAYS = 2**14
+#: CUDA passes at most this much to a kernel. Structs within structs count again in the limit for all.
+_MAX_STRUCT_BYTES, _MAX_BYTES_OF_STRUCTS = 2**15, 2**20
+#: Those that NumPy writes. Python unpacks the others without regard to the size that the archive states.
+_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class Launch:
         self.description, self.arrays, self.is_made_up = description, arrays, is_made_up
         #: The arrays of the arguments, which so stay in memory.
         self._held: dict[str, Array] = {}
+        self._room_for_structs = _MAX_BYTES_OF_STRUCTS
         for key in description:
             _require(key in _KEYS, f"a launch has no {key!r}; its keys are {', '.join(_KEYS)}")
         if "arrays" in description:
@@ -76,7 +81,7 @@ class Launch:
         self.kernel: str | None = _field(description, "kernel", str) if "kernel" in description else None
         self.grid, self.block = (_dimensions(description, key) for key in ("grid", "block"))
         self.dynamic_shared: int = _field(description, "dynamic_shared", int, 0)
-        _require(self.dynamic_shared >= 0, "dynamic_shared cannot be negative")
+        _require(0 <= self.dynamic_shared < 2**32, "dynamic_shared cannot be negative, or 4 GiB or more")
         self.arguments = [self._argument(f"args[{i}]", x) for i, x in enumerate(_field(description, "args", list))]
         self.buffers = list(dict.fromkeys(name for x in self.arguments for name in x.pointers.values()))
         self.expected: list[str] = list(_field(description, "expect", dict, {}))
@@ -106,8 +111,11 @@ class Launch:
             description = _read_json(path)
             _require(isinstance(description, dict), "a launch is a JSON object")
             _field(description, "kernel", str)
-            has_data = "data" in description
-            return cls(description, _Archive(path.parent / _field(description, "data", str)) if has_data else {})
+            arrays = _Archive(path.parent / _field(description, "data", str)) if "data" in description else {}
+            try:
+                return cls(description, arrays)
+            except RecursionError:
+                raise LaunchError("its structs are nested too deeply") from None
 
     @property
     def threads(self) -> int:
@@ -136,8 +144,10 @@ class Launch:
         return array
 
     def _struct(self, where: str, start: object, parts: dict[str, Any]) -> Argument:
-        if type(start) is int:
-            _require(0 < start <= _MAX_STRUCT_BYTES, f"{where}: a struct has from 1 to {_MAX_STRUCT_BYTES} bytes")
+        size = start if type(start) is int else self._array(start, where).nbytes
+        _require(0 < size <= _MAX_STRUCT_BYTES, f"{where}: a struct has from 1 to {_MAX_STRUCT_BYTES} bytes")
+        self._room_for_structs -= size
+        _require(self._room_for_structs >= 0, f"{where}: the structs are larger than the limit of 1 MiB in all")
         contents = bytearray(start if type(start) is int else self._array(start, where).tobytes())
         pointers, images = dict[int, str](), dict[int, tuple[Image, bool]]()
         for key, entry in (x for name in ("pointers", "fields") for x in _field(parts, name, dict, {}).items()):
@@ -208,7 +218,7 @@ class Launch:
 
 def _read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(read_up_to(path, _MAX_FILE_BYTES, LaunchError))
     except OSError as error:
         raise LaunchError(f"cannot read the file: {error.strerror}") from None
     except json.JSONDecodeError as error:
@@ -232,10 +242,17 @@ class _Archive(Mapping[str, Array]):
 
     def __init__(self, path: Path) -> None:
         self._path, self._loaded = path, WeakValueDictionary[str, Array]()
-        with _reading(path), zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            self._members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        with _reading(path):
+            # A device may have no end, and a pipe cannot be read twice.
+            _require(stamp_of(path) is not None or not path.exists(), f"the data, {path.name}, is not a plain file")
+            with zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+        _require(len(members) <= _MAX_ARRAYS, f"{path.name} has more than the limit of {_MAX_ARRAYS} arrays")
+        size = sum(member.file_size for member in members)
         _require(size <= MAX_DATA_BYTES, f"{path.name} unpacks to more than the limit of {MAX_DATA_BYTES} bytes")
+        is_numpys = all(member.compress_type in _COMPRESSIONS for member in members)
+        _require(is_numpys, f"{path.name} is compressed in a way that NumPy does not use")
+        self._members = {member.filename.removesuffix(".npy"): member.filename for member in members}
 
     def __getitem__(self, name: str) -> Array:
         if (array := self._loaded.get(name)) is None:
@@ -260,7 +277,9 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise LaunchError(f"cannot read the data, {path.name}: {error.strerror or error}") from None
-    except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except LaunchError:
+        raise
+    except Exception as error:  # On a damaged header, NumPy lets through whatever Python's parser raises.
         raise LaunchError(f"{path.name} is not a NumPy archive of plain arrays: {error}") from None
 
 

@@ -33,7 +33,7 @@ def test_a_launch_needs_no_data_file(on):
         ({"variables": {"factors": "out"}}, "has only 8 bytes"),
         ({"variables": {"other": "out"}}, "is no .global or .const variable"),
         ({"arrays": {"out": {"dtype": "f32", "shape": [2**40]}}}, "larger than the limit"),
-        ({"arrays": {"out": {"dtype": "f32", "shape": [-1]}}}, "shape, range or seed"),
+        ({"arrays": {"out": {"dtype": "f32", "shape": [-1]}}}, "none negative"),
         ({"args": [{"struct": 16, "fields": {"14": {"f32": 2}}}]}, "byte 14 is not inside"),
     ],
 )

@@ -1,6 +1,7 @@
 """What an assembly says of its kernels, in their descriptors and in the code object's metadata."""
 
 import re
+from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,6 +13,13 @@ _DIRECTIVE = re.compile(r"^\s*\.amdhsa_(\w+)\s+(0x[0-9a-f]+|\d+)\s*(?:;|//|$)", 
 _TARGET = re.compile(r"^\s*(?:\.amdgcn_target|amdhsa\.target:).*?\b(gfx[0-9a-f]+)", re.MULTILINE)
 #: What the assembler takes for a directive that is left out, where that is not 0.
 _DEFAULTS = {"system_sgpr_workgroup_id_x": 1, "float_denorm_mode_16_64": 3, "workgroup_processor_mode": 1}
+#: The values that the descriptor has room for. Any other setting has 32 bits.
+_ALLOWED: dict[str, Container[int]] = {
+    "wavefront_size": (32, 64),
+    "user_sgpr_count": range(33),
+    "float_denorm_mode_32": range(4),
+    "float_denorm_mode_16_64": range(4),
+}
 
 
 class Parameter(NamedTuple):
@@ -48,6 +56,9 @@ def kernels_of(assembly: str) -> dict[str, KernelMetadata]:
             settings = Settings({key: int(value, 0) for key, value in _DIRECTIVE.findall(descriptors[name])})
             scalars = {key[1:]: str(value).replace("true", "1").replace("false", "0") for key, value in entry.items()}
             settings.update({key: int(value) for key, value in scalars.items() if value.isdecimal()})
+            for key, value in settings.items():
+                if value not in _ALLOWED.get(key, range(2**32)):
+                    raise InputError(f"the assembly's {key} is out of range")
             given = entry.get(".args", ())
             parameters = [Parameter(x[".value_kind"], int(x[".offset"]), int(x[".size"])) for x in given]
             kernels[name] = KernelMetadata(settings, parameters)

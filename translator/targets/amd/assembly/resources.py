@@ -8,7 +8,7 @@ from translator.targets.resources import Resources
 
 def resources_by_kernel(assembly: str) -> dict[str, Resources]:
     # With recursion LLVM leaves the occupancy as an expression for the assembler.
-    occupancies = iter(re.findall(r"^; Occupancy: (\d+$)?", assembly, re.MULTILINE))
+    occupancies = iter(re.findall(r"^; Occupancy: (\d{1,9}$)?", assembly, re.MULTILINE))
     return {
         name: Resources(
             vgprs=settings["vgpr_count"],
