@@ -43,7 +43,8 @@ class BackEnd(NamedTuple):
     options: tuple[str, ...]
     #: These leave out the passes that are slowest on a huge block.
     quick_options: tuple[str, ...]
-    #: A file with `LLVM_OPTIONS`, `before_optimising(ir)` and `before_generating_code(ir)`, for LLVM's process to load.
+    #: A module or a package for LLVM's process to load. It has `LLVM_OPTIONS`, `before_optimising(ir)` and
+    #: `before_generating_code(ir)`.
     workarounds: Path
     #: The passes to run, by llvmlite's names, in place of LLVM's optimiser.
     passes: tuple[str, ...] = ()

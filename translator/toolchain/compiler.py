@@ -79,7 +79,7 @@ class Compilation:
         job = {"ir": ir, "as_object": as_object, "opt_level": self._options.opt_level}
         job |= {"triple": back_end.triple, "cpu": back_end.cpu, "options": options, "passes": back_end.passes}
         # The workarounds count by their text, so that an answer serves wherever we are installed.
-        question = llvmlite.__version__.encode() + _WORKER.read_bytes() + back_end.workarounds.read_bytes()
+        question = llvmlite.__version__.encode() + _WORKER.read_bytes() + _text_of(back_end.workarounds)
         question += json.dumps(job).encode()
         reply = cache.load(question)
         if reply is None:
@@ -118,6 +118,11 @@ class Compilation:
                 self._process = None
         if self._cancelled:
             raise CancelledError
+
+
+def _text_of(module: Path) -> bytes:
+    files = sorted(module.glob("*.py")) if module.is_dir() else [module]
+    return b"".join(file.read_bytes() for file in files)
 
 
 @contextmanager

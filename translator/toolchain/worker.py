@@ -1,23 +1,31 @@
 """The program that runs LLVM. LLVM aborts or exits on some inputs, so it never runs in the caller's process.
 
-It reads requests and writes replies, each a line of JSON. It imports none of our packages, so that it starts quickly.
+It reads requests and writes replies, each a line of JSON. Of ours it loads only the workarounds, to start quickly.
 """
 
 import base64
 import json
 import os
 import queue
+import re
 import runpy
 import sys
 import threading
 import time
 import traceback
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from llvmlite import binding as llvm
 
-_load = cache(runpy.run_path)
+
+@cache
+def _load(workarounds: str) -> dict[str, Any]:
+    # A package's imports must find this copy of ours, which need not be the one that is installed.
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    path = Path(workarounds)
+    return runpy.run_path(str(path / "__init__.py" if path.is_dir() else path))
 
 
 def compile_module(
@@ -51,6 +59,8 @@ def compile_module(
     manager.run(module, builder)
     optimised_ir = hooks["before_generating_code"](str(module))
     reply = {"optimised_ir": optimised_ir, "assembly": "", "object": ""}
+    if as_object:  # There is no assembler for inline assembly, even if it is only a comment.
+        optimised_ir = re.sub(r'asm sideeffect ";[^"]*"', 'asm sideeffect ""', optimised_ir)
     module = llvm.parse_assembly(optimised_ir, context)
     module.verify()
     if as_object:

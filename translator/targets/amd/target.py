@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from translator.execute.observer import AssemblyInstruction, Observer
     from translator.execute.results import AssemblyRun
 
-_WORKAROUNDS = Path(__file__).with_name("workarounds.py")
+_WORKAROUNDS = Path(__file__).with_name("workarounds")
 
 
 class AmdTarget(Target):

@@ -66,6 +66,18 @@ CASES = {
         0x00334411,
     ),
     "select below zero": words("setp.lt.f32 %p0, $0, 0f00000000; selp.f32 $d, $0, 0f00000000, %p0;", [MINUS_ZERO], 0),
+    "select of a widened -0": words(
+        "cvt.u16.u32 %h0, $0; mov.b16 %h1, 0; setp.lt.f16 %p0, %h0, %h1; cvt.f32.f16 %r0, %h0;"
+        "selp.f32 $d, 0f00000000, %r0, %p0;",
+        [0x8000],
+        MINUS_ZERO,
+    ),
+    "select of a narrowed -0": Case(
+        "b32 b64",
+        "setp.lt.f64 %p0, $0, 0d0000000000000000; cvt.rn.f32.f64 %r0, $0; selp.f32 $d, 0f00000000, %r0, %p0;",
+        [2**63],
+        MINUS_ZERO,
+    ),
     "select unless equal": words(
         "setp.ne.f32 %p0, $0, 0f42F60000; selp.f32 $d, $1, 0f42F60000, %p0;", [NAN, ONE], 0x42F60000
     ),
@@ -244,7 +256,15 @@ def carries_each_element_of_an_accumulator_on_gfx908():
     return np.allclose(ours.view(np.float32)[512:], right.view(np.float32)[512:], atol=1e-3)
 
 
+def merges_operations_that_share_an_operand_on_gfx950():
+    body = f"""{OWN_WORD} ld.global.u32 %r3, [%d2+4]; and.b32 %r4, %r2, 7; xor.b32 %r3, %r4, %r3; xor.b32 %r4, %r4, 7;
+        or.b32 %r3, %r3, %r4; st.global.u32 [%d2], %r3;"""
+    launch = launch_of(np.array([0xF5, 0x100], np.uint32), threads=1)
+    return result_of("gfx", kernel(body), launch, arch="gfx950")[0] == 0x107
+
+
 PROPERTIES = [
+    merges_operations_that_share_an_operand_on_gfx950,
     carries_each_element_of_an_accumulator_on_gfx908,
     rounds_a_double_down_on_cdna,
     keeps_a_uniform_half_through_a_select,
