@@ -1,6 +1,5 @@
 """Lowers planned kernels into one LLVM module."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,11 +15,11 @@ from translator.lower.function import FunctionLowering
 from translator.lower.plain import PlainEmitter
 from translator.lower.probes import Probe
 from translator.lower.sync.barrier_choice import BarrierChoice
+from translator.lower.sync.clusters import gaps_of_cluster
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan
 from translator.options import Options
 from translator.ptx.blocks import largest_block, required_block
-from translator.ptx.opcodes import WHY_NO_CLUSTERS
 from translator.ptx.program import Instruction, Variable, dynamic_alignment
 from translator.targets.interface import Target
 from translator.targets.registry import target_for
@@ -53,9 +52,7 @@ def lower_module(
     multiplying = _multiplying_functions(plans)
     for plan in plans:
         kernel = next(graph.function for graph in plan.graphs if graph.function.is_kernel)
-        if (blocks := math.prod(kernel.tuning.get("reqnctapercluster", ()))) > 1:
-            message = f"the {blocks} blocks of a cluster may use each other's shared memory, and {WHY_NO_CLUSTERS}"
-            gaps.append(Gap(kernel.position.line, ".reqnctapercluster", message))
+        gaps += gaps_of_cluster(kernel)
         for graph in sorted(plan.graphs, key=lambda graph: not graph.function.is_kernel):
             function = graph.function
             if function.name not in definitions:

@@ -111,12 +111,15 @@ def _copy_tensor(request: _Request, *sources: Any) -> None:
     if tensor is None or len(tensor.dims) != len(corner):
         raise Fault(f"there is no tensor map of {len(corner)} dimensions at {address:#x}")
     size, count = tensor.strides[0], math.prod(tensor.box)
-    if size * count > threads.shared.size:
-        raise Fault(f"the box has {size * count} bytes, and shared memory only {threads.shared.size}")
+    # A row that is narrower than the swizzle is padded to it, and the padding is left as it was.
+    pitch = max(size * tensor.box[0], tensor.swizzle)
+    if (tile_bytes := pitch * math.prod(tensor.box[1:])) > threads.shared.size:
+        raise Fault(f"the box has {tile_bytes} bytes, and shared memory only {threads.shared.size}")
     # Each row of this is an element of the box, in the order that they have in shared memory.
     elements = np.indices(tensor.box[::-1]).reshape(len(corner), -1).T[:, ::-1] + corner
     inside = ((elements >= 0) & (elements < tensor.dims)).all(1)
-    _, plain = _places(threads, "shared", tile, size * np.arange(count), 128)
+    row, column = np.divmod(np.arange(count), tensor.box[0])
+    _, plain = _places(threads, "shared", tile, pitch * row + size * column, 128)
     in_shared = plain ^ plain // 128 % max(1, tensor.swizzle // 16) * 16
     region, in_global = _places(threads, "global", tensor.address, elements[inside] @ tensor.strides, 16)
     if is_store:

@@ -1,6 +1,5 @@
 """Runs a launch on the PTX reference."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +45,7 @@ def run_reference(
     is_watched = bool(observer or choices)
     observer, choices = observer or Nobody(), choices or Choices()
     entry = next(function for function in functions if function.name == kernel)
-    if math.prod(entry.tuning.get("reqnctapercluster", ())) > 1:
+    if entry.cluster_blocks != 1:
         raise RunError("the reference runs only clusters of one block", entry.position.line, is_ours=True)
     addresses = Addresses(functions, entry, buffers.memory)
     program = Program(functions, addresses, observer, choices.watches_floats, module.is_debug)

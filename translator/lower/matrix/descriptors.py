@@ -7,19 +7,24 @@ A descriptor's upper half is nearly always a constant, so LLVM folds most of thi
 from functools import partial
 
 from translator.layouts.fragments import FragmentLayout, nvidia_layout
+from translator.layouts.shared_tiles import PATTERN_BYTES
 from translator.llvm.types import I16, I32
-from translator.llvm.values import Value, i32
+from translator.llvm.values import Value, i1, i32
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.shuffling import lane_part
 from translator.lower.matrix.slabs import places_in_rows, read_slab
 from translator.lower.matrix.widening import describe
 from translator.lower.ops.special_registers import read_special
+from translator.lower.swizzles import Swizzle
 from translator.mma.instructions import ReadDescribed
 from translator.ptx.warpgroups import WARPS
 from translator.targets.scheme import Scheme
 
 #: No swizzle looks at more of an address than this.
-_PATTERN = 1023
+_PATTERN = PATTERN_BYTES - 1
+#: In bytes, by a descriptor's mode.
+_SWIZZLES = (0, 128, 64, 32)
+_CORE_ROW_BYTES, _LINE_BYTES = 16, 128
 
 
 def read_operand(ir: Emitter, scheme: Scheme, step: ReadDescribed, descriptor: Value) -> Value | list[Value]:
@@ -37,10 +42,13 @@ class _Matrix:
 
         self._ir, self._is_transposed = ir, step.is_transposed
         self._start, self._leading, self._stride = (ir.shl(field(lowest, 14), 4) for lowest in (0, 16, 32))
-        self._base_offset, self._is_plain = field(49, 3), ir.icmp("eq", field(62, 2), 0)
+        self._swizzle = Swizzle(ir, field(62, 2), _SWIZZLES)
+        self._pattern_start = ir.mul(field(49, 3), _LINE_BYTES)
+        self._is_plain = ir.icmp("eq", self._swizzle.span, 0)
+        cores_in_row = ir.intrinsic("umax", ir.binary("udiv", self._swizzle.span, _CORE_ROW_BYTES), 1)
         #: A row of memory has 2 to this power of cores side by side, and the swizzle mixes them.
-        self._width = ir.and_(ir.sub(4, field(62, 2)), 3)
-        self._mask = ir.sub(ir.shl(1, self._width), 1)
+        self._width = ir.intrinsic("cttz", cores_in_row, i1(True))
+        self._mask = ir.sub(cores_in_row, 1)
         # Each warp has 16 of A's 64 rows.
         is_a = step.fragment.matrix == "a"
         self._own = ir.shl(ir.and_(read_special(ir, "warpid"), WARPS - 1), 1) if is_a else i32(0)
@@ -48,13 +56,13 @@ class _Matrix:
     def pointer(self, first: Value, along_k: Value, upper: Value, row: Value, byte: Value) -> Value:
         """The core is the `first + upper`th across k. Only `upper`, `row` and `byte` may differ by lane.
 
-        Whole patterns are kept out of the swizzle, so that it is the same for many reads, and in each turn of a loop.
+        Whole patterns are kept out of the swizzle, so that it is the same for many reads, and in each iteration.
         """
         ir, common = self._ir, self._core(first, along_k)
         in_core = ir.add(ir.shl(ir.shl(row, 4), self._width), byte)
         own = ir.add(self._core(ir.add(self._own, upper), i32(0)), in_core)
         plain = ir.add(own, ir.add(ir.and_(self._start, _PATTERN), ir.and_(common, _PATTERN)))
-        swizzled = ir.xor(plain, ir.shl(ir.and_(ir.sub(ir.lshr(plain, 7), self._base_offset), self._mask), 4))
+        swizzled = self._swizzle.applied(plain, self._pattern_start)
         start = ir.memory.pointer_at(ir.add(swizzled, ir.and_(self._start, ~_PATTERN)), "shared")
         return ir.offset(start, ir.and_(common, ~_PATTERN))
 

@@ -15,6 +15,7 @@ from translator.llvm.values import Value, i1, i32
 from translator.lower.emitter import Emitter
 from translator.lower.ops.memory import load_or_zeros
 from translator.lower.ops.ordering import order_lanes
+from translator.lower.swizzles import Swizzle
 from translator.lower.sync.mbarriers import complete_bytes
 from translator.ptx.dispatch import Family
 from translator.ptx.opcodes import Opcode
@@ -58,7 +59,7 @@ def _for_each_asker(copy: Callable[..., Value], signals: bool, ir: Emitter, asks
 
 @contextmanager
 def _shared_out(ir: Emitter, count: Value) -> Iterator[Value]:
-    """Returns this lane's numbers below `count`, one by one. All lanes take as many turns, so that none goes ahead."""
+    """Returns this lane's numbers below `count`, one by one. All lanes iterate as often, so that none goes ahead."""
     present = ir.lanes.ballot(i1(True))
     own, lanes = ir.lanes.rank_among(present), ir.intrinsic("ctpop", present)
     with ir.counting(count, lanes) as done, ir.only_if(ir.icmp("ult", number := ir.add(done, own), count)):
@@ -90,12 +91,11 @@ def _copy_tensor(is_store: bool, ir: Emitter, *sources: Value) -> Value:
     box = _Box(ir, map_address, corner)
     with _shared_out(ir, box.rows) as row:
         row_in_memory, has_row = box.locate(row)
-        row_in_lds = ir.add(ir.memory.address_of(tile, I32), ir.mul(row, box.row_bytes))
+        row_in_lds = ir.add(ir.memory.address_of(tile, I32), ir.mul(row, box.pitch))
 
         def places(byte: Value) -> tuple[Value, Value]:
             """Its source and its target."""
-            plain = ir.add(row_in_lds, byte)
-            in_lds = ir.memory.pointer_at(ir.xor(plain, ir.and_(ir.lshr(plain, 3), box.swizzle)), "shared")
+            in_lds = ir.memory.pointer_at(box.swizzle.applied(ir.add(row_in_lds, byte)), "shared")
             in_memory = ir.offset(row_in_memory, ir.resize(byte, 64))
             return (in_lds, in_memory) if is_store else (in_memory, in_lds)
 
@@ -133,8 +133,11 @@ class _Box:
         self._strides = [self._field(I64, start + maps.STRIDE) for start in starts[1:]]
         element = self._field(I32, maps.ELEMENT_BYTES)
         self._base = ir.offset(self._field(self._map.type, maps.ADDRESS), ir.mul(column, ir.resize(element, 64)))
-        self.swizzle = ir.shl(ir.sub(ir.shl(1, self._field(I32, maps.SWIZZLE_MODE)), 1), 4)
-        self.rows, self.row_bytes = reduce(ir.mul, self._sizes, i32(1)), ir.mul(width, element)
+        self.swizzle = Swizzle(ir, self._field(I32, maps.SWIZZLE_MODE), maps.SWIZZLES)
+        self.rows = reduce(ir.mul, self._sizes, i32(1))
+        self.row_bytes = ir.mul(width, element)
+        #: From one row to the next in shared memory, where a narrow one is padded to its swizzle's span.
+        self.pitch = ir.intrinsic("umax", self.row_bytes, self.swizzle.span)
 
         def byte_of(edge: Value | int) -> Value:
             within = ir.intrinsic("smin", ir.intrinsic("smax", ir.sub(edge, column), 0), ir.resize(width, 64))

@@ -1,6 +1,6 @@
 """Clusters of one block, which is all that a Radeon has: no block can reach another's LDS."""
 
-from translator.errors import UntranslatableError
+from translator.errors import Gap, UntranslatableError
 from translator.llvm.types import I32
 from translator.llvm.values import Value, constant, i1, i32
 from translator.lower.emitter import Emitter
@@ -8,10 +8,21 @@ from translator.lower.sync.barriers import barrier
 from translator.lower.sync.mbarriers import complete_bytes
 from translator.ptx.dispatch import Family, having
 from translator.ptx.opcodes import WHY_NO_CLUSTERS, Opcode
+from translator.ptx.program import Function
 
 lowers = Family()
 
 _RESPONSE_BYTES = 16
+
+
+def gaps_of_cluster(kernel: Function) -> list[Gap]:
+    if kernel.cluster_blocks == 1:
+        return []
+    if kernel.cluster_blocks is None:
+        directive, blocks = ".explicitcluster", "the launch chooses the size of a cluster, whose blocks"
+    else:
+        directive, blocks = ".reqnctapercluster", f"the {kernel.cluster_blocks} blocks of a cluster"
+    return [Gap(kernel.position.line, directive, f"{blocks} may use each other's shared memory, and {WHY_NO_CLUSTERS}")]
 
 
 @lowers("mapa")

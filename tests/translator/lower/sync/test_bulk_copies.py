@@ -20,6 +20,8 @@ BOXES = {
     "2d, before the start": ("u8", [100, 9], [32, 12], [-16, -2], 32),
     "2d, wholly outside": ("f32", [8, 8], [4, 4], [8, 0], 0),
     "3d, ragged rows": ("bf16", [43, 5, 4], [32, 3, 3], [16, 3, 2], 64),
+    "2d, narrower than its swizzle": ("f16", [64, 24], [8, 13], [8, 2], 64),
+    "3d, narrower and past the end": ("u16", [40, 5, 6], [24, 3, 5], [24, 1, 2], 128),
     "4d": ("f64", [6, 3, 2, 5], [2, 2, 3, 2], [2, 1, -1, 3], 0),
     "5d": ("u16", [64, 2, 3, 4, 3], [64, 2, 2, 3, 2], [0, 0, 2, 1, 1], 128),
 }
@@ -41,7 +43,8 @@ class Problem:
         margins = [16] + [2] * (self.rank - 1)
         padded = np.pad(numbered, [*((margin, 6 * margin) for margin in margins[::-1]), (0, 0)], constant_values=-1)
         window = [slice(at + margin, at + margin + n) for at, margin, n in zip(corner, margins, box, strict=True)]
-        chunks = padded[tuple(window[::-1])].reshape(-1, 16)
+        rows = padded[tuple(window[::-1])].reshape(-1, box[0] * size)
+        chunks = np.pad(rows, [(0, 0), (0, max(0, swizzle - box[0] * size))], constant_values=-2).reshape(-1, 16)
         self.sources = np.full((256, 16), -2)
         for index, chunk in enumerate(chunks):
             self.sources[index ^ index // 8 % max(1, swizzle // 16)] = chunk
@@ -196,6 +199,16 @@ def test_a_larger_cluster_is_a_gap():
     text = hopper_kernel().replace(".reqntid", ".reqnctapercluster 2, 1, 1 .reqntid")
     assert "each other's shared memory" in translated(text).lowered.gaps[0].message
     assert not translated(text.replace("2, 1, 1", "1, 1, 1")).lowered.gaps
+
+
+def test_so_is_a_cluster_whose_size_the_launch_chooses():
+    text = hopper_kernel().replace(".reqntid", ".explicitcluster .reqntid")
+    (gap,) = translated(text).lowered.gaps
+    assert "the launch chooses the size" in gap.message
+    with pytest.raises(RunError, match="only clusters of one block"):
+        executed("ptx", text, ZEROS)
+    for bound in (".reqnctapercluster 1", ".maxclusterrank 1"):
+        assert not translated(text.replace(".reqntid", f"{bound} .reqntid")).lowered.gaps
 
 
 def test_tiles_that_fill_the_lds_leave_no_room_for_a_barrier():
