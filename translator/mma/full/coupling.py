@@ -55,7 +55,9 @@ class Step:
 
 
 def is_butterfly(instruction: Instruction) -> bool:
-    return instruction.opcode.text == "shfl.sync.bfly.b32" and instruction.sources[1:] in _BUTTERFLIES
+    """Of a register. A constant has no layout to be exchanged in."""
+    is_shuffle = instruction.opcode.text == "shfl.sync.bfly.b32" and isinstance(instruction.sources[0], Register)
+    return is_shuffle and instruction.sources[1:] in _BUTTERFLIES
 
 
 def is_load(instruction: Instruction) -> bool:

@@ -117,6 +117,25 @@ def test_other_layouts(name, arch):
     assert_right(text, arch=arch)
 
 
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "mov.u32 %u{half}, %laneid",
+        "mov.u32 %u{half}, %tid.x",
+        "mov.u32 %u{half}, %lanemask_lt; popc.b32 %u{half}, %u{half}",
+        "mov.u32 %t, 4; shfl.sync.bfly.b32 %u{half}, %t, 1, 31, -1",
+        "shfl.sync.bfly.b32 %u{half}, %rounds, 2, 31, -1",
+    ],
+)
+def test_an_input_that_comes_from_no_register_keeps_its_lanes(source, arch):
+    factors = "".join(f"{source}; cvt.rn.f32.u32 %u{{half}}, %u{{half}};".format(half=half) for half in (0, 1))
+    scaled = " ".join(f"fma.rn.f32 %c{index + 4}, %c{index}, %u{index // 2}, %c{index + 4};" for index in range(4))
+    text = mma_kernel(".reg .b32 %u<2>;", loop(FRESH, factors, scaled), FORGET, FORGET_OPERANDS)
+    assert "summed" in {decision.reason for decision in plan_of(text, arch=arch).decisions}
+    assert_right(text, arch=arch)
+
+
 def test_a_veto_converts_each_result_again():
     plan = plan_of(kernel_of(WORK["a sum"][0]), site_off=[Veto(0, "shadow")])
     assert [(x.direction, x.in_loop) for x in plan.conversions] == [("out", True)]
