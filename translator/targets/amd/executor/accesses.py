@@ -14,7 +14,10 @@ from translator.targets.amd.assembly.isa import Trait, facts_of
 from translator.targets.amd.assembly.syntax import Instruction
 from translator.targets.amd.executor.images import compile_image
 from translator.targets.amd.executor.registers import (
+    OperandError,
     Reader,
+    check_count,
+    check_size,
     dtype_of,
     read_rows,
     reader,
@@ -22,6 +25,7 @@ from translator.targets.amd.executor.registers import (
     scalar_reader,
     scalar_writer,
     size_of,
+    vgprs_of,
     write_rows,
     writer,
 )
@@ -36,17 +40,20 @@ _NAME = re.compile(
 _UPDATES: dict[str, Callable[..., Any]] = {
     "add": lambda old, a: old + a,
     "sub": lambda old, a: old - a,
-    "min": np.fmin,
-    "max": np.fmax,
+    "min": lambda old, a: floats.minimum(old, a) if old.dtype.kind == "f" else np.minimum(old, a),
+    "max": lambda old, a: floats.maximum(old, a) if old.dtype.kind == "f" else np.maximum(old, a),
     "and": lambda old, a: old & a,
     "or": lambda old, a: old | a,
     "xor": lambda old, a: old ^ a,
     "inc": lambda old, a: np.where(old >= a, 0, old + 1),
     "dec": lambda old, a: np.where((old == 0) | (old > a), a, old - 1),
-    **dict.fromkeys(("swap", "storexchg"), lambda old, a: a),
+    "swap": lambda old, a: a,
     **dict.fromkeys(("cmpswap", "cmpstore"), lambda old, new, expected: np.where(old == expected, new, old)),
     "cmpst": lambda old, expected, new: np.where(old == expected, new, old),
 }
+_MODIFIERS = {"offset", "offset0", "offset1", "offen"}
+#: These are for the caches, of which the executor has none, or ask for an atomic's old value.
+_MODIFIERS |= {"glc", "slc", "dlc", "sc0", "sc1", "nt", "scc", "th", "scope"}
 _SPACES = {"global": "global", "buffer": "global", "flat": "generic", "ds": "shared", "scratch": "local"}
 
 
@@ -57,18 +64,14 @@ def compile_access(instruction: Instruction, version: int) -> Step | None:
         return compile_image(instruction, version)
     packed = re.fullmatch(r"(\w+)_pk(_add(?:_rtn)?)_(b?f16)", instruction.name)
     found = _NAME.fullmatch(f"{packed[1]}{packed[2]}_b32" if packed else instruction.name)
-    if (
-        not found
-        or {"gds", "lds", "idxen"} & instruction.modifiers.keys()
-        or found["action"] not in ("load", "store", *_UPDATES)
-    ):
+    if not found or instruction.modifiers.keys() - _MODIFIERS or found["action"] not in ("load", "store", *_UPDATES):
         return None
     kind, action, type, operands = found["kind"], found["action"], found["type"], list(instruction.operands)
     facts = facts_of(instruction.name)
     target = operands[0] if facts.results_of(instruction) else ""
     if kind == "buffer":
         data, address, descriptor, more = operands
-        operands, place = [address, data], _in_buffer(instruction, address, descriptor, more)
+        operands, place = [address, data], _in_buffer(instruction, size_of(type) // 8, address, descriptor, more)
     else:
         operands = operands[1:] if target else operands
         base = operands.pop() if kind in ("global", "scratch") else "off"
@@ -79,12 +82,27 @@ def compile_access(instruction: Instruction, version: int) -> Step | None:
     offsets = two if found["two"] else [instruction.number("offset")]
     access = _Access(kind, place, offsets, type)
     if action == "load":
+        check_count(operands, 1 + (kind == "buffer"))
         return access.load(target, half)
     if action == "store":
+        check_count(operands[1:], len(offsets))
         return access.store(operands[1:], half)
+    if found["two"]:
+        return None
     # Before gfx12, global memory does not keep the subnormals of an f32 addition.
-    flushes = (kind, action, type) == ("global", "add", "f32") and version < 12
-    return access.atomic(target, operands[1:], partial(_add_halves, packed[3]) if packed else _UPDATES[action], flushes)
+    flushes = (_SPACES[kind], action, type) == ("global", "add", "f32") and version < 12
+    update = partial(_add_halves, packed[3]) if packed else _UPDATES[action]
+    # What is compared and what is stored are two operands in LDS, and elsewhere the halves of one.
+    values = 2 if action.startswith("cmp") else 1
+    check_count(operands[1:], values if kind == "ds" else 1)
+    sources = [vgprs_of(text, size_of(type) * values // len(operands[1:])) for text in operands[1:]]
+    if target and kind == "buffer":
+        target = _first_of(sources[0], size_of(type))
+    return access.atomic(target, sources, update, flushes)
+
+
+def _first_of(registers: range, bits: int) -> str:
+    return f"v[{registers.start}:{registers.start + bits // 32 - 1}]"
 
 
 def _add_halves(type: str, *words: Array) -> Array:
@@ -93,10 +111,12 @@ def _add_halves(type: str, *words: Array) -> Array:
 
 
 def _scalar_load(instruction: Instruction, size: int, is_signed: bool) -> Step:
-    target, base, *offset = instruction.operands
+    target, base, offset = instruction.operands
+    check_size(target, 8 * size)
+    check_size(base, 64)
     write, read_base = scalar_writer(target), scalar_reader(base, "b64")
-    read_offset, immediate = scalar_reader(offset[0], "b32"), instruction.number("offset")
-    immediate -= 2**32 * offset[0].startswith("-")
+    read_offset, immediate = scalar_reader(offset, "b32"), instruction.number("offset")
+    immediate -= 2**32 * offset.startswith("-")
 
     def address(wave: State) -> int:
         return read_base(wave) + read_offset(wave) + immediate & -min(size, 4) & 2**63 - 1
@@ -113,6 +133,7 @@ def _address_reader(kind: str, address: str, base: str) -> Reader:
     if kind == "ds":
         offset = reader(address, "u32")
         return lambda wave: offset(wave).astype(np.int64)
+    check_size(base, 64 if kind == "global" else 32)
     read, read_base = reader(address, "u32"), scalar_reader(base, "b64" if kind == "global" else "b32")
     return lambda wave: read(wave) + np.asarray(wave.scalar(read_base) & 2**63 - 1, np.int64)
 
@@ -121,15 +142,12 @@ def _of_active_lanes(address: Reader) -> Place:
     return lambda wave: (address(wave), wave.active)
 
 
-def _in_buffer(instruction: Instruction, address: str, descriptor: str, more: str) -> Place:
+def _in_buffer(instruction: Instruction, size: int, address: str, descriptor: str, more: str) -> Place:
     """A raw buffer: a lane whose offset is past its end loads zeros, and stores nothing."""
-    registers, read_offset, read_more = (
-        registers_of(descriptor, "s"),
-        reader(address, "u32"),
-        scalar_reader(more, "b32"),
-    )
-    immediate, size = instruction.number("offset"), size_of(instruction.name.rpartition("_")[2]) // 8
-    assert registers
+    read_offset, read_more = reader(address, "u32"), scalar_reader(more, "b32")
+    registers, immediate = registers_of(descriptor, "s"), instruction.number("offset")
+    if not registers or len(registers) != 4:
+        raise OperandError("a buffer's descriptor is four SGPRs")
 
     def place(wave: State) -> tuple[Array, Array]:
         low, high, length, _ = wave.s[registers.start : registers.stop]
@@ -157,8 +175,7 @@ class _Access:
         wave.store(self._space, self._wrapped(addresses), lanes, rows)
 
     def load(self, target: str, half: int | None) -> Step:
-        registers = registers_of(target, "v")
-        assert registers
+        registers = vgprs_of(target, 8 * self._size * len(self._offsets))
         write_narrow, narrow = (
             writer(
                 f"v{registers.start}" if len(registers) > 1 else target, "b32" if half is None else "b16", half or 0
@@ -190,16 +207,14 @@ class _Access:
         return step
 
     def _data_reader(self, text: str, half: int) -> Reader:
-        registers = registers_of(text, "v")
-        assert registers
+        registers = vgprs_of(text, 8 * self._size)
         if self._size >= 4:
             return lambda wave: read_rows(wave, registers)
         read = reader(text, "b16", half)
         return lambda wave: read(wave).astype(f"u{self._size}")
 
-    def atomic(self, target: str, sources: list[str], update: Callable[..., Array], flushes: bool) -> Step:
+    def atomic(self, target: str, sources: list[range], update: Callable[..., Array], flushes: bool) -> Step:
         dtype = f"f{self._size}" if self._type[0] == "f" else dtype_of(self._type)
-        readers = [self._data_reader(text, 0) for text in sources]
         write = writer(target, f"b{8 * self._size}") if target else None
 
         def flushed(values: Array) -> Array:
@@ -210,7 +225,7 @@ class _Access:
             addresses, before = addresses + self._offsets[0], np.zeros(wave.width, dtype)
             if (addresses[lanes] % self._size).any():
                 raise Fault("an atomic's address is misaligned")
-            operands = [flushed(column) for read in readers for column in read(wave).view(dtype).T]
+            operands = [flushed(column) for source in sources for column in read_rows(wave, source).view(dtype).T]
             for turn in atomic_turns(addresses, lanes):
                 old = self._read(wave, addresses, turn).view(dtype)[:, 0]
                 self._write(wave, addresses, turn, flushed(update(flushed(old), *operands)).astype(dtype))

@@ -11,6 +11,7 @@ from translator.targets.amd.assembly.syntax import Instruction, parse_instructio
 from translator.targets.amd.executor.accesses import compile_access
 from translator.targets.amd.executor.exchange import compile_exchange
 from translator.targets.amd.executor.mfma import compile_mfma
+from translator.targets.amd.executor.registers import OperandError
 from translator.targets.amd.executor.scalar import compile_scalar
 from translator.targets.amd.executor.state import State, Step
 from translator.targets.amd.executor.subwords import compile_cdna_vector
@@ -31,9 +32,10 @@ def decoded(instruction: Instruction, text: str, gpu: str, wave_size: int, label
         if step := _step_for(instruction, gpu, wave_size, labels):
             access_of(text), limits_awaited(instruction)  # These read the operands too, and may fail on them.
             return step
-    except (AssertionError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
         # Assembly that was written by hand has been through no assembler yet.
-        raise UnsupportedError(f"{unknown} with these operands") from error
+        why = f": {error}" if isinstance(error, OperandError) else ""
+        raise UnsupportedError(f"{unknown} with these operands{why}") from error
     raise UnsupportedError(unknown)
 
 

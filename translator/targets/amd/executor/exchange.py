@@ -7,10 +7,21 @@ import numpy as np
 from translator.execute.lanes import Array, Repeated, lanes_of
 from translator.execute.memory import UnsupportedError
 from translator.targets.amd.assembly.syntax import Instruction
-from translator.targets.amd.executor.registers import Reader, reader, registers_of, scalar_reader, scalar_writer, writer
+from translator.targets.amd.executor.registers import (
+    Reader,
+    check_count,
+    reader,
+    registers_of,
+    scalar_reader,
+    scalar_writer,
+    writer,
+)
 from translator.targets.amd.executor.state import M0, State, Step
 
 _LANES = np.arange(64)
+DPP_MODIFIERS = {"bound_ctrl", "fi", "row_mask", "bank_mask", "quad_perm", "dpp8", "row_bcast", "row_newbcast"}
+DPP_MODIFIERS |= {f"row_{move}" for move in ("shl", "shr", "ror", "share", "xmask", "mirror", "half_mirror")}
+DPP_MODIFIERS |= {f"wave_{move}" for move in ("shl", "shr", "rol", "ror")}
 
 
 def _present(wave: State, sources: Array, readers: Array) -> Array:
@@ -31,7 +42,7 @@ class Dpp:
         sources = _dpp_sources(instruction)[:size]
         self._sources = cache(lambda width: _in_own_wave(np.resize(np.maximum(sources, 0), width), size))
         self._reads_zero = "bound_ctrl" in instruction.modifiers or "dpp8" in instruction.modifiers
-        self._fetches_inactive = "fi" in instruction.modifiers
+        self._fetches_inactive = bool(instruction.number("fi"))
         rows, banks = instruction.number("row_mask", 15), instruction.number("bank_mask", 15)
         unmasked = (rows >> _LANES // 16 & banks >> _LANES // 4 % 4 & 1).astype(bool)[:size]
         self._in_range, self._unmasked = Repeated(sources >= 0), Repeated(unmasked)
@@ -132,6 +143,7 @@ def _permute_rows(instruction: Instruction) -> Step:
 
 def _swap_rows(instruction: Instruction) -> Step:
     """The odd rows of the first register trade places with the even rows of the second."""
+    check_count(instruction.operands, 2)
     size = 16 if "16" in instruction.name else 32
     readers = [reader(text, "b32") for text in instruction.operands]
     writers = [writer(text, "b32") for text in instruction.operands]
@@ -146,6 +158,7 @@ def _swap_rows(instruction: Instruction) -> Step:
 
 def _read_lane(instruction: Instruction) -> Step:
     """These ignore EXEC by design, and LLVM spills SGPRs with them, so they are not noted."""
+    check_count(instruction.operands, 2 if "first" in instruction.name else 3)
     target, data, *which = instruction.operands
     write, read = scalar_writer(target), reader(data, "b32")
     lane = scalar_reader(which[0], "b32") if which else lambda wave: int(wave.active.argmax())
@@ -179,6 +192,7 @@ def _move_relative(instruction: Instruction) -> Step:
 
 
 def _swap(instruction: Instruction) -> Step:
+    check_count(instruction.operands, 2)
     type = "b16" if "b16" in instruction.name else "b32"
     readers = [reader(text, type) for text in instruction.operands]
     writers = [writer(text, type) for text in instruction.operands]

@@ -56,8 +56,20 @@ def _reversed(function: Function) -> Function:
 
 
 def _wide_multiply_add(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
-    total = a.astype(c.dtype) * b + c
-    return total, total < c
+    """The flag is bit 64 of the exact sum: a carry, or for signed numbers the sign."""
+    product = a.astype(c.dtype) * b
+    total = product + c
+    if c.dtype.kind == "u":
+        return total, total < c
+    return total, np.where((product < 0) == (c < 0), c < 0, total < 0)
+
+
+def _distance(a: Array, b: Array) -> Array:
+    return np.maximum(a, b) - np.minimum(a, b)
+
+
+def _distances_of_halves(a: Array, b: Array, c: Array) -> Array:
+    return _distance(a & 0xFFFF, b & 0xFFFF) + _distance(a >> 16, b >> 16) + c
 
 
 def _align(a: Array, b: Array, bits: Array) -> Array:
@@ -95,7 +107,7 @@ _ON_INTEGERS: dict[str, tuple[int, Function]] = {
     "lshl_or": (3, lambda a, b, c: a << (b & 31) | c),
     "lshl_add": (3, lambda a, b, c: (a << (b & 31)) + c),
     "add_lshl": (3, lambda a, b, c: a + b << (c & 31)),
-    "sad": (3, lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c),
+    "sad": (3, lambda a, b, c: _distance(a, b) + c),
     "bfe": (3, _extract),
     "bfi": (3, lambda a, b, c: a & b | ~a & c),
     "bfm": (2, lambda a, b: (1 << (a & 31)) - 1 << (b & 31)),
@@ -130,6 +142,7 @@ IRREGULAR = {
             ("cvt_pk_?16_?32", "b32 = ?32 ?32", _pair(s)),
         )
     },
+    "sad_u16": typed("u32 = u32 u32 u32", _distances_of_halves),
     "lshl_add_u64": typed("u64 = u64 u32 u64", lambda a, b, c: (a << (b & 7)) + c),
     # The amount may be either half of a register.
     "alignbit_b32": typed("b32 = b32 b32 u16", _align),

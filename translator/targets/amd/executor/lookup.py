@@ -48,7 +48,8 @@ def operation_named(name: str) -> Operation | None:
         return _IRREGULAR[name]
     if found := re.fullmatch(r"cvt_([fiu](?:16|32|64))_([fiu](?:16|32|64))", name):
         return _conversion(found[1], found[2])
-    found = re.fullmatch(r"(\w+?)(?:_nc)?_([fiub](?:16|32|64))", name)
+    # A legacy instruction of 16 bits computes the same, and differs in what it does with the other half.
+    found = re.fullmatch(r"(\w+?)(?:_nc|_legacy(?=_.16))?_([fiub](?:16|32|64))", name)
     if not found:
         return None
     stem, type = found.groups()

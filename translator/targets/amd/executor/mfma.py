@@ -7,7 +7,7 @@ import numpy as np
 from translator.execute import floats
 from translator.execute.lanes import Array
 from translator.targets.amd.assembly.syntax import Instruction
-from translator.targets.amd.executor.registers import reader, registers_of
+from translator.targets.amd.executor.registers import OperandError, check_size, reader, registers_of
 from translator.targets.amd.executor.state import State, Step
 
 _NAME = re.compile(r"v_mfma_([fi]\d\d)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(x?f32|b?f16|f64|i8|[fb][pf]8)(?:_([fb][pf]8)|_1k)?")
@@ -25,6 +25,10 @@ def compile_mfma(instruction: Instruction, gpu: str) -> Step | None:
     items = 4 * len(d) // np.dtype(dtype).itemsize
     block, row, column = places_of_result(size, items, result == "f64")
     blocks, order = block.max() + 1, ((block * size + row) * size + column).ravel()
+    if blocks * size * depth * int(inputs[0].lstrip("bfipx")) != 64 * 32 * len(a):
+        raise OperandError("A and D do not fit its shape")
+    check_size(instruction.operands[2], 32 * len(a))
+    check_size(instruction.operands[3], 32 * len(d))
     flushes = gpu == "gfx90a" and inputs[0] in ("f16", "bf16")
 
     def factor(wave: State, registers: range, type: str) -> Array:

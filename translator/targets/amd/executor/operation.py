@@ -25,6 +25,10 @@ def typed(signature: str, function: Function, implicit: str | None = None, round
 
 
 def choices(least: Function, most: Function) -> dict[str, tuple[int, Function]]:
+    def median(a: Any, b: Any, c: Any) -> Any:
+        has_nan = np.isnan(a) | np.isnan(b) | np.isnan(c)
+        return np.where(has_nan, least(least(a, b), c), most(least(a, b), least(most(a, b), c)))
+
     return {
         "min": (2, least),
         "max": (2, most),
@@ -32,10 +36,5 @@ def choices(least: Function, most: Function) -> dict[str, tuple[int, Function]]:
         "max3": (3, lambda *x: reduce(most, x)),
         "minmax": (3, lambda a, b, c: most(least(a, b), c)),
         "maxmin": (3, lambda a, b, c: least(most(a, b), c)),
-        "med3": (
-            3,
-            lambda a, b, c: np.where(
-                np.isnan(a + 0.0 + b + c), least(least(a, b), c), most(least(a, b), least(most(a, b), c))
-            ),
-        ),
+        "med3": (3, median),
     }

@@ -1,7 +1,7 @@
 """Compiles operands to functions that read and write them. Types are named as in opcodes: u32, i16, f64, b32."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -25,6 +25,10 @@ _NAMED |= {f"ttmp{number}": TTMP + number for number in range(16)}
 _CONSTANTS = {"null": 0, "off": 0, "src_shared_base": SHARED_WINDOW << 32, "src_private_base": LOCAL_WINDOW << 32}
 
 
+class OperandError(ValueError):
+    """An instruction has operands that no assembler would take."""
+
+
 def size_of(type: str) -> int:
     return int(type[1:])
 
@@ -45,6 +49,25 @@ def registers_of(text: str, file: str) -> range | None:
     return range(first, last + 1)
 
 
+def check_count(operands: Sized, count: int) -> None:
+    if len(operands) != count:
+        raise OperandError("it takes another number of operands")
+
+
+def check_size(text: str, bits: int) -> None:
+    """That an operand which names registers names as many as hold so many bits."""
+    registers = registers_of(text, "v") or registers_of(text, "s")
+    if registers and text != "null" and len(registers) != -(-bits // 32):
+        raise OperandError(f"{text} stands where {bits} bits belong")
+
+
+def vgprs_of(text: str, bits: int) -> range:
+    if not (registers := registers_of(text, "v")):
+        raise OperandError(f"{text} stands where VGPRs belong")
+    check_size(text, bits)
+    return registers
+
+
 def _constant(text: str, type: str) -> int:
     size = size_of(type)
     if text in _CONSTANTS:
@@ -54,6 +77,8 @@ def _constant(text: str, type: str) -> int:
     if not re.fullmatch(r"-?(0x[0-9a-fA-F]+|\d+)", text):
         raise UnsupportedError(f"the executor does not know the operand {text}")
     value = int(text, 16 if "x" in text else 10)
+    if size <= 32 and not -(2**31) <= value <= FULL_MASK:
+        raise OperandError(f"{text} has more than 32 bits")
     # A literal has 32 bits, and is the upper half of an f64.
     return (
         value << 32
@@ -105,6 +130,7 @@ def reader(text: str, type: str, half: int = 0, negate: bool = False) -> Reader:
 
 def _plain_reader(text: str, type: str, half: int) -> Reader:
     dtype, size, half = dtype_of(type), size_of(type), {".l": 0, ".h": 1}.get(text[-2:], half)
+    check_size(text, size)
     if (registers := registers_of(text, "v")) and size == 64:
         rows = slice(registers.start, registers.start + 2)
         return lambda wave: wave.v[rows].T.copy().view(dtype)[:, 0]
@@ -129,9 +155,7 @@ def writer(text: str, type: str, half: int = 0) -> Writer:
     if type == "mask":
         write_mask = scalar_writer(text)
         return lambda wave, truth, lanes=None: wave.set_mask(write_mask, truth)
-    registers, dtype = registers_of(text, "v"), dtype_of(type)
-    if registers is None:
-        raise UnsupportedError(f"the executor cannot write a vector to {text}")
+    registers, dtype = vgprs_of(text, size_of(type)), dtype_of(type)
     if size_of(type) == 64:
         return lambda wave, value, lanes=None: write_rows(wave, registers.start, value.astype(dtype), lanes)
     key = registers.start, {".l": 0, ".h": 1}.get(text[-2:], half), dtype

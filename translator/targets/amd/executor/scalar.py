@@ -17,6 +17,8 @@ from translator.targets.amd.executor.lookup import operation_named
 from translator.targets.amd.executor.operation import Function
 from translator.targets.amd.executor.registers import (
     by_mode,
+    check_count,
+    check_size,
     dtype_of,
     registers_of,
     scalar_reader,
@@ -117,7 +119,10 @@ def _semantics(stem: str, type: str) -> Function | None:
 
 def compile_scalar(instruction: Instruction, labels: Mapping[str, int]) -> Step | None:
     name, operands = instruction.name.removeprefix("s_"), instruction.operands
+    if instruction.modifiers:
+        return None
     if name in _CONDITIONS:
+        check_count(operands, 1)
         return _branch(_CONDITIONS[name], labels[operands[0]]) if operands[0] in labels else None
     if "f32" in name or "f16" in name:
         return _on_floats(name, operands)
@@ -133,6 +138,9 @@ def _arithmetic(stem: str, type: str, function: Function, operands: tuple[str, .
     reads_target = is_test or stem.startswith(("addk", "mulk", "cmov", "bitset"))
     write = scalar_writer("null" if is_test else operands[0])
     readers = [_typed_reader(text, type) for text in operands[not reads_target :]]
+    function(0, *[0] * len(readers))  # It fails now, and not in the run, if it takes other sources.
+    for text, bits in zip(operands, _sizes_of_operands(stem, size_of(type), is_test), strict=False):
+        check_size(text, bits)
     if re.fullmatch(r"(c?mov|add|mul)k|cmpk_\w+", stem):
         readers[-1] = _typed_reader(operands[-1], f"{type[0]}16")
 
@@ -147,13 +155,25 @@ def _arithmetic(stem: str, type: str, function: Function, operands: tuple[str, .
     return wide_sum if stem in ("add", "sub") and type == "u64" else step
 
 
+def _sizes_of_operands(stem: str, size: int, is_test: bool) -> tuple[int, ...]:
+    """The name gives them, except for the counts of bits."""
+    if stem.startswith(("bitcmp", "bitset", "bfm")):
+        return size, 32, 32
+    if is_test:
+        return size, size
+    return 32 if stem.endswith("32") else size, size, 32 if stem in ("lshl", "lshr", "ashr", "bfe") else size
+
+
 def _typed_reader(text: str, type: str) -> Callable[[State], int]:
     read, size = scalar_reader(text, type), size_of(type)
     return (lambda wave: signed(read(wave), size)) if type[0] == "i" else read
 
 
 def _save_exec(function: Function, type: str, operands: tuple[str, ...]) -> Step:
-    write, read = scalar_writer(operands[0]), scalar_reader(operands[1], type)
+    target, source = operands
+    for text in operands:
+        check_size(text, size_of(type))
+    write, read = scalar_writer(target), scalar_reader(source, type)
     set_exec = scalar_writer("exec" if type == "b64" else "exec_lo")
 
     def step(wave: State) -> None:
@@ -172,6 +192,7 @@ def _on_floats(name: str, operands: tuple[str, ...]) -> Step | None:
         return None
     (type,), is_test, shift = operation.results, operation.results == ("mask",), 16 * ("cvt_hi" in name)
     sources = operands if is_test else operands[1:] + (operands[:1] if operation.implicit else ())
+    check_count(sources, len(operation.sources))
     readers = list(map(scalar_reader, sources, operation.sources))
     write = scalar_writer("null" if is_test else operands[0])
 
@@ -210,42 +231,69 @@ def _control(name: str, operands: tuple[str, ...]) -> Step | None:
     def trap(wave: State) -> None:
         raise Fault("the kernel trapped")
 
-    def jump(wave: State) -> None:
-        target = (scalar_reader(operands[-1], "b64")(wave) - CODE_START) // 4
-        if name != "setpc_b64":
-            scalar_writer(operands[0])(wave, CODE_START + 4 * wave.pc)
-        wave.pc = wave.pc if name == "getpc_b64" else target
+    match name:
+        case "endpgm" | "barrier" | "sleep":
+            return stop
+        case "trap" | "sethalt":
+            return trap
+        case "getpc_b64" | "setpc_b64" | "swappc_b64":
+            return _jump(name, operands)
+        case "sendmsg_rtn_b32" | "sendmsg_rtn_b64":
+            write = scalar_writer(operands[0])
+            return lambda wave: write(wave, wave.executed)
+        case "movrels_b32" | "movreld_b32":
+            return _move_relative(name == "movrels_b32", *operands)
+        case "round_mode":
+            return _set_field_of_mode(0, 4, *operands)
+        case "denorm_mode":
+            return _set_field_of_mode(4, 4, *operands)
+        case "setreg_b32" | "setreg_imm32_b32":
+            field = re.fullmatch(r"hwreg\(HW_REG_(?:WAVE_)?MODE, (\d+), (\d+)\)", ", ".join(operands[:-1]))
+            if not field or int(field[1]) + int(field[2]) > 8:
+                raise UnsupportedError("of the hardware's registers, the executor knows only the modes of floats")
+            return _set_field_of_mode(int(field[1]), int(field[2]), operands[-1])
+    return None
 
-    def set_rounding(wave: State) -> None:
-        wave.mode = int(operands[0], 0)
 
-    def read_clock(wave: State) -> None:
-        scalar_writer(operands[0])(wave, wave.executed)
+def _jump(name: str, operands: tuple[str, ...]) -> Step:
+    check_count(operands, 2 if name == "swappc_b64" else 1)
+    for text in operands:
+        check_size(text, 64)
+    read = scalar_reader(operands[-1], "b64")
+    write = scalar_writer("null" if name == "setpc_b64" else operands[0])
 
-    def move_relative(wave: State) -> None:
-        target, source = (registers_of(text, "s") or range(0) for text in operands)
-        offsets = (0, wave.s[M0]) if name.startswith("movrels") else (wave.s[M0], 0)
-        value = wave.s[(source.start + offsets[1]) % VCC] if source else scalar_reader(operands[1], "b32")(wave)
-        wave.s[(target.start + offsets[0]) % VCC] = value
+    def step(wave: State) -> None:
+        target = (read(wave) - CODE_START) // 4
+        write(wave, CODE_START + 4 * wave.pc)
+        if name != "getpc_b64":
+            wave.pc = target
 
-    def set_field_of_mode(wave: State) -> None:
-        field = re.fullmatch(r"hwreg\(HW_REG_(?:WAVE_)?MODE, (\d+), (\d+)\)", ", ".join(operands[:-1]))
-        if not field or int(field[1]) + int(field[2]) > 8:
-            raise UnsupportedError("of the hardware's registers, the executor knows only the modes of floats")
-        lowest, value = int(field[1]), scalar_reader(operands[-1], "b32")(wave)
-        mask, before = (1 << int(field[2])) - 1 << lowest, wave.mode | (0xC0 if wave.flushes else 0xF0)
-        mode = before & ~mask | value << lowest & mask
+    return step
+
+
+def _move_relative(indexes_source: bool, target: str, source: str) -> Step:
+    read, write = scalar_reader(source, "b32"), scalar_writer(target)
+    indexed = registers_of(source if indexes_source else target, "s")
+    assert indexed
+
+    def step(wave: State) -> None:
+        number = (indexed.start + wave.s[M0]) % VCC
+        if indexes_source:
+            write(wave, wave.s[number])
+        else:
+            wave.s[number] = read(wave)
+
+    return step
+
+
+def _set_field_of_mode(lowest: int, size: int, source: str) -> Step:
+    """MODE has two fields for rounding and then two for subnormals, each of two bits."""
+    read, mask = scalar_reader(source, "b32"), (1 << size) - 1 << lowest
+
+    def step(wave: State) -> None:
+        before = wave.mode | (0xC0 if wave.flushes else 0xF0)
+        mode = before & ~mask | read(wave) << lowest & mask
         wave.mode = mode & 15
         wave.set_denormal_mode(mode >> 4 & 3, mode >> 6)
 
-    steps: dict[str, Step] = {
-        **dict.fromkeys(("endpgm", "barrier", "sleep"), stop),
-        **dict.fromkeys(("trap", "sethalt"), trap),
-        **dict.fromkeys(("getpc_b64", "setpc_b64", "swappc_b64"), jump),
-        **dict.fromkeys(("sendmsg_rtn_b32", "sendmsg_rtn_b64"), read_clock),
-        **dict.fromkeys(("movrels_b32", "movreld_b32"), move_relative),
-        "round_mode": set_rounding,
-        "denorm_mode": lambda wave: wave.set_denormal_mode(*divmod(int(operands[0], 0), 4)[::-1]),
-        **dict.fromkeys(("setreg_b32", "setreg_imm32_b32"), set_field_of_mode),
-    }
-    return steps.get(name)
+    return step

@@ -4,7 +4,6 @@ Both are done around the plain instruction, which works on spare registers.
 """
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +16,8 @@ from translator.targets.amd.executor.vector import compile_vector
 _SOURCE = re.compile(r"(-?\|?)(sext\()?([^|)]+)\)?(\|?)")
 #: The lowest bit and the size of each part.
 _PARTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)} | {f"BYTE_{x}": (8 * x, 8) for x in range(4)}
-#: These can write either half of a register, and leave the other as it is.
+_SELECTIONS = ("dst_sel", "dst_unused", "src0_sel", "src1_sel")
+#: These can write either half of a register, and leave the other as it is. Their `_legacy` forms clear the upper.
 _KEEPS_A_HALF = re.compile(
     r"v_(?:mad|fma|div_fixup|min3|max3|med3|bitop3|fma_mix(?:lo|hi))_.16|v_(?:add|sub)_i16|v_pk_.*"
 )
@@ -28,6 +28,8 @@ def compile_cdna_vector(instruction: Instruction) -> Step | None:
         return _with_selection(instruction)
     step = compile_vector(instruction, 64)
     if not step or not _has_half_result(instruction.name) or _KEEPS_A_HALF.fullmatch(instruction.name):
+        return step
+    if instruction.flags("op_sel")[3]:  # The result goes to the upper half, and the lower stays.
         return step
     clear, zeros = writer(instruction.operands[0], "b16", 1), np.uint16(0)
 
@@ -59,10 +61,14 @@ def _with_selection(instruction: Instruction) -> Step | None:
             f"v{FIRST_SPARE + index}" if is_constant else f"{found[1]}v{FIRST_SPARE + index}{found[4]}"
         )
     target, has_target = operands[0], "dst_sel" in modifiers
+    if has_target:
+        read_target, write_target = reader(target, "b32"), writer(target, "b32")
+        place, width = _PARTS[modifiers["dst_sel"]]
+        mask = np.uint32((1 << width) - 1 << place)
+        kept = ~mask if modifiers["dst_unused"] == "UNUSED_PRESERVE" else np.uint32(0)
     operands[0] = f"v{FIRST_SPARE + 2}" if has_target else target
-    plain = compile_cdna_vector(
-        replace(instruction, name=instruction.name.removesuffix("_sdwa"), operands=tuple(operands))
-    )
+    others = {name: value for name, value in modifiers.items() if name not in _SELECTIONS}
+    plain = compile_cdna_vector(Instruction(instruction.name.removesuffix("_sdwa"), tuple(operands), others))
     if plain is None or modifiers.get("dst_unused") == "UNUSED_SEXT":
         return None
 
@@ -71,12 +77,9 @@ def _with_selection(instruction: Instruction) -> Step | None:
             at_top = read(wave).astype(np.uint32) << 32 - lowest - size
             wave.v[spare] = (at_top.view(np.int32) if is_signed else at_top) >> 32 - size
         if has_target:
-            before = wave.v[FIRST_SPARE + 2] = reader(target, "b32")(wave)
+            wave.v[FIRST_SPARE + 2] = read_target(wave)
         plain(wave)
         if has_target:
-            lowest, size = _PARTS[modifiers["dst_sel"]]
-            mask = np.uint32((1 << size) - 1 << lowest)
-            rest = before & ~mask if modifiers["dst_unused"] == "UNUSED_PRESERVE" else 0
-            writer(target, "b32")(wave, wave.v[FIRST_SPARE + 2] << lowest & mask | rest)
+            write_target(wave, wave.v[FIRST_SPARE + 2] << place & mask | read_target(wave) & kept)
 
     return step

@@ -11,13 +11,15 @@ from translator.execute import floats
 from translator.execute.lanes import Array
 from translator.execute.memory import UnsupportedError
 from translator.targets.amd.assembly.syntax import Instruction
-from translator.targets.amd.executor.exchange import Dpp, dpp_of
+from translator.targets.amd.executor.exchange import DPP_MODIFIERS, Dpp, dpp_of
 from translator.targets.amd.executor.lookup import operation_named
 from translator.targets.amd.executor.operation import Function, Operation
 from translator.targets.amd.executor.registers import (
     Reader,
     Writer,
     by_mode,
+    check_count,
+    check_size,
     dtype_of,
     reader,
     registers_of,
@@ -29,6 +31,8 @@ from translator.targets.amd.executor.state import State, Step
 #: Reads the sources and gives a result for each writer. Nothing is written until all is read.
 Compute = Callable[[State], Sequence[Array]]
 _FLOAT_CONVERSION = re.compile(r"v_cvt_f(16|32)_f(16|32)_e(?:32|64)")
+#: The instructions on integers that we can saturate: their exact results fit in 64 bits.
+_SATURATES = re.compile(r"(?:pk_)?(?:(?:add|sub|subrev)(?:_nc|_co|_co_ci)?_[iu]\d\d|(?:mad|sad|dot)\w*_i?u?(?:4|8|16))")
 _ENCODING = re.compile(r"^v_(dual_)?|(_e32|_e64)?(_dpp)?$")
 
 
@@ -87,14 +91,22 @@ def _compile(instruction: Instruction, dpp: Dpp | None) -> tuple[Compute, list[W
         )
     elif name.startswith("bitop3"):
         operation = _truth_table(instruction.number("bitop3"), name[-3:])
+    elif name == "pk_mov_b32":
+        return _packed_move(instruction)
     else:
         operation = operation_named(name.removeprefix("pk_"))
     if operation is None:
         return None
+    _check_modifiers(instruction, name, operation)
     if name.startswith("cmpx"):
         operands = ("exec", *operands)
-    if operation.implicit or len(operands) < len(operation.results) + len(operation.sources):
-        operands += (operands[0] if operation.implicit == "result" else "vcc",)
+        if len(operands) == 4:  # CDNA's also write the mask that they name.
+            operation = _with_two_masks(operation)
+    if operation.implicit == "result":
+        operands += (operands[0],)
+    elif operation.implicit or instruction.name.startswith("v_dual_cndmask"):
+        operands += ("vcc",)
+    check_count(operands, len(operation.results) + len(operation.sources))
     if name.startswith("pk_"):
         return _packed(replace(instruction, operands=operands), operation)
     count, halves = len(operation.results), instruction.flags("op_sel")
@@ -107,6 +119,31 @@ def _compile(instruction: Instruction, dpp: Dpp | None) -> tuple[Compute, list[W
     if dpp:
         readers[0] = dpp.reading(readers[0])
     return _computation(instruction, operation, readers), writers
+
+
+def _check_modifiers(instruction: Instruction, name: str, operation: Operation) -> None:
+    """To pass over one would give a wrong value."""
+    known = {"op_sel", "bitop3"}
+    if operation.results[0][0] == "f":
+        known |= {"clamp", "mul", "div"}
+    elif _SATURATES.fullmatch(name):
+        known |= {"clamp"}
+    if name.startswith("pk_"):
+        known |= {"op_sel_hi", "neg_lo", "neg_hi"}
+    elif name.startswith("dot"):
+        known = {"clamp", "neg_lo"} if "_iu" in name else {"clamp"}
+    if instruction.name.endswith("_dpp"):
+        known |= DPP_MODIFIERS
+    if unknown := instruction.modifiers.keys() - known:
+        raise UnsupportedError(f"the executor does not know {instruction.name} with {min(unknown)}")
+
+
+def _with_two_masks(comparison: Operation) -> Operation:
+    def compare(*sources: Array) -> tuple[Array, Array]:
+        truth = comparison.function(*sources)
+        return truth, truth
+
+    return comparison._replace(results=("mask", "mask"), function=compare)
 
 
 def _computation(instruction: Instruction, operation: Operation, readers: list[Reader]) -> Compute:
@@ -165,9 +202,6 @@ def _packed(instruction: Instruction, operation: Operation) -> tuple[Compute, li
     """The operation twice, each time with its own choice of halves and signs. A half of 32 bits is a register."""
     (type,), (target, *sources), computations = operation.results, instruction.operands, []
     selections = instruction.flags("op_sel"), instruction.flags("op_sel_hi", 1)
-    if instruction.name == "v_pk_mov_b32":
-        readers = [reader(_word_of(text, half), type) for text, half in zip(sources, selections[0], strict=False)]
-        return lambda wave: [x(wave).copy() for x in readers], [writer(_word_of(target, x), type) for x in (0, 1)]
     is_wide = size_of(type) == 32
     for halves, signs in zip(selections, map(instruction.flags, ("neg_lo", "neg_hi")), strict=True):
         texts = list(map(_word_of, sources, halves)) if is_wide else sources
@@ -177,8 +211,20 @@ def _packed(instruction: Instruction, operation: Operation) -> tuple[Compute, li
     return lambda wave: [compute(wave)[0] for compute in computations], writers
 
 
+def _packed_move(instruction: Instruction) -> tuple[Compute, list[Writer]]:
+    """Each word of the result comes from a source of its own."""
+    check_count(instruction.operands, 3)
+    target, *sources = instruction.operands
+    readers = [
+        reader(_word_of(text, half), "b32") for text, half in zip(sources, instruction.flags("op_sel"), strict=False)
+    ]
+    writers = [writer(_word_of(target, half), "b32") for half in (0, 1)]
+    return lambda wave: [read(wave).copy() for read in readers], writers
+
+
 def _word_of(pair: str, index: int) -> str:
     """A constant is the lower word of its pair."""
+    check_size(pair, 64)
     for file in "vs":
         if registers := registers_of(pair, file):
             return f"{file}{registers[index]}"
@@ -189,6 +235,7 @@ def _mixed(instruction: Instruction, name: str) -> tuple[Compute, list[Writer]]:
     """An f32 fma of sources that may be halves. A half result is rounded a second time."""
     (target, *sources), fma = instruction.operands, operation_named("fma_f32")
     assert fma
+    check_count(instruction.operands, 4)
     types = tuple("f16" if is_half else "f32" for is_half in instruction.flags("op_sel_hi")[:3])
     readers = list(map(reader, sources, types, instruction.flags("op_sel")))
     compute = _computation(instruction, fma._replace(sources=types), readers)

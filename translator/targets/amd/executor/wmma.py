@@ -8,7 +8,7 @@ from translator.execute import floats
 from translator.execute.lanes import FULL_MASK, Array
 from translator.execute.memory import Fault, UnsupportedError
 from translator.targets.amd.assembly.syntax import Instruction
-from translator.targets.amd.executor.registers import reader, registers_of
+from translator.targets.amd.executor.registers import check_size, reader, registers_of
 from translator.targets.amd.executor.state import State, Step
 from translator.targets.amd.executor.vector import fields_of
 
@@ -23,6 +23,10 @@ def compile_wmma(instruction: Instruction, is_rdna4: bool) -> Step | None:
     result, elements = found[1], (found[2], found[3] or found[2])
     d, a, b, c = (registers_of(text, "v") for text in instruction.operands)
     assert d and a and b
+    # A lane has 8 results. On RDNA4 it has half of a row's k.
+    depth, bits = (32 if "x32_" in instruction.name else 16), int(elements[0].lstrip("bfiup"))
+    for text, size in zip(instruction.operands, (256, *[depth * bits // (1 + is_rdna4)] * 2, 256), strict=True):
+        check_size(text, size)
     constant = None if c else reader(instruction.operands[3], result)
     # The first marks signed integers. Each negates a half of 16-bit floats, and for C the second is an abs.
     signs, upper_signs = instruction.flags("neg_lo"), instruction.flags("neg_hi")
