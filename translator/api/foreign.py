@@ -10,7 +10,7 @@ from translator.options import Options
 from translator.ptx.names import find_by_name
 from translator.source import Source, blaming
 from translator.targets.interface import Code, Target
-from translator.targets.registry import foreign_kernels, target_for
+from translator.targets.registry import read_foreign, target_for
 from translator.targets.resources import Resources
 from translator.wording import some_of
 
@@ -22,6 +22,8 @@ class ForeignKernel:
     name: str
     options: Options
     source: Source = field(repr=False)
+    #: The source's text with its conditions and repetitions carried out.
+    _assembly: str = field(repr=False)
 
     @property
     def resources(self) -> Resources:
@@ -33,15 +35,15 @@ class ForeignKernel:
 
     @property
     def code(self) -> Code:
-        return Code(self.source.text, None, self.name)
+        return Code(self._assembly, None, self.name)
 
 
 def load_assembly(file: str | os.PathLike[str], kernel: str | None = None) -> ForeignKernel:
     """`kernel` may be left out if the file has only one."""
     source = read_file(Path(file))
-    with blaming(source.name):
-        kernels = foreign_kernels(source.text)
+    with blaming(source.name, source):
+        assembly, kernels = read_foreign(source.text)
         if len(names := find_by_name(list(kernels), kernel)) != 1:
             what = f"{len(names)} kernels" + (f" named {kernel!r}" if kernel else "")
             raise InputError(f"the assembly has {what}; name one of: {some_of(list(kernels))}")
-    return ForeignKernel(names[0], kernels[names[0]], source)
+    return ForeignKernel(names[0], kernels[names[0]], source, assembly)

@@ -4,7 +4,7 @@ from functools import lru_cache
 from pkgutil import resolve_name
 
 from translator.options import Options
-from translator.targets.amd.foreign import kernels_in
+from translator.targets.amd.foreign import ForeignAssembly, read_assembly
 from translator.targets.amd.gpus import GPUS
 from translator.targets.interface import Target
 
@@ -19,6 +19,6 @@ def target_for(options: Options) -> Target:
     return target
 
 
-def foreign_kernels(assembly: str) -> dict[str, Options]:
-    """The kernels of another compiler's assembly, each with the options of the target that can run it."""
-    return kernels_in(assembly)
+def read_foreign(assembly: str) -> ForeignAssembly:
+    """Another compiler's assembly, and its kernels, each with the options of the target that can run it."""
+    return read_assembly(assembly)

@@ -7,6 +7,7 @@ from translator.llvm.origins import Origin, SourceMap
 from translator.targets.amd.assembly.syntax import tidied
 
 _BLOCK_LABEL = re.compile(r"\.LBB\w+:|; %bb\.|[\w$\"]\S*:")
+_LINE_MARKER = re.compile(r"# (\d+)")
 
 
 def list_assembly(text: str, source_map: SourceMap | None) -> list[Line]:
@@ -36,11 +37,13 @@ def list_assembly(text: str, source_map: SourceMap | None) -> list[Line]:
 
 
 def _list_foreign(text: str) -> list[Line]:
-    """Another compiler's. It comes from no PTX of ours, so each line is its own origin."""
-    lines, in_metadata = [], False
-    for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
-        in_metadata = (in_metadata or ".amdgpu_metadata" in line) and ".end_amdgpu_metadata" not in line
-        code = "" if in_metadata else tidied(line)
+    """Another compiler's. It comes from no PTX of ours, so each line's origin is its place in the file."""
+    lines, in_metadata, number = [], False, 0
+    for line in text.removesuffix("\n").split("\n"):
+        number = int(marker[1]) - 1 if (marker := _LINE_MARKER.fullmatch(line)) else number + 1
+        code = tidied(line)
+        in_metadata = code == ".amdgpu_metadata" or (in_metadata and code != ".end_amdgpu_metadata")
+        code = "" if in_metadata else code
         if code[:1].isalpha() and not code.partition(" ")[0].endswith(":"):
             lines.append(Line(shown := f"  {line.strip().expandtabs(1)}", Origin(number), shown))
         else:

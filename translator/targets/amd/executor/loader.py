@@ -8,7 +8,7 @@ from translator.targets.amd.assembly.metadata import gpu_of, kernels_of
 from translator.targets.amd.assembly.syntax import tidied
 
 _SIZES = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
-_LABEL = re.compile(r'\s*"?([^\s":;]+)"?:')
+_LABEL = re.compile(r'\s*"?([^\s":;/]+)"?:')
 _FORMAT = re.compile(r'^  - "0:0:([0-9a-f]+),(.*)"$', re.MULTILINE)
 
 
@@ -39,19 +39,22 @@ class Assembly:
         section, data = ".text", None
         for row, line in enumerate(text.split("\n")):
             directive, rest, *_ = *line.split(None, 1), "", ""
+            directive = directive.partition(";")[0].partition("//")[0]
             if directive in (".text", ".data", ".bss", ".section", ".amdgpu_metadata"):
-                section, data = rest.partition(",")[0] if directive == ".section" else directive, None
+                section, data = (
+                    tidied(rest).partition(",")[0].strip('"') if directive == ".section" else directive,
+                    None,
+                )
                 # A function that always traps is cold, and has a section of its own.
                 section = ".text" if section.startswith(".text.") else section
+            elif directive == ".end_amdgpu_metadata":
+                section = ".text"
             elif directive == ".comm":
-                name, size, *_ = rest.split(",")
+                name, size, *_ = tidied(rest).split(",")
                 self.data[name] = Data(is_writable=True, size=int(size))
             elif label := _LABEL.match(line):
                 if section == ".text":
                     self.labels[label[1]] = len(self.code)
-                    if code := tidied(line[label.end() :]):
-                        self.code.append(code)
-                        self.rows.append(row)
                 elif section.startswith((".data", ".bss", ".rodata")):
                     data = self.data[label[1]] = Data(section in (".data", ".bss"))
             elif section == ".text" and (directive[:1].isalpha() or line.startswith("\t; probe ")):
@@ -70,11 +73,11 @@ def _add_data(data: Data, directive: str, rest: str) -> None:
     if directive in (".ascii", ".asciz"):
         added = _unescaped(rest[1 : rest.rindex('"')]) + (b"\0" if directive == ".asciz" else b"")
     elif directive == ".zero":
-        count, fill = map(int, [*rest.split()[0].split(","), "0"][:2])
+        count, fill = map(int, [*tidied(rest).split(","), "0"][:2])
         data.size += 0 if fill else count
         added = bytes([fill]) * (count if fill else 0)
     elif directive in _SIZES:
-        value = rest.split()[0]
+        value = tidied(rest)
         if not re.match(r"-?\d", value):
             data.addresses[range(data.size, data.size + _SIZES[directive])], value = value, "0"
         added = (int(value, 0) % 256 ** _SIZES[directive]).to_bytes(_SIZES[directive], "little")
