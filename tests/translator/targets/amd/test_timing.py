@@ -5,7 +5,9 @@ import pytest
 
 from tests.executors import executed, launch_of
 from tests.kernels import F32_MMA, assembly_of, kernel, line_of, loop, mma, mma_kernel, module_of
-from translator import Launch, Options, RunError, load_assembly, profile, run, translate
+from translator import InputError, Launch, Options, RunError, load_assembly, profile, run, translate
+from translator.targets.amd.timing.costs import demand_of
+from translator.targets.amd.timing.machines import MACHINES
 
 OWN = "ld.param.u64 %d0, [out]; mov.u32 %r0, %tid.x;"
 
@@ -83,3 +85,59 @@ def test_a_loop_that_keeps_the_unit_busy_gets_the_blame_for_the_waves_that_it_st
     found = profiled(text, launch_of(np.zeros(4096, np.uint32), 100, blocks=32))
     (busy,) = found.loops
     assert busy.cost.cycles > 0.9 * found.cycles
+
+
+def two_chains(first, between):
+    """The second warp follows a chain of 50 loads and does `first`. The first does `between`, and follows its own."""
+    chain = loop("mad.wide.u32 %d2, %r1, 4, %d0; ld.volatile.global.u32 %r1, [%d2];", count=50)
+    return kernel(
+        f"""{OWN} .reg .b32 %n0; .reg .pred %more; mov.u32 %r1, %r0; setp.lt.u32 %p0, %r0, 32;
+        @%p0 bra meet; {chain} {first}
+        meet: {between}
+        @!%p0 ret; {chain}"""
+    )
+
+
+ONE_BLOCK = launch_of(np.zeros(256, np.uint32), threads=64, dynamic_shared=60_000)
+
+
+def test_a_wave_waits_at_a_barrier_for_the_slowest():
+    found = profiled(text := two_chains("", "bar.sync 0;"), ONE_BLOCK)
+    assert found.cycles == pytest.approx(2 * 50 * 320, rel=0.2)
+    assert found.lines[line_of(text, "bar.sync")].stalls["barrier"] > 0.25 * found.cycles
+
+
+@pytest.mark.parametrize("pause", ["", "nanosleep.u32 20;"])
+def test_a_wave_that_polls_waits_for_the_store_and_not_for_the_executors_time_slice(pause):
+    poll = f"ld.volatile.global.u32 %r2, [%d0+512]; {pause} setp.eq.u32 %p1, %r2, 0; @%p1 bra meet;"
+    found = profiled(two_chains("st.volatile.global.u32 [%d0+512], 1;", poll), ONE_BLOCK)
+    assert found.cycles == pytest.approx(2 * 50 * 320, rel=0.2)
+
+
+def test_a_loop_that_reads_one_address_and_counts_in_vgprs_is_not_taken_for_polling():
+    counted = "add.u32 %r1, %r0, 100; again: ld.volatile.global.u32 %r2, [%d0]; add.u32 %r1, %r1, %r2;"
+    text = kernel(f"{OWN} {counted} setp.ne.u32 %p0, %r1, %r0; @%p0 bra again;")
+    (main,) = profiled(text, launch_of(np.full(1, -1, np.int32))).loops
+    assert main.turns == 100
+
+
+def test_a_profile_refuses_the_launch_of_another_kernel():
+    with pytest.raises(InputError, match="the launch is for other, and not for k"):
+        profiled(DOUBLING, launch_of(np.zeros(32), kernel="other"))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "text", "cycles"),
+    [
+        ("gfx950", "v_mfma_f32_16x16x16_f16 v[0:3], v[4:5], v[6:7], 0", 16),
+        ("gfx950", "v_mfma_f32_16x16x32_f16 v[0:3], v[4:7], v[8:11], 0", 16),
+        ("gfx950", "v_mfma_i32_32x32x16_i8 a[0:15], v[4:5], v[6:7], 0", 32),
+        ("gfx950", "v_mfma_i32_32x32x32_i8 a[0:15], v[4:7], v[8:11], 0", 32),
+        ("gfx950", "v_mfma_f64_16x16x4_f64 v[0:7], v[8:9], v[10:11], 0", 64),
+        ("gfx942", "v_mfma_f32_32x32x4_2b_f16 a[0:31], v[4:5], v[6:7], 0", 32),
+        ("gfx942", "v_mfma_f32_4x4x4_16b_f16 a[0:3], v[4:5], v[6:7], 0", 8),
+        ("gfx908", "v_mfma_f32_32x32x4f16 a[0:31], v[4:5], v[6:7], 0", 64),
+    ],
+)
+def test_an_mfma_takes_the_cycles_of_its_passes(gpu, text, cycles):
+    assert demand_of(text, MACHINES[gpu], 9, 64).cycles == cycles

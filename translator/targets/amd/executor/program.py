@@ -2,17 +2,22 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from translator.errors import InputError
+from translator.execute.grid import WarpId
 from translator.execute.lanes import FULL_MASK
 from translator.execute.memory import GlobalMemory, Region
 from translator.execute.observer import AssemblyInstruction, Observer
 from translator.llvm.listing import Line
+from translator.targets.amd.assembly.isa import Trait, facts_of
 from translator.targets.amd.assembly.syntax import Instruction, parse_instruction
 from translator.targets.amd.executor.decoding import counted, decode_anywhere, decoded
 from translator.targets.amd.executor.loader import Assembly
+from translator.targets.amd.executor.spinning import noticing_spins
 from translator.targets.amd.executor.state import CODE_START, Step
 from translator.targets.amd.executor.watching import watched
 
@@ -30,6 +35,8 @@ class Program:
     ) -> None:
         self.assembly, self._listing, self.observer = assembly, listing, observer
         self.inactive_reads = Counter[int]()
+        #: If it is set, a wave that spins gives way at once, and this is told.
+        self.on_spin: Callable[[WarpId], None] | None = None
         self.steps: list[Step | None] = [None] * len(assembly.code)
         self.counts = [0] * len(assembly.code)
         #: For each instruction, the registers that no load may still be filling when it runs.
@@ -47,6 +54,8 @@ class Program:
     def compile(self, pc: int) -> Step:
         step, instruction = self.decode(pc)
         step, self.needs[pc] = counted(step, instruction, self.assembly.code[pc], self.assembly.version)
+        if self.on_spin and facts_of(instruction.name).traits & {Trait.JUMPS, Trait.MAY_JUMP}:
+            step = noticing_spins(step, self.on_spin)
         if shown := self.watched_at(pc):
             step = watched(step, instruction, shown, self.observer)
         self.steps[pc] = step
@@ -71,10 +80,12 @@ class Program:
 
     def _value_of(self, expression: str) -> int:
         terms = _TERM.findall(expression)
+        if unknown := [name for _, name in terms if not name.isdigit() and name not in self._addresses]:
+            raise InputError(f"the assembly's data has the address of {unknown[0]}, which it does not define")
         return sum((-1 if sign == "-" else 1) * (int(x) if x.isdigit() else self._addresses[x]) for sign, x in terms)
 
     def _resolved(self, operand: str, pc: int) -> str:
-        if found := _LONG_BRANCH.fullmatch(operand):
+        if (found := _LONG_BRANCH.fullmatch(operand)) and {found[1], found[2]} <= self._addresses.keys():
             distance = self._addresses[found[1]] - self._addresses[found[2]]
             return hex(distance >> 32 * (found[3] == ">>32") & FULL_MASK)
         found = _RELOCATION.fullmatch(operand)
@@ -84,8 +95,10 @@ class Program:
         if found[2] == "rel":
             # It is relative to the literal's own place, and is added to what s_getpc gave, some real bytes earlier.
             code, start = self.assembly.code, pc
-            while not code[start - 1].startswith("s_getpc"):
+            while start and not code[start - 1].startswith("s_getpc"):
                 start -= 1
+            if not start:
+                return operand
             value -= CODE_START + 4 * start + 4 + sum(8 if "@" in text else 4 for text in code[start:pc])
         return hex(value >> 32 * (found[3] == "hi") & FULL_MASK)
 

@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from translator.execute.convoy_memory import ConvoyMemory
@@ -87,10 +87,12 @@ def run_gfx(
     launch: Launch,
     limits: Limits,
     observer: Observer[AssemblyInstruction] | None = None,
+    on_spin: Callable[[WarpId], None] | None = None,
 ) -> AssemblyRun:
     """`launch` is in the hardware's threads."""
     settings, buffers = assembly.settings, Buffers(launch, partial(describe_image, descriptors_of(assembly.version)))
     program = Program(assembly, listing, buffers.memory, observer or Nobody())
+    program.on_spin = on_spin
     gang_code = GangCode(program)
     buffers.fill_variables()
     lds_bytes = settings["group_segment_fixed_size"] + launch.dynamic_shared

@@ -1,19 +1,20 @@
 """What each instruction takes of a compute unit, as far as its text tells."""
 
-import math
 import re
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
 from translator.analysis.reaching_definitions import Mention
+from translator.errors import RunError
 from translator.targets.amd.assembly.counters import Counter, counters_raised, limits_awaited
 from translator.targets.amd.assembly.dataflow import access_of
 from translator.targets.amd.assembly.isa import Action, Unit, facts_of
 from translator.targets.amd.assembly.syntax import Instruction, parse_instruction
+from translator.targets.amd.executor.registers import registers_of
 from translator.targets.amd.timing.machines import Machine, Rate
 
-_MATRIX = re.compile(r"_(\d+)x(\d+)x(\d+)_?(?:(\d+)b_)?([a-z]+\d+(?:_1k)?)")
+_MATRIX = re.compile(r"_(\d+)x(\d+)x(\d+)_?(?:\d+b_)?([a-z]+\d+(?:_1k)?)")
 _TRANSCENDENTAL = re.compile(r"v_(?:exp|log|rcp|rsq|sqrt|sin|cos)_")
 _SLOW = re.compile(r"v_(?:mul_(?:lo|hi)_[iu]32(?!_[iu]24)|mad_[iu]64)")
 _WIDE = re.compile(r"v_(?:lshl|lshr|ashr)rev_.64")
@@ -72,14 +73,26 @@ def _arithmetic(instruction: Instruction, machine: Machine) -> tuple[Pipe, Rate]
     if name.startswith("s_"):
         return Pipe.SCALAR, machine.scalar
     if found := _MATRIX.search(name):
-        products = math.prod(int(size or 1) for size in found.groups()[:4])
-        cycles = max(_LEAST_MATRIX_CYCLES, products // machine.products[found[5]])
+        cycles = _matrix_cycles(instruction, found, machine)
         return Pipe.MATRIX if machine.has_matrix_unit else Pipe.VECTOR, Rate(cycles, cycles)
     if "f64" in name:
         return Pipe.VECTOR, machine.double
     if _TRANSCENDENTAL.match(name):
         return Pipe.TRANSCENDENTAL if machine.has_transcendental_unit else Pipe.VECTOR, machine.transcendental
     return Pipe.VECTOR, machine.slow if _SLOW.match(name) else machine.wide if _WIDE.match(name) else machine.vector
+
+
+def _matrix_cycles(instruction: Instruction, shape: re.Match[str], machine: Machine) -> int:
+    rows, columns, depth = map(int, shape.groups()[:3])
+    type, results, rates = shape[4], rows * columns, machine.products
+    if machine.has_matrix_unit:
+        # An MFMA may have several blocks, and before gfx942 only its registers say so.
+        d, a = (len(registers_of(text, "v") or ()) for text in instruction.operands[:2])
+        results = 64 * d // (2 if type == "f64" else 1)
+        rates = {**rates, **machine.deep_products} if a == 4 else rates
+    if type not in rates:
+        raise RunError(f"the model has no time for {instruction.name} on this GPU", is_ours=True)
+    return max(_LEAST_MATRIX_CYCLES, results * depth // rates[type])
 
 
 def _registers(mentions: Iterable[Mention]) -> tuple[int, ...]:

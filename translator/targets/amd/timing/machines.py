@@ -1,5 +1,6 @@
 """The constants of the model, in cycles. docs/profile.md says where each comes from."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -31,6 +32,8 @@ class Machine(NamedTuple):
     banks: int
     #: For a read of 16 bytes, the phase in which each four of the first 32 lanes are served.
     wide_phases: tuple[int, ...]
+    #: In place of `products`, for the MFMAs that take 16 bytes of A from each lane. The older ones keep their rate.
+    deep_products: Mapping[str, int] = {}
 
 
 #: What comes from memory in a cycle, as one aligned piece.
@@ -88,7 +91,8 @@ MACHINES = {
     "gfx90a": _CDNA2,
     "gfx942": _CDNA3,
     "gfx950": _CDNA3._replace(
-        products=_CDNA3.products | {"f64": 16, "f16": 512, "bf16": 512, "i8": 1024},
+        products=_CDNA3.products | {"f64": 16},
+        deep_products={"f16": 512, "bf16": 512, "i8": 1024},
         banks=64,
         wide_phases=(0, 1, 1, 0, 1, 0, 0, 1),
     ),

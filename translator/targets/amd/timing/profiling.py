@@ -36,7 +36,7 @@ def profile_gfx(assembly: Assembly, listing: list[Line], launch: Launch, limits:
 
     tracer = Tracer(machine, resident)
     with suppress(EnoughError):
-        run_gfx(assembly, listing, launch, limits, tracer)
+        run_gfx(assembly, listing, launch, limits, tracer, tracer.spun)
     traced = list(tracer.blocks.values())
     size = sum(len(trace.rows) for block in traced for trace in block) / len(traced)
     rounds = max(1, min(_MOST_ROUNDS, int(_INSTRUCTIONS_TO_PLAY / (size * resident))))

@@ -1,7 +1,8 @@
 """Plays traces on a compute unit, event by event.
 
-A wave issues in order. It waits for the arithmetic whose results it reads, at its `s_waitcnt`s and at barriers. Of the
-waves that want one unit of a SIMD, the oldest gets it. Accesses queue for LDS and for memory as they are issued.
+A wave issues in order. It waits for the arithmetic whose results it reads, at its `s_waitcnt`s, at barriers, and
+for the store that ends a loop in which it polls. Of the waves that want one unit of a SIMD, the oldest gets it.
+Accesses queue for LDS and for memory as they are issued.
 """
 
 from collections import Counter, defaultdict, deque
@@ -32,6 +33,7 @@ class _Unit:
 class _Block:
     def __init__(self, waves: int) -> None:
         self.alive = waves
+        self.waves: list[_Wave] = []
         self.at_barrier: list[_Wave] = []
 
 
@@ -45,6 +47,8 @@ class _Wave:
         self.values = defaultdict[int, int](int)
         self.under_way = defaultdict[counters.Counter, deque[int]](deque)
         self.steps: list[Step] | None = None
+        #: By the place of one of its stores, the waves that wait in a loop for that.
+        self.awaited_by: dict[int, list[_Wave]] = {}
 
 
 class Schedule:
@@ -93,6 +97,7 @@ class Schedule:
             simd = self._waves_on.index(min(self._waves_on))
             self._waves_on[simd] += 1
             wave = _Wave(next(self._ages), trace, block, simd, self.now)
+            block.waves.append(wave)
             if is_shown and len(self.timeline) < _WAVES_ON_THE_TIMELINE:
                 wave.steps = []
                 self.timeline.append(wave.steps)
@@ -100,6 +105,11 @@ class Schedule:
 
     def _ask(self, wave: _Wave) -> None:
         """The wave has all that its next instruction needs, but perhaps for a unit."""
+        if (store := wave.trace.awaits.get(wave.place)) and (
+            other := wave.block.waves[store.wave]
+        ).place <= store.place:
+            other.awaited_by.setdefault(store.place, []).append(wave)
+            return
         demand = self._demands[wave.trace.rows[wave.place]]
         if demand.is_barrier:
             wave.block.at_barrier.append(wave)
@@ -131,6 +141,9 @@ class Schedule:
         if wave.steps is not None:
             cause = why_late if now - wave.ready > wave.ready - wave.since else wave.cause
             wave.steps.append(Step(wave.since, cause, now, row))
+        for waiting in wave.awaited_by.pop(wave.place, ()):
+            waiting.ready, waiting.cause = now + taken, Cause.BARRIER
+            heappush(self._events, (waiting.ready, waiting.age, waiting))
         wave.place, wave.since = wave.place + 1, now + taken
         if wave.place < len(wave.trace.rows):
             self._await_next(wave, row)
