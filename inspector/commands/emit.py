@@ -47,6 +47,8 @@ def run(input: Input, arguments: Namespace) -> Status:
         write_whole(arguments.output, data)
     else:
         write_to_standard_output(data)
+    if arguments.stage != "ssa" and (advice := translations[0].target.launch_advice):
+        print(diagnostic(input.name, f"note: {advice}"), file=sys.stderr)
     return Status.NOT_TRANSLATED if gaps else Status.DONE
 
 

@@ -19,12 +19,13 @@ class Profiler(Cancellable):
         self._planned, self._path = planned, launch
 
     async def profile(self, builds: Sequence[Built]) -> None:
-        """Gives each its timing, on one launch."""
+        """Gives each its timing, on the same work."""
 
         def profile_all() -> None:
             launch, _ = choose_launch(self._planned, self._path, self.limits)
             for built in builds:
-                built.keep_timing(built.target.profile(built.source, launch, self.limits))
+                own_launch = built.target.launch_beside(built.source, launch)
+                built.keep_timing(built.target.profile(built.source, own_launch, self.limits))
 
         await self.do(profile_all)
 

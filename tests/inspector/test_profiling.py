@@ -78,6 +78,19 @@ async def test_another_compilers_assembly_is_a_baseline(files, saved):
         assert CYCLES.search(user.screen)[2].startswith("−")
 
 
+async def test_a_baseline_for_cdna_is_timed_with_all_its_threads(files, saved):
+    same = saved(assembly_of(CONFLICTS, arch="gfx942"), "same.s")
+    async with inspecting(*files, "--arch", "gfx942", "--baseline", same) as user:
+        await user.sees("vs baseline")
+        workbench = user.app.screen
+        assert workbench.baseline.built.timing.cycles == workbench.built.timing.cycles
+
+
+def test_emit_says_that_cdna_takes_twice_the_threads(cli, files):
+    notes = [cli("emit", files[0], "--as", "asm", "--arch", arch).err for arch in ("gfx942", "gfx1100")]
+    assert ("twice the threads along x" in notes[0], notes[1]) == (True, "")
+
+
 def test_a_tile_that_is_read_transposed_is_worth_a_word(cli):
     def advises(name):
         return (

@@ -22,6 +22,7 @@ from translator.lower.sync.bulk_copies import copy_in_bulk
 from translator.lower.sync.software_barriers import note_exit
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan
+from translator.ptx.blocks import required_block
 from translator.ptx.matrices import is_mma
 from translator.ptx.program import RESERVED_SHARED, Immediate, Instruction, variables_in
 
@@ -62,7 +63,7 @@ class FunctionLowering:
         self._locate(Origin(function.position.line))
         parameters, self._in_registers = calls.receive(ir, self._frame, function)
         if function.is_kernel:
-            ir.runtime.begin_kernel()
+            ir.runtime.begin_kernel(required_block(function))
             self._clear_lds()
         for block in self._graph.blocks:
             self._block(block)

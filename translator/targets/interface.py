@@ -98,6 +98,8 @@ class Target(ABC):
     most_waves: int
     #: The hardware's threads that a launch must have along x for each of PTX's.
     launch_factor = 1
+    #: What whoever launches the code must be told.
+    launch_advice: str | None = None
     #: Its code is for a driver that we do not know. That takes only plain IR, has one barrier and no mode for a wave,
     #: and says nothing of registers or of time.
     is_portable = False
@@ -169,6 +171,10 @@ class Target(ABC):
     @abstractmethod
     def profile(self, code: Code, launch: "Launch", limits: "Limits") -> Timing:
         """Runs the launch's first blocks, and times them on a model."""
+
+    def launch_beside(self, code: Code, launch: "Launch") -> "Launch":
+        """The launch with which the code does the work that the PTX does with this one."""
+        return launch
 
     def rough_cycles(self, code: Code, resources: Resources) -> int | None:
         """What a warp takes of a SIMD's time, judged with no launch. None where a driver decides that."""

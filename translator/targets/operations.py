@@ -200,8 +200,8 @@ class MathOperations(Writer, ABC):
 class RuntimeOperations(Writer, ABC):
     """What the launch and the host give a kernel. An axis is "x", "y" or "z"."""
 
-    def begin_kernel(self) -> None:
-        """The first thing that each thread does."""
+    def begin_kernel(self, required_block: tuple[int, ...] | None) -> None:
+        """The first thing that each thread does. The block is that of `.reqntid`."""
 
     @abstractmethod
     def thread_index(self, axis: str) -> Value: ...

@@ -12,6 +12,7 @@ from translator.targets.amd.emit.images import AmdImages
 from translator.targets.amd.emit.memory import AmdMemory
 from translator.targets.amd.emit.twins import TwinLanes, TwinRuntime, TwinSync
 from translator.targets.amd.executor.loader import Assembly
+from translator.targets.amd.foreign import has_wave_for_each_warp
 from translator.targets.amd.mfma import scheme_of
 from translator.targets.amd.target import AmdTarget
 from translator.targets.amd.workarounds import OPTIONS_OF_GPU
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
 class Cdna(AmdTarget):
     noun = "an Instinct GPU"
     launch_factor = 2
+    launch_advice = (
+        "launch this code with twice the threads along x, since a wave of 64 runs one warp. It traps on a block "
+        "that cannot be a doubled one; any other that is not doubled gives wrong results"
+    )
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -47,7 +52,7 @@ class Cdna(AmdTarget):
         images: ImageOperations = NoImages(ir, f"{self.name} has no image instructions")
         if self.family in DESCRIPTORS:
             images = AmdImages(ir, self.family, lanes, sync)
-        return Operations(lanes, memory, sync, CdnaMath(ir), TwinRuntime(ir, lanes), images)
+        return Operations(lanes, memory, sync, CdnaMath(ir), TwinRuntime(ir, self._gpu, lanes), images)
 
     def run(
         self, code: Code, launch: "Launch", limits: "Limits", observer: "Observer[AssemblyInstruction] | None" = None
@@ -55,6 +60,11 @@ class Cdna(AmdTarget):
         from translator.targets.amd.executor.twins import ByPosition
 
         return super().run(code, launch, limits, observer and ByPosition(observer))
+
+    def launch_beside(self, code: Code, launch: "Launch") -> "Launch":
+        if not code.source_map and has_wave_for_each_warp(code.text, code.kernel, launch.threads):
+            return launch.widened(self.launch_factor)
+        return launch
 
     def _dispatched(self, code: Code, assembly: Assembly, launch: "Launch") -> "Launch":
         if not code.source_map:

@@ -47,6 +47,8 @@ class Gpu(NamedTuple):
     family: str
     wave_size: int
     unit: ComputeUnit
+    #: Of the real-time counter, which the manuals of gfx908 and gfx90a give as 25 MHz, and the others' as 100.
+    nanoseconds_per_tick: int = 10
 
 
 _LARGE_RDNA, _SMALL_RDNA = ComputeUnit(2, 16, 1536, 24, 256, 2**16), ComputeUnit(2, 16, 1024, 16, 256, 2**16)
@@ -62,8 +64,8 @@ GPUS = {
     "gfx1151": Gpu("gfx11", 32, _LARGE_RDNA),
     "gfx1200": Gpu("gfx12", 32, _LARGE_RDNA),
     "gfx1201": Gpu("gfx12", 32, _LARGE_RDNA),
-    "gfx908": Gpu("gfx908", 64, ComputeUnit(4, 10, 256, 4, 256, 2**16)),
-    "gfx90a": Gpu("gfx90a", 64, _CDNA),
+    "gfx908": Gpu("gfx908", 64, ComputeUnit(4, 10, 256, 4, 256, 2**16), nanoseconds_per_tick=40),
+    "gfx90a": Gpu("gfx90a", 64, _CDNA, nanoseconds_per_tick=40),
     "gfx942": Gpu("gfx942", 64, _CDNA),
     "gfx950": Gpu("gfx950", 64, _CDNA._replace(lds_bytes=160 * 2**10)),
 }

@@ -26,4 +26,4 @@ class Rdna(AmdTarget):
     def operations(self, ir: Builder, multiplies: bool) -> Operations:
         lanes, sync = AmdLanes(ir), AmdSync(ir, self._options.cu_mode)
         images = AmdImages(ir, self.family, lanes, sync)
-        return Operations(lanes, AmdMemory(ir, WAVE_SIZE), sync, AmdMath(ir), AmdRuntime(ir), images)
+        return Operations(lanes, AmdMemory(ir, WAVE_SIZE), sync, AmdMath(ir), AmdRuntime(ir, self._gpu), images)

@@ -1,10 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 
 from tests.executors import launch_of, result_of, small_halves, verified
 from tests.kernels import F32_MMA, PAIR, SAMPLES, assembly_of, kernel, mma, mma_kernel, module_of, plan_of, sample
 from tests.translator.targets.warp_work import RIGHT, rows_of, warp_work
-from translator import InputError, Launch, Options, run, translate, verify
+from translator import InputError, Launch, Options, RunError, load_assembly, run, translate, verify
 from translator.mma.lane_map import map_lanes
 from translator.ptx.examples import example_kernel
 from translator.ptx.opcodes import decode_opcode
@@ -115,3 +117,59 @@ def test_the_lane_map_has_the_hardwares_lanes():
     a = map_lanes(plan, plan.sites[0])[0]
     # The manual has k = 4 t + i in lane 16 t + row. Our rows 1, 8, 2 and 4 are its rows 1, 2, 4 and 8.
     assert [a.radeon.holder(a.fragment, row, k).lane for row, k in ((1, 0), (8, 0), (2, 2), (0, 4))] == [1, 2, 20, 32]
+
+
+def as_a_file(text, folder, edit=str):
+    """Such a kernel is launched in the hardware's threads, as HIP would launch it."""
+    (path := folder / "k.s").write_text(edit(assembly_of(text, arch="gfx942")))
+    return load_assembly(path)
+
+
+COUNTING = "ld.param.u64 %d0, [out]; red.global.add.u32 [%d0], 1;"
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong"),
+    [
+        (kernel(COUNTING), [6, 2], [3, 2]),
+        (kernel(COUNTING, directives=".reqntid 32, 2"), [64, 2], [32, 2]),
+        (kernel(f"{COUNTING} mov.u64 %d1, %d0; {A_SITE}"), [64, 1], [32, 1]),
+    ],
+    ids=["odd", "required", "half a wave with MFMAs"],
+)
+def test_a_block_that_was_not_doubled_traps(text, right, wrong, tmp_path):
+    built, data = as_a_file(text, tmp_path), np.zeros(2048, np.uint32)
+    assert run(built, launch_of(data, block=right)).buffers["data"][0] == right[0] * right[1] // 2
+    with pytest.raises(RunError, match="trapped"):
+        run(built, launch_of(data, block=wrong))
+
+
+@pytest.mark.parametrize(
+    ("changes", "threads"),
+    [
+        ({}, 256),
+        ({'"ptx"': '"k.py"', "hidden_group_size": "hidden_none"}, 256),
+        ({'"ptx"': '"k.py"', "hidden_group_size": "hidden_none", "workgroup_size: 256": "workgroup_size: 128"}, 128),
+        ({'"ptx"': '"k.hip"'}, 128),
+    ],
+    ids=["ours", "built for a wave for each warp", "built for the same block", "sizes itself"],
+)
+def test_a_baseline_gets_the_threads_that_it_was_built_for(changes, threads, tmp_path):
+    def edit(assembly):
+        for old, new in changes.items():
+            assembly = assembly.replace(old, new)
+        return assembly
+
+    other = as_a_file(kernel(COUNTING, directives=".maxntid 128"), tmp_path, edit)
+    assert other.target.launch_beside(other.code, launch_of(np.zeros(1), threads=128)).threads == threads
+
+
+@pytest.mark.parametrize(("arch", "nanoseconds"), [("gfx908", 40), ("gfx90a", 40), ("gfx942", 10), ("gfx1100", 10)])
+def test_the_timer_goes_by_each_gpus_own_rate(arch, nanoseconds):
+    def stopped_at_one_tick(assembly):
+        clock = r"s_(?:memrealtime|sendmsg_rtn_b64) (s\[\d+:\d+\]).*"
+        return re.sub(clock, r"s_mov_b64 \1, 1", assembly)
+
+    text = kernel("ld.param.u64 %d0, [out]; mov.u64 %d1, %globaltimer; st.global.u64 [%d0], %d1;")
+    launch = launch_of(np.zeros(1, np.uint64))
+    assert result_of("gfx", text, launch, edit=stopped_at_one_tick, arch=arch)[0] == nanoseconds

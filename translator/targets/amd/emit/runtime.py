@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 
+from translator.llvm.builder import Builder
 from translator.llvm.types import I16, I32, I64, VOID, IrType
 from translator.llvm.values import Value
 from translator.targets.amd.emit import intrinsics, printing
 from translator.targets.amd.emit.intrinsics import BLOCK_COUNT, DYNAMIC_LDS_SIZE, GROUP_SIZE, SHARED, hidden_argument
+from translator.targets.amd.gpus import Gpu
 from translator.targets.operations import RuntimeOperations
-
-_NANOSECONDS_PER_TICK = 10
 
 
 class AmdRuntime(RuntimeOperations):
+    def __init__(self, ir: Builder, gpu: Gpu) -> None:
+        super().__init__(ir)
+        self._gpu = gpu
+
     def thread_index(self, axis: str) -> Value:
         return intrinsics.thread_index(self.ir, axis)
 
@@ -30,8 +34,7 @@ class AmdRuntime(RuntimeOperations):
         return self._hidden(I32, DYNAMIC_LDS_SIZE)
 
     def nanoseconds(self) -> Value:
-        """The real-time counter, which runs at 100 MHz."""
-        return self.ir.mul(self.ir.call("@llvm.readsteadycounter", I64), _NANOSECONDS_PER_TICK)
+        return self.ir.mul(self.ir.call("@llvm.readsteadycounter", I64), self._gpu.nanoseconds_per_tick)
 
     def trap(self) -> None:
         intrinsics.trap(self.ir)

@@ -9,9 +9,10 @@ from functools import reduce
 from translator.llvm.builder import Builder
 from translator.llvm.types import I32, I64, VOID
 from translator.llvm.values import Value, i1, i32
-from translator.targets.amd.emit.intrinsics import amdgcn, thread_index
+from translator.targets.amd.emit.intrinsics import GROUP_SIZE, amdgcn, thread_index
 from translator.targets.amd.emit.runtime import AmdRuntime
 from translator.targets.amd.emit.sync import AmdSync
+from translator.targets.amd.gpus import Gpu
 from translator.targets.operations import LaneOperations, Ordering
 
 #: For each bit of a position, from the lowest, the bit of the hardware's lane that has it. The last says which twin.
@@ -107,16 +108,26 @@ class TwinSync(AmdSync):
 
 
 class TwinRuntime(AmdRuntime):
-    def __init__(self, ir: Builder, lanes: TwinLanes) -> None:
-        super().__init__(ir)
+    def __init__(self, ir: Builder, gpu: Gpu, lanes: TwinLanes) -> None:
+        super().__init__(ir, gpu)
         self._lanes = lanes
 
-    def begin_kernel(self) -> None:
-        """Under the MFMA's map, the lanes that a part of a wave has are not the first of a warp."""
+    def begin_kernel(self, required_block: tuple[int, ...] | None) -> None:
+        """Traps if the block cannot be a doubled one. HIP launches it all the same, whatever the metadata asks for."""
+        ir = self.ir
+        # LLVM would replace a load of one size by what the metadata says, so x and y come as one word.
+        x_and_y = self._hidden(I32, GROUP_SIZE)
+        if required_block:
+            width, height, _ = required_block
+            is_wrong = ir.icmp("ne", x_and_y, 2 * width | height << 16)
+        else:
+            is_wrong = ir.icmp("ne", ir.and_(x_and_y, 1), 0)
         if self._lanes.multiplies:
-            ir, threads = self.ir, reduce(self.ir.mul, map(self.block_size, "xyz"))
-            with ir.only_if(ir.icmp("ne", ir.and_(threads, _TWIN - 1), 0)):
-                self.trap()
+            # Under the MFMA's map, the lanes that a part of a wave has are not the first of a warp.
+            threads = reduce(ir.mul, map(self.block_size, "xyz"))
+            is_wrong = ir.or_(is_wrong, ir.icmp("ne", ir.and_(threads, _TWIN - 1), 0))
+        with ir.only_if(is_wrong):
+            self.trap()
 
     def block_size(self, axis: str) -> Value:
         size = super().block_size(axis)
