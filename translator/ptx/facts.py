@@ -15,20 +15,20 @@ WRITABLE = frozenset(("global", "shared", "local", "param"))
 # `const` is any memory that does not change while the kernel runs.
 _TABLE = """
 kind             reads   writes  orders  polls  uniform       lanes    flow    traits
-pure             -       -       no      no     with_sources  alone    next
+pure             -       -       no      no     with_sources  alone    next    in_convoys
 aligned_hint     -       -       no      no     with_sources  aligned  next
 
-load             named   -       no      no     with_address  alone    next    ignores_mode
-constant_load    const   -       no      no     with_address  alone    next    ignores_mode
+load             named   -       no      no     with_address  alone    next    ignores_mode in_convoys
+constant_load    const   -       no      no     with_address  alone    next    ignores_mode in_convoys
 strong_load      named   -       yes     yes    with_address  alone    next    ignores_mode
-store            -       named   no      no     never         alone    next    ignores_mode
+store            -       named   no      no     never         alone    next    ignores_mode in_convoys
 strong_store     -       named   yes     no     never         alone    next    ignores_mode
 atomic           named   named   yes     yes    never         alone    next
 reduction        named   named   yes     no     never         alone    next
 texture_read     const   -       no      no     with_sources  alone    next    ignores_mode
-surface_load     global  -       yes     no     with_sources  alone    next
-surface_store    -       global  yes     no     never         alone    next
-stack            local   local   yes     no     never         alone    next
+surface_load     global  -       yes     no     with_sources  alone    next    in_convoys
+surface_store    -       global  yes     no     never         alone    next    in_convoys
+stack            local   local   yes     no     never         alone    next    opaque
 
 copy_in          global  shared  yes     no     never         alone    next
 copy_within      shared  shared  yes     no     never         alone    next
@@ -38,28 +38,28 @@ wait             -       -       yes     no     never         alone    next
 fence            -       -       yes     yes    never         alone    next
 barrier          -       -       yes     no     always        members  next
 aligned_barrier  -       -       yes     no     always        aligned  next
-mbarrier_update  shared  shared  yes     no     never         alone    next
-mbarrier_test    shared  -       yes     yes    with_sources  alone    next
+mbarrier_update  shared  shared  yes     no     never         alone    next    opaque
+mbarrier_test    shared  -       yes     yes    with_sources  alone    next    opaque
 
 exchange         -       -       no      no     never         members  next
-broadcast        -       -       no      no     with_lane     members  next
+broadcast        -       -       no      no     with_lane     members  next    moves_bits_of_one in_convoys
 vote             -       -       no      no     with_members  members  next
-present_shuffle  -       -       no      no     never         present  next
+present_shuffle  -       -       no      no     never         present  next    moves_bits_of_one in_convoys
 present_vote     -       -       no      no     always        present  next
 
-mma              -       -       no      no     never         warp     next
+mma              -       -       no      no     never         warp     next    in_convoys
 wgmma            shared  -       no      no     never         warp     next
 wgmma_marker     -       -       no      no     never         warp     next
 wgmma_wait       -       -       yes     no     never         warp     next
-matrix_load      named   -       no      no     never         warp     next    ignores_mode
-matrix_store     -       named   no      no     never         warp     next    ignores_mode
-matrix_move      -       -       no      no     never         warp     next
+matrix_load      named   -       no      no     never         warp     next    ignores_mode in_convoys
+matrix_store     -       named   no      no     never         warp     next    ignores_mode in_convoys
+matrix_move      -       -       no      no     never         warp     next    in_convoys moves_bits_of_one
 
 branch           -       -       no      no     never         alone    branch
-leave            -       -       no      no     never         alone    leave
+leave            -       -       no      no     never         alone    leave   in_convoys
 call             all     all     yes     no     never         alone    call    awaits_copies
 arguments        -       -       no      no     never         alone    next
-unknown          all     all     yes     no     never         alone    next    awaits_copies
+unknown          all     all     yes     no     never         alone    next    awaits_copies opaque
 """
 
 
@@ -118,6 +118,26 @@ class Trait(StrEnum):
     AWAITS_GRID = auto()
     #: It orders the thread's own ways of reaching memory, and shows it nothing of other threads.
     BETWEEN_PROXIES = auto()
+    #: Its result is its source, whole, packed or unpacked.
+    COPIES = auto()
+    #: Its result is the same address, in another state space.
+    CONVERTS_ADDRESS = auto()
+    #: Its result is one of its first two sources.
+    SELECTS = auto()
+    #: Each bit of its result is a constant, or a bit of its first source, or of its first two. The others say which.
+    MOVES_BITS_OF_ONE = auto()
+    MOVES_BITS_OF_TWO = auto()
+    #: Each bit of its result follows from the same bit of its sources.
+    BITWISE = auto()
+    #: It gives the low bits of a sum or a difference of integers, or of a product with what is added to that.
+    ADDS = auto()
+    MULTIPLIES = auto()
+    #: It holds numbers against each other: a comparison, a minimum, a maximum or a division.
+    COMPARES = auto()
+    #: PTX leaves its result to the GPU.
+    OPAQUE = auto()
+    #: The reference can run it for many warps at once, and their order does not show in what it does.
+    IN_CONVOYS = auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

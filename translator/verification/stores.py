@@ -11,12 +11,14 @@ from translator.execute.grid import WarpId
 from translator.execute.lanes import Array
 from translator.execute.memory import GlobalMemory, Region
 from translator.execute.observer import Access, Observer
-from translator.graphs import reachable
+from translator.ptx.facts import Trait
 from translator.ptx.program import Function, Instruction, registers_in
 from translator.verification.findings import Finding
+from translator.verification.taint import Holder, Taint
 
-_CARRYING = ("mov", "selp", "slct", "shfl", "prmt", "movmatrix", "and", "or", "xor", "bfi", "shl", "shr")
-_STORING = ("store", "strong_store", "matrix_store", "atomic", "reduction")
+_CARRYING = frozenset(
+    (Trait.COPIES, Trait.SELECTS, Trait.MOVES_BITS_OF_ONE, Trait.MOVES_BITS_OF_TWO, Trait.BITWISE),
+)
 _FORMATS = {"f64": 8, "f32": 4, "f16": 2, "bf16": 2}
 #: Memory is compared in pieces, since that takes many times their size.
 _PIECE = 2**20
@@ -87,26 +89,34 @@ def _comparable(memory: GlobalMemory) -> dict[str, Region]:
 
 def stored_formats(functions: Iterable[Function]) -> dict[Instruction, list[str]]:
     """The float formats that each store may be writing: `st.b32` does not say, so this looks at who makes its data."""
-    sources: dict[object, list[object]] = defaultdict(list)
-    stores: list[Instruction] = []
-    for x in (x for function in functions for x in function.instructions if not x.gap):
-        op, data = x.opcode, [*registers_in(x.sources[1:])]
-        own = [type.element.name for type in op.types[:1] if type.element.name in _FORMATS]
-        if op.facts.kind in _STORING and op.name != "tensormap":
-            sources[x] += own or data
-            stores.append(x)
-            # What goes through shared or local memory may come back from any load of it.
-            if op.space != "global":
-                sources["memory"].append(x)
-        if "bulk_group" in op or op.name == "tensormap":
-            sources[x].append("memory")
-            stores.append(x)
-        is_load = op.name in ("ld", "ldmatrix") and op.space != "global"
-        is_carrying = op.name in _CARRYING or (op.name == "cvt" and all(type.is_integer for type in op.types))
-        for result in x.writes():
-            sources[result] += own or (["memory"] if is_load else [*registers_in(x.sources)] if is_carrying else [])
-    found = {store: reachable(sources[store], lambda node: sources[node]) for store in stores}
-    return {store: [name for name in _FORMATS if name in nodes] for store, nodes in found.items()}
+    taint, found = Taint(functions), {}
+    for store in taint.code:
+        if "global" in store.facts.writes and not store.gap:
+            holders = taint.sources_of(_carried(store), _carried)
+            makers = [store, *(writer for holder in holders for writer in taint.writers(holder))]
+            formats = set(map(_own_format, makers))
+            found[store] = [name for name in _FORMATS if name in formats]
+    return found
+
+
+def _own_format(instruction: Instruction) -> str | None:
+    types = instruction.opcode.types
+    return types[0].element.name if types and types[0].element.name in _FORMATS else None
+
+
+def _carried(instruction: Instruction) -> list[Holder]:
+    """What its data comes from, if it has no format of its own and leaves bits as they are.
+
+    What goes through shared or local memory may come back from any load of it.
+    """
+    facts = instruction.facts
+    if _own_format(instruction):
+        return []
+    if facts.reads or facts.writes:
+        data = registers_in(instruction.sources[1:]) if facts.writes else []
+        return [*data, *facts.reads - {"global"}]
+    is_resizing = Trait.CONVERTS in facts.traits and all(type.is_integer for type in instruction.opcode.types)
+    return [*registers_in(instruction.sources)] if is_resizing or facts.traits & _CARRYING else []
 
 
 def first_differing_store(

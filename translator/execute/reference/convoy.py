@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,10 @@ from translator.execute.lanes import Array, are_all, mask_of, of_lanes
 from translator.execute.memory import Region
 from translator.execute.reference.program import Compiled, Program
 from translator.execute.reference.state import Copy, Frame, Group, Threads, require_aligned
+from translator.ptx.facts import Trait
 from translator.ptx.matrices import WARP_SIZE
-from translator.ptx.opcodes import SPARSE, Opcode
+from translator.ptx.opcodes import SPARSE
 from translator.ptx.program import Immediate, Instruction, Special
-
-#: By their kinds in forms.txt, and else by their names.
-_KINDS = ("pure", "load", "constant_load", "store", "mma", "matrix_load", "matrix_store", "matrix_move", "leave")
-_NAMES = ("bra", "tex", "tld4", "suld", "sust", "shfl", "vote", "bar", "barrier", "cp", "prefetch", "prefetchu")
-_UNUSUAL = ("bulk", "mbarrier", "cluster", "red", "arrive", *SPARSE)
 
 
 @dataclass
@@ -113,7 +108,7 @@ class ReferenceConvoy(Convoy):
     def _admit(self, pc: int) -> Compiled:
         instruction = self._program.instructions[pc]
         reads_clock = any(isinstance(x, Special) and x.name.startswith(("clock", "glob")) for x in instruction.sources)
-        if instruction.gap or reads_clock or not _is_usual(instruction.opcode):
+        if Trait.IN_CONVOYS not in instruction.facts.traits or instruction.opcode.one_of(SPARSE) or reads_clock:
             raise NeedsTurns
         compiled = self._admitted[pc] = self._program.compiled[pc] or self._program.compile(pc)
         return compiled
@@ -138,15 +133,6 @@ class ReferenceConvoy(Convoy):
             self._joins[pc] = missing
             if (_warps_in(Group(self._threads, self._frame, pc, missing).lanes) & _warps_in(group.lanes)).any():
                 raise NeedsTurns
-
-
-@cache
-def _is_usual(op: Opcode) -> bool:
-    return (
-        (op.facts.kind in _KINDS or op.name in _NAMES)
-        and not op.one_of(_UNUSUAL)
-        and op.name not in ("trap", "txq", "suq")
-    )
 
 
 def _warps_in(lanes: Array) -> Array:

@@ -1,11 +1,11 @@
 """Guesses what a kernel's parameters are, from where their values flow. PTX itself calls nearly everything `.u64`."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from translator.graphs import reachable
+from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.images import geometry_of
 from translator.ptx.program import (
     Address,
@@ -18,9 +18,15 @@ from translator.ptx.program import (
     items_of,
     registers_in,
 )
+from translator.ptx.types import PRED
+from translator.verification.taint import Taint
 
-_COPYING = ("mov", "cvt", "cvta")
-_PASSING_ON = ("mov", "cvta", "add", "sub", "selp", "and", "or")
+#: The instructions that a field is followed through, by their traits. None stands for all.
+Through: TypeAlias = frozenset[Trait] | None
+_MOVING = frozenset((Trait.COPIES,))
+_CHOOSING = _MOVING | {Trait.SELECTS}
+_COPYING = _MOVING | {Trait.CONVERTS, Trait.CONVERTS_ADDRESS}
+_SUMMING = _CHOOSING | {Trait.CONVERTS_ADDRESS, Trait.ADDS, Trait.BITWISE, Trait.MULTIPLIES}
 
 
 class Role(Enum):
@@ -46,12 +52,11 @@ class Field(NamedTuple):
 
 
 class Parameters:
+    """The fields of a kernel's parameters, each with its role."""
+
     def __init__(self, kernel: Function) -> None:
         self.code = [instruction for instruction in kernel.instructions if not instruction.gap]
-        self._writers = defaultdict[Register, list[Instruction]](list)
-        for instruction in self.code:
-            for register in instruction.writes():
-                self._writers[register].append(instruction)
+        self._taint = Taint([kernel])
         self._loads = list(_loaded_fields(self.code, kernel))
         #: For each texture and surface, the number of its axes and layers.
         self.ranks: dict[Field, int] = {}
@@ -60,23 +65,28 @@ class Parameters:
             self.roles |= dict.fromkeys(self.behind(registers, through), role)
         self._find_pointers()
         self._find_images()
-        nulls = (x.sources[0] for x in self.code if x.opcode.name == "setp" and x.sources[1] == Immediate(0))
+        tests = (each for each in self._having(Trait.COMPARES) if each.signature.results[0].type == PRED)
+        nulls = tuple(test.sources[0] for test in tests if test.sources[1] == Immediate(0))
         #: The kernel asks whether these are 0.
-        self.tested = set(self.behind(registers_in(tuple(nulls)), _COPYING))
+        self.tested = set(self.behind(registers_in(nulls), _COPYING))
 
     def behind(
-        self, registers: Iterable[Register], through: Collection[str] = (), among: Collection[Instruction] = ()
+        self, registers: Iterable[Register], through: Through = None, among: Collection[Instruction] = ()
     ) -> list[Field]:
-        """The fields that flow into these registers: by way of any instruction, or only some, or only some opcodes."""
+        """The fields that flow into these registers: by way of any instruction, or only some, or only some traits."""
 
-        def feeding(register: Register) -> Iterator[Register]:
-            for x in (x for x in self._writers[register] if not among or x in among):
-                if not through:
-                    yield from x.reads()
-                elif x.opcode.name in through:
-                    yield from registers_in(x.sources[2:] if x.opcode.name == "mad" else x.sources)
+        def carried(instruction: Instruction) -> list[Register]:
+            traits = instruction.facts.traits
+            if instruction.gap or (among and instruction not in among):
+                return []
+            if through is None:
+                return instruction.reads()
+            if traits.isdisjoint(through):
+                return []
+            # Only what is added to a product passes through it.
+            return registers_in(instruction.sources[2:] if Trait.MULTIPLIES in traits else instruction.sources)
 
-        found = reachable(registers, feeding)
+        found = self._taint.sources_of(registers, carried)
         return list(dict.fromkeys(field for register, field in self._loads if register in found))
 
     def divisors(self) -> list[Field]:
@@ -87,33 +97,36 @@ class Parameters:
             x for x in numbers if any({(x.parameter, x.offset + y * way) for y in (4, 8)} <= scales for way in (1, -1))
         ]
 
-    def _uses(self) -> Iterator[tuple[Role, list[Register], Collection[str]]]:
+    def _having(self, trait: Trait) -> Iterator[Instruction]:
+        return (instruction for instruction in self.code if trait in instruction.facts.traits)
+
+    def _uses(self) -> Iterator[tuple[Role, list[Register], Through]]:
         """A later role overrides an earlier."""
-        compared, scales, reals = list[Register](), list[Register](), list[Register]()
-        for x in self.code:
-            name = x.opcode.name
-            compared += x.reads() if name in ("setp", "min", "max", "div", "rem") else ()
-            scales += registers_in(x.sources[1]) if name in ("shl", "shr") else ()
-            scales += x.reads() if name == "mul" and "hi" in x.opcode and len(x.reads()) == 2 else ()
-            typed = zip(x.sources, x.signature.sources, strict=False)
+        yield Role.SIZE, [register for each in self._having(Trait.COMPARES) for register in each.reads()], None
+        scales: list[Register] = []
+        reals: list[Register] = []
+        for instruction in self.code:
+            if _is_shift(instruction):
+                scales += registers_in(instruction.sources[1])
+            elif "hi" in instruction.opcode and len(instruction.sources) == len(instruction.reads()) == 2:
+                scales += instruction.reads()
+            typed = zip(instruction.sources, instruction.signature.sources, strict=False)
             reals += registers_in(tuple(source for source, slot in typed if slot.type.kind == "f"))
-        yield Role.SIZE, compared, ()
         yield Role.SCALE, scales, _COPYING
-        yield Role.REAL, reals, ("mov", "selp")
+        yield Role.REAL, reals, _CHOOSING
 
     def _find_pointers(self) -> None:
         """Each address needs one. Of the fields that are summed to make it, that is the one in the most addresses."""
-        # A value that is stored or passed to a function may become an address out of our sight.
-        uses = (
-            registers_in(tuple(x for x in each.sources if isinstance(x, Address) or each.opcode.name in ("st", "call")))
-            for each in self.code
-        )
-        bases = dict.fromkeys(x for registers in uses for x in registers if x.type.bits == 64)
-        factors = (x.sources[:2] for x in self.code if x.opcode.name in ("mul", "mad", "shl"))
-        scaled = set(self.behind(registers_in(tuple(factors)), ("mov",)))
-        converted = self.behind((y for x in self.code if x.opcode.name == "cvta" for y in x.reads()), ("mov",))
+        used = (register for instruction in self.code for register in _possible_addresses(instruction))
+        bases = dict.fromkeys(register for register in used if register.type.bits == 64)
+        products = [*self._having(Trait.MULTIPLIES), *filter(_is_shift, self.code)]
+        factors = tuple(product.sources[:2] for product in products if product.opcode.name != "shr")
+        scaled = set(self.behind(registers_in(factors), _MOVING))
+        conversions = self._having(Trait.CONVERTS_ADDRESS)
+        converted = self.behind((register for each in conversions for register in each.reads()), _MOVING)
         sums = [
-            [x for x in self.behind([base], (*_PASSING_ON, "mad")) if x.size == 8 and x not in scaled] for base in bases
+            [field for field in self.behind([base], _SUMMING) if field.size == 8 and field not in scaled]
+            for base in bases
         ]
         counts = Counter(field for fields in sums for field in fields if self.roles[field] is not Role.REAL)
         self.roles |= dict.fromkeys(counts, Role.STEP) | dict.fromkeys(converted, Role.POINTER)
@@ -125,26 +138,41 @@ class Parameters:
         self.roles |= {field: Role.POINTER for register, field in self._loads if register in holders}
 
     def _find_images(self) -> None:
-        for x in (x for x in self.code if x.facts.kind.startswith(("texture", "surface"))):
-            for field in self.behind(registers_in(x.sources[0]), ("mov", "selp")):
-                self.roles[field] = Role.SURFACE if x.opcode.name.startswith("su") else Role.TEXTURE
-                self.ranks[field] = self.ranks.get(field, 2) if x.opcode.name[-1] == "q" else sum(geometry_of(x.opcode))
+        for access in self.code:
+            if access.facts.kind.startswith(("texture", "surface")):
+                name = access.opcode.name
+                for field in self.behind(registers_in(access.sources[0]), _CHOOSING):
+                    self.roles[field] = Role.SURFACE if name.startswith("su") else Role.TEXTURE
+                    is_query = name.endswith("q")
+                    self.ranks[field] = self.ranks.get(field, 2) if is_query else sum(geometry_of(access.opcode))
+
+
+def _is_shift(instruction: Instruction) -> bool:
+    return Trait.MOVES_BITS_OF_ONE in instruction.facts.traits and len(instruction.sources) == 2
+
+
+def _possible_addresses(instruction: Instruction) -> list[Register]:
+    """A value that is stored or passed to a function may become an address out of our sight."""
+    facts = instruction.facts
+    if facts.kind in ("store", "strong_store") or facts.flow is ControlFlow.CALL:
+        return registers_in(instruction.sources)
+    return registers_in(tuple(source for source in instruction.sources if isinstance(source, Address)))
 
 
 def _loaded_fields(code: list[Instruction], kernel: Function) -> Iterator[tuple[Register, Field]]:
     places: dict[object, Symbol] = {}
-    for x in code:
-        source = x.sources[0] if x.sources else None
+    for instruction in code:
+        source, traits = instruction.sources[0] if instruction.sources else None, instruction.facts.traits
         base, offset = (source.base, source.offset) if isinstance(source, Address) else (source, 0)
         if not isinstance(symbol := places.get(base, base), Symbol) or symbol.variable not in kernel.parameters:
             continue
-        if x.opcode.name in _COPYING:
-            places[x.results[0]] = Symbol(symbol.variable, symbol.offset + offset)
-        elif x.opcode.name == "add" and isinstance(step := x.sources[1], Immediate):
-            places[x.results[0]] = Symbol(symbol.variable, symbol.offset + step.bits)
-        elif x.opcode.name == "ld":
-            size = x.opcode.type.bytes
-            for index, register in enumerate(items_of(x.results[0])):
+        if traits & _COPYING:
+            places[instruction.results[0]] = Symbol(symbol.variable, symbol.offset + offset)
+        elif instruction.opcode.name == "add" and isinstance(step := instruction.sources[1], Immediate):
+            places[instruction.results[0]] = Symbol(symbol.variable, symbol.offset + step.bits)
+        elif instruction.facts.kind in ("load", "constant_load", "strong_load"):
+            size = instruction.opcode.type.bytes
+            for index, register in enumerate(items_of(instruction.results[0])):
                 field = Field(symbol.variable, symbol.offset + offset + index * size, min(8, size))
                 if isinstance(register, Register) and 0 <= field.offset <= symbol.variable.size - field.size:
                     yield register, field

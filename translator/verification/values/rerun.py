@@ -1,6 +1,6 @@
 """Runs a launch on both executors as far as one block, and gathers the values at a line."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -140,7 +140,12 @@ class _Products(Watcher):
 
 
 def _register(
-    instruction: Instruction, index: int, ours: Tally, theirs: Tally | None, origins: Origins, unsettled: set[object]
+    instruction: Instruction,
+    index: int,
+    ours: Tally,
+    theirs: Tally | None,
+    origins: Origins,
+    unsettled: Container[object],
 ) -> RegisterValues:
     leaves, key = leaves_of(instruction), LeafProbe(instruction.id, index)
     leaf, register = leaves[index], leaves[index].operand
