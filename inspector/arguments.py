@@ -9,10 +9,10 @@ from typing import Any
 
 from translator import __version__
 from translator.errors import InputError
+from translator.kinds import KINDS
 from translator.options import (
     DEFAULT_LIMIT,
     DESCRIPTIONS,
-    KINDS_OF_DECISION,
     READABLE_TYPES,
     Inherited,
     Options,
@@ -217,7 +217,8 @@ def _add_options(parser: argparse.ArgumentParser, names_kernel: bool) -> None:
         elif option.is_switch:
             group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=help, **common)
         elif isinstance(option, VetoList):
-            metavar = f"N[:{'|'.join(KINDS_OF_DECISION)}],..."
+            metavar = "N[:KIND],..."
+            help = f"{option.help}: {', '.join(KINDS)} ({', '.join(notes)})"
             group.add_argument(
                 option.flag, action="extend", type=_checked(option.parse), metavar=metavar, help=help, **common
             )

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -36,8 +35,8 @@ from translator.targets.registry import target_for
 
 _TICK_SECONDS, _FIRST_FRAME_SECONDS = 0.25, 0.15
 _LEGEND = (
-    ("P", "paired", "paired: it shares a WMMA with the site that the gutter joins it to"),
-    ("S", "shadowed", "shadowed: its accumulator arrives or leaves in WMMA layout"),
+    ("P", "paired", "paired: it shares {wmma.one} with the site that the gutter joins it to"),
+    ("S", "shadowed", "shadowed: its accumulator arrives or leaves in {wmma} layout"),
     ("C", "converted", "converted: its accumulator moves between lanes at this site"),
     ("c", "converted", "an accumulator is converted at this line, away from its sites"),
     ("∞", "problem", "that conversion is inside a loop"),
@@ -51,12 +50,9 @@ _LEGEND = (
 
 
 def _help(bench: Workbench) -> None:
-    worded = target_for(bench.options).scheme.worded
-    sections = {
-        title: bindings_of(replace(action, purpose=worded(action.purpose)) for action in actions)
-        for title, actions in SECTIONS.items()
-    }
-    legend = [(mark, style, worded(meaning)) for mark, style, meaning in _LEGEND]
+    noun = target_for(bench.options).scheme.noun
+    sections = {title: bindings_of(actions) for title, actions in SECTIONS.items()}
+    legend = [(mark, style, meaning.format(wmma=noun)) for mark, style, meaning in _LEGEND]
     bench.app.push_screen(HelpScreen(legend, sections | {"In a pane": PANE_BINDINGS}))
 
 
@@ -86,7 +82,7 @@ class MainScreen(Workbench):
         yield from (self.heading, self.panes, self.anatomy, self.details, self.key_bar)
 
     def hints(self) -> Iterator[Hint]:
-        noun = target_for(self.options).scheme.noun.lower()
+        noun = target_for(self.options).scheme.noun.word.lower()
         return (hint._replace(label=noun) if hint.label == "wmma" else hint for hint in hints_of(SECTIONS, self))
 
     async def on_mount(self) -> None:

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 #: From the bottom. A module may import from its own entry, and from the lines above this one's.
 LAYERS = """
 translator.{anatomy,version,errors,wording,graphs,folders,processes}
+translator.kinds
 translator.{source,cache,tensor_maps,options}
 translator.ptx
 translator.{containers,ir,layouts}

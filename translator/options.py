@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from translator.errors import InputError
+from translator.kinds import KINDS, Switches
 
 #: The warp instructions after which an executor gives up.
 DEFAULT_LIMIT = 20_000_000
@@ -22,8 +23,6 @@ ARCHITECTURES: tuple[str, ...] = (
     "gfx1201",
 )
 ARCHITECTURES += ("gfx908", "gfx90a", "gfx942", "gfx950", "spirv")
-#: Those that a site can veto.
-KINDS_OF_DECISION = ("wmma", "pair", "shadow", "shape", "direct", "chain", "unclamp", "overlap")
 SCHEDULERS = ("default", "max-ilp", "max-memory-clause", "iterative-ilp", "iterative-minreg", "iterative-maxocc")
 
 
@@ -99,12 +98,12 @@ class VetoList(Description):
 
     def accepts(self, value: object) -> bool:
         return isinstance(value, list | tuple) and all(
-            isinstance(item, Veto) and item.kind in KINDS_OF_DECISION and item.site >= 0 for item in value
+            isinstance(item, Veto) and item.kind in KINDS and item.site >= 0 for item in value
         )
 
     def parse(self, text: str) -> tuple[Veto, ...]:
         items = [] if text == self.none else text.split(",")
-        found = [re.fullmatch(rf"([0-9]{{1,9}})(?::({'|'.join(KINDS_OF_DECISION)}))?", item.strip()) for item in items]
+        found = [re.fullmatch(rf"([0-9]{{1,9}})(?::({'|'.join(KINDS)}))?", item.strip()) for item in items]
         if not all(found):
             raise InputError(f"{self.flag} must be {self.allowed}, not {text!r}")
         return tuple(Veto(int(item[1]), item[2] or "wmma") for item in found if item)
@@ -118,26 +117,14 @@ def _option(default: Any, flag: str, help: str, kind: type[Description] = Descri
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Switches):
     arch: str = _option("gfx1100", "--arch", "the GPU to compile for", choices=ARCHITECTURES)
     rules: str = _option("full", "--rules", "who decides: our rules, or d4r's", choices=("full", "d4r"))
-    wmma: bool = _option(True, "--wmma", "use WMMAs; off emulates every MMA", variable="D4R_ZLUDA_WMMA")
-    pair: bool = _option(True, "--pair", "two MMAs may share one WMMA")
-    shadow: bool = _option(True, "--shadow", "accumulators may stay in WMMA layout")
-    direct: bool = _option(True, "--direct", "operands may be read in WMMA layout, or gathered once")
-    chain: bool = _option(True, "--chain", "two MMAs with half of its k may fill one WMMA")
-    unclamp: bool = _option(True, "--unclamp", ".satfinite is dropped where a sum cannot overflow")
-    overlap: bool = _option(True, "--overlap", "the store of a cp.async may wait, while other work goes on")
-    flush: bool = _option(True, "--flush", ".ftz may be left to the wave's mode")
     stop_after: int | None = _option(
         None, "--stop-after", "keep only the first N decisions", numbers=range(10**9), none="all"
     )
     site_off: tuple[Veto, ...] = _option(
-        (),
-        "--site-off",
-        "veto a site's WMMA, pairing, shadow, 32x32 shape, direct operands, chain, unclamping or loop's overlap",
-        VetoList,
-        none="none",
+        (), "--site-off", "veto the decisions of one kind that involve a site", VetoList, none="none"
     )
     wide_accumulators: bool = _option(
         False,
@@ -211,7 +198,14 @@ class Options:
         return [word for name in changed for word in DESCRIPTIONS[name].as_words(getattr(self, name))]
 
 
-DESCRIPTIONS: dict[str, Description] = {option.name: option.metadata["description"] for option in fields(Options)}
+def _descriptions() -> dict[str, Description]:
+    """In the order in which they are shown: the target and the rules, the kinds of decision, and then the rest."""
+    own = {option.name: option.metadata["description"] for option in fields(Options) if option.name not in KINDS}
+    switches = {name: Description(f"--{name}", kind.help, variable=kind.variable) for name, kind in KINDS.items()}
+    return {"arch": own["arch"], "rules": own["rules"]} | switches | own
+
+
+DESCRIPTIONS = _descriptions()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from translator.errors import Gap, InputError
 from translator.lower.module import lower_module
 from translator.mma.d4r.decisions import decide_as_d4r
 from translator.mma.d4r.rewrite import D4rRewrite, rewrite_as_d4r
-from translator.mma.full import accumulators, decisions
+from translator.mma.full import accumulators, decisions, preparing
 from translator.mma.full.chaining import join_chains
 from translator.mma.full.elementwise_rewrite import replace_elementwise_work
 from translator.mma.full.flushing import decide_flushing, flush_by_mode
@@ -18,17 +18,14 @@ from translator.mma.full.regrouping import keep_squares_whole
 from translator.mma.full.sinking import load_on_demand
 from translator.mma.full.state import FullRewrite
 from translator.mma.full.supply_rewrite import supply_operands
+from translator.mma.plan import Plan
 from translator.mma.planner import Planning, find_sites, finished_plan, keep_decisions, print_planning
 from translator.mma.rewrite import Rewrite
 from translator.mma.wgmma_parts import split_wgmmas
 from translator.options import Options
 from translator.passes.exits import return_exits
-from translator.passes.flattening import flatten_branches
-from translator.passes.halves import rejoin_halves
 from translator.passes.helper_lanes import enlist_helper_lanes
-from translator.passes.hoisting import hoist_addresses
 from translator.passes.one_barrier import inline_barriers, meet_at_one_barrier
-from translator.passes.repacking import rejoin_operands
 from translator.passes.turns import take_turns
 from translator.passes.unit import Unit, convert_to_ssa
 from translator.ptx.module import Module
@@ -121,12 +118,12 @@ PASSES = (
     _on_sites(rewrite_as_d4r, D4rRewrite),
     # From registers to values.
     _on_functions(convert_to_ssa, _all),
+    _on_the_kernel(preparing.batch_wgmmas, FullRewrite),
     _on_sites(split_wgmmas, Rewrite),
-    _on_functions(rejoin_halves, _with_sites, FullRewrite),
-    _on_functions(rejoin_operands, _with_sites, FullRewrite),
-    _on_functions(flatten_branches, _with_sites, FullRewrite),
-    _on_functions(hoist_addresses, _with_sites, FullRewrite),
-    # Our rules decide everything first.
+    _on_the_kernel(preparing.rejoin_words, FullRewrite),
+    _on_the_kernel(preparing.flatten_branches, FullRewrite),
+    _on_the_kernel(preparing.hoist_addresses, FullRewrite),
+    # Our rules make all their other decisions before they carry out any.
     _on_sites(decisions.decide_wmmas, FullRewrite),
     _on_sites(decisions.decide_pairs, FullRewrite),
     _on_sites(decisions.decide_shadows, FullRewrite),
@@ -169,16 +166,23 @@ def translate(
     module: Module, kernels: Sequence[str], options: Options, with_all_variables: bool = False
 ) -> Translation:
     """Code that is to be loaded needs all the variables, since the host may ask for any of them."""
-    start, plans = time.thread_time(), []
-    for kernel in kernels:
-        *_, (_, planning) = run_passes(module, kernel, options)
-        plans.append(finished_plan(planning))
+    start = time.thread_time()
+    plans = [_plan_of(module, kernel, options) for kernel in kernels]
     variables = module.variables if with_all_variables else []
     lowered = lower_module(plans, options, variables=variables)
     if module.address_size != 64:
         gap = Gap(plans[0].graphs[0].function.position.line, ".address_size", "only 64-bit addresses are translated")
         lowered = replace(lowered, gaps=[gap, *lowered.gaps])
     return Translation(tuple(kernels), options, plans, lowered, time.thread_time() - start, variables)
+
+
+def _plan_of(module: Module, kernel: str, options: Options) -> Plan:
+    *_, (_, planning) = run_passes(module, kernel, options)
+    plan = finished_plan(planning)
+    if planning.is_unprepared:
+        # A kernel has one list of decisions, however few of them are kept.
+        plan.dropped = _plan_of(module, kernel, replace(options, stop_after=None)).decisions[len(plan.decisions) :]
+    return plan
 
 
 def print_after(module: Module, kernel: str, options: Options, name: str | None = None) -> str:

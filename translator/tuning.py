@@ -13,6 +13,7 @@ from translator.api.profiling import profile
 from translator.api.translating import Kernel
 from translator.errors import Error
 from translator.execute.launch import Launch
+from translator.kinds import KINDS
 from translator.mma.plan import Site
 from translator.options import DESCRIPTIONS, SCHEDULERS, Options, Veto
 from translator.ptx.module import Module
@@ -20,7 +21,7 @@ from translator.source import Source
 
 #: A smaller gain is within the model's error.
 _LEAST_GAIN = 0.01
-_SWITCHES: tuple[str, ...] = ("pair", "shadow", "direct", "chain", "overlap", "flush")
+_SWITCHES = [name for name, kind in KINDS.items() if kind.is_tuned]
 #: Like `map`, and perhaps on several cores.
 Map: TypeAlias = Callable[[Callable[[Options], int | None], list[Options]], Iterable[int | None]]
 
@@ -70,7 +71,7 @@ def _changes(kernel: Kernel, launch: Launch) -> Iterator[dict[str, Any]]:
     options, taken = kernel.options, [decision for decision in kernel.decisions if decision.taken]
     kinds: set[str] = {decision.kind for decision in taken}
     yield from ({name: False} for name in _SWITCHES if name in kinds)
-    yield from ({name: True} for name in ("wmma", *_SWITCHES) if not getattr(options, name))
+    yield from ({name: True} for name in KINDS if not getattr(options, name))
     # Sites that were decided alike gain or lose alike, so they are vetoed together.
     alike = defaultdict[tuple[str, str], set[Veto]](set)
     for decision in (x for x in taken if x.sites and x.kind in _SWITCHES):
@@ -80,8 +81,7 @@ def _changes(kernel: Kernel, launch: Launch) -> Iterator[dict[str, Any]]:
             yield {"site_off": tuple(vetoes)}
     if expanded := [Veto(site.index, "wmma") for site in kernel.plan.sites if _may_be_faster_emulated(site)]:
         yield {"wmma": False} if len(expanded) == len(kernel.plan.sites) else {"site_off": tuple(expanded)}
-    if shapes := [x for x in kernel.decisions if x.kind == "shape" and x.reason not in ("no-square", "small-form")]:
-        yield {"mfma_shape": 16 if any(x.taken for x in shapes) else 32}
+    yield from map(dict, {decision.explanation.forced_by for decision in kernel.decisions} - {()})
     yield from ({"sched": name} for name in SCHEDULERS if name != options.sched)
     yield from ({"opt_level": level} for level in DESCRIPTIONS["opt_level"].choices[1:] if level != options.opt_level)
     yield {"cu_mode": not options.cu_mode}

@@ -1,5 +1,24 @@
 """Small pieces of messages."""
 
+from typing import NamedTuple
+
+
+class Noun(NamedTuple):
+    """A word that a target supplies for our sentences."""
+
+    article: str
+    word: str
+
+    def __str__(self) -> str:
+        return self.word
+
+    @property
+    def one(self) -> str:
+        return f"{self.article} {self.word}"
+
+
+WMMA = Noun("a", "WMMA")
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

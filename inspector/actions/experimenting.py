@@ -9,6 +9,7 @@ from inspector.model.comparison import Baseline
 from inspector.screens.options import OptionsScreen
 from inspector.screens.workbench import Workbench
 from translator.errors import InputError
+from translator.kinds import VETOED
 from translator.options import ARCHITECTURES, DESCRIPTIONS, Options, Veto
 from translator.targets.registry import target_for
 
@@ -40,7 +41,7 @@ def _veto(kind: str, bench: Workbench) -> None:
     if site is None:
         raise InputError("A veto is for a site. Press n to go to one.")
     decisions = [x for index in plan.decisions_of_site[site] if (x := plan.all_decisions[index]).kind == kind]
-    involved = {site, *(other for x in decisions if x.reason == "vetoed" for other in x.sites)}
+    involved = {site, *(other for x in decisions if x.reason == VETOED for other in x.sites)}
     standing = vetoes & {Veto(other, kind) for other in involved}
     if not standing and not any(decision.taken for decision in decisions):
         raise InputError(f"Site {site} has no {kind} decision that is taken, so there is nothing to veto.")
@@ -70,7 +71,7 @@ def _is_partial(bench: Workbench) -> bool:
 
 
 ACTIONS: list[Action[Workbench]] = [
-    Action("w", "toggle WMMA", partial(_cycle, "wmma"), "wmma", 4, has_matrix_unit),
+    Action("w", "toggle the matrix unit: WMMA or MFMA", partial(_cycle, "wmma"), "wmma", 4, has_matrix_unit),
     Action("p", "toggle pairing", partial(_cycle, "pair"), "pair", 3, has_matrix_unit),
     Action("s", "toggle shadowing", partial(_cycle, "shadow"), "shadow", 3, has_matrix_unit),
     Action("y", "toggle direct loads of operands", partial(_cycle, "direct")),
@@ -78,7 +79,7 @@ ACTIONS: list[Action[Workbench]] = [
     Action("r", "switch rules: full or d4r", partial(_cycle, "rules"), "rules", 7, has_matrix_unit),
     Action("T", "switch to the next family of targets", lambda x: x.set_options(next_family(x.options)), "target", 6),
     Action("o", "all options", _all_options, "options", 2),
-    Action("W", "veto this site's WMMA, or lift that", partial(_veto, "wmma")),
+    Action("W", "veto this site's WMMA or MFMA, or lift that", partial(_veto, "wmma")),
     Action("P", "veto this site's pairing, or lift that", partial(_veto, "pair")),
     Action("S", "veto this site's shadow, or lift that", partial(_veto, "shadow")),
     Action("Y", "veto this site's direct loads, or lift that", partial(_veto, "direct")),

@@ -71,7 +71,7 @@ def _describe(opcode: Opcode, kernel: str, options: Options) -> Iterator[str]:
     for matrix in map_lanes(plan, plan.sites[0]):
         theirs = _bits(matrix.nvidia.layout) if matrix.nvidia else ["in shared memory", "", ""]
         layouts.append((matrix.operand.upper(), "NVIDIA", *theirs))
-        layouts.append(("", plan.scheme.noun if wmmas else "emulation", *_bits(matrix.radeon.layout)))
+        layouts.append(("", plan.scheme.noun.word if wmmas else "emulation", *_bits(matrix.radeon.layout)))
     yield from _aligned(layouts)
     if is_wgmma(opcode):
         yield from ("", "In shared memory, these are the bits of an offset into 8 rows. b is the byte in row r.")
@@ -84,7 +84,7 @@ def _describe(opcode: Opcode, kernel: str, options: Options) -> Iterator[str]:
     if wmmas:
         shared = "" if is_wgmma(opcode) else " or ".join(sharable_operands(form).upper())
         sharing = f", which another MMA with the same {shared} can share" if shared else ""
-        yield f"  It takes {counted(wmmas, plan.scheme.noun)}{sharing}."
+        yield f"  It takes {counted(wmmas, plan.scheme.noun.word)}{sharing}."
     elif plan.dropped:
         yield "  --stop-after drops that decision, so it is emulated."
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from inspector.model.built import Built
 from inspector.model.planned import Planned
+from translator.kinds import KINDS
 from translator.llvm.origins import Origin, Role
 from translator.mma.plan import Conversion, Decision
 from translator.wording import counted
@@ -83,22 +84,20 @@ def describe_cost(decision: Decision, planned: Planned, built: Built | None) -> 
             return "No instruction converts on its account."
         where = "It converts inside a loop" if cost.converts_in_a_loop else "It converts outside any loop"
         return f"{where}, with {count}."
-    if decision.kind == "direct":
-        return f"Bringing {decision.matrix.upper()} into WMMA layout takes {count}."
-    if decision.kind == "shape":
-        return f"With {'one 32x32 WMMA' if decision.taken else 'four of 16x16'} they take {count}."
-    if decision.kind == "unclamp":
-        return f"{'Without' if decision.taken else 'With'} an addition for each element, it takes {count}."
-    if decision.kind == "chain":
-        return f"One WMMA serves them all, in {count}." if decision.taken else f"Half of k is wasted, in {count}."
+    noun = decision.noun
+    if costs := KINDS[decision.kind].costs:
+        if_taken, if_refused = costs
+        return (if_taken if decision.taken else if_refused).format(
+            count=count, wmma=noun, matrix=decision.matrix.upper()
+        )
     if len(decision.subjects) > 1:
-        return f"The two take {count}{', with one WMMA for both' if decision.taken else ''}."
+        return f"The two take {count}{f', with one {noun} for both' if decision.taken else ''}."
     if site.square:
-        return f"Its share of the 32x32 WMMA takes {count}."
+        return f"Its share of the 32x32 {noun} takes {count}."
     if site.lowering == "paired":
         return f"Its {'half of the pair' if site.chained is None else 'share of the chain'} takes {count}."
     is_wasteful = decision.kind == "pair" and site.lowering == "single"
-    wasted = "Half of its last WMMA is wasted" if len(site.parts) > 1 else "Half of its WMMA is wasted"
+    wasted = f"Half of its last {noun} is wasted" if len(site.parts) > 1 else f"Half of its {noun} is wasted"
     return f"{wasted}. It takes {count}." if is_wasteful else f"It takes {count}."
 
 

@@ -91,7 +91,6 @@ class OptionsScreen(ModalScreen[None]):
 
     def _row(self, name: str) -> Text:
         option, value, palette = DESCRIPTIONS[name], getattr(self._options, name), palette_of(self)
-        worded = target_for(self._options).scheme.worded
         spelled = f"{option.spell(value):17} ", palette["strong" if value == getattr(Options(), name) else "shadowed"]
         warning = ("changes results: " if option.changes_results else ""), palette["converted"]
-        return Text.assemble(f"{option.flag:21}", spelled, warning, worded(option.help))
+        return Text.assemble(f"{option.flag:21}", spelled, warning, option.help)

@@ -69,15 +69,16 @@ def _explain(
         yield _with_registers(quote, decision.registers, palette, "converted")
     if index < len(plan.decisions):
         cost = describe_cost(decision, planned, built) + describe_gain(decision, planned, built)
-        yield Text.assemble(("Cost: ", palette["shadowed"]), plan.scheme.worded(cost))
+        yield Text.assemble(("Cost: ", palette["shadowed"]), cost)
         is_best = (decision.taken and decision.remedy.startswith("--")) or decision.explanation.is_harmless
         # Tuning turns options off and sets vetoes because that is faster, so undoing them promises no gain.
-        heading = "To compare: " if is_best or decision.reason in ("option-off", "vetoed") else "To be faster: "
-        yield Text.assemble((heading, palette["shadowed"]), plan.scheme.worded(decision.remedy))
+        heading = "To compare: " if is_best or decision.is_overruled else "To be faster: "
+        yield Text.assemble((heading, palette["shadowed"]), decision.remedy)
     else:
         yield Text(f"--stop-after {len(plan.decisions)} leaves it out. Press a to rebuild as of this decision.")
     if place.site in decision.sites:
         others = [other for other in plan.decisions_of_site[place.site] if other != index]
+        others.sort(key=lambda other: not plan.all_decisions[other].subjects)
         yield from (_verdict(planned, other, palette, "faint") for other in others[:_OTHERS_SHOWN])
 
 

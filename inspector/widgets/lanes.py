@@ -43,7 +43,7 @@ def draw_lane_map(plan: Plan, index: int | None, palette: Palette, width: int) -
         yield Text("Each word of bits becomes four of nibbles just before it is multiplied.", palette["faint"])
     blocks: list[list[Text]] = []
     for operand, matrices in groupby(map_lanes(plan, site), key=lambda matrix: matrix.operand):
-        halves = [_block(matrix, site, plan.scheme.noun, palette, width) for matrix in matrices]
+        halves = [_block(matrix, site, plan.scheme.noun.word, palette, width) for matrix in matrices]
         # Two halves of an operand are together as tall as the one that they share.
         blocks += [[line for half in halves for line in half]] if operand in "ab" else halves
     yield from flowed(blocks, width)

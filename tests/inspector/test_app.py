@@ -6,7 +6,7 @@ from pygments.token import Error
 from inspector.lexers import AssemblyLexer, PtxLexer
 from inspector.main_screen import ACTIONS, PANE_BINDINGS
 from inspector.model import session
-from tests.inspector.user import inspecting
+from tests.inspector.user import down_to, inspecting
 from tests.kernels import F32_MMA, PAIR, REWRITTEN, assembly_of, kernel, line_of, mma, mma_kernel, sample, verdicts
 from translator.llvm.origins import Role
 from translator.options import DESCRIPTIONS, Options
@@ -90,7 +90,7 @@ async def test_the_mouse_selects_a_site():
 
 async def test_every_option_can_be_changed_live():
     async with inspecting(PAIR) as user:
-        unused = {"device", "flushing_mfma", "mfma_shape"}
+        unused = {"device", "flushing_mfma", "mfma_shape", "shape"}
         await user.press("o", *["right", "down"] * (len(DESCRIPTIONS) - len(unused)), "up", "escape")
         changed = vars(user.main.options).items() - vars(Options()).items()
         assert set(dict(changed)) == set(vars(Options())) - {"site_off", *unused}
@@ -100,7 +100,7 @@ async def test_every_option_can_be_changed_live():
 
 async def test_a_number_is_typed_and_checked():
     async with inspecting(PAIR) as user:
-        await user.press("o", *["down"] * list(DESCRIPTIONS).index("stop_after"), "enter", "x", "enter")
+        await user.press("o", *down_to("stop_after"), "enter", "x", "enter")
         assert "must be a number" in user.screen
         await user.press("backspace", "1", "enter", "escape")
         assert verdicts(user.main.planned.plan) == "S:CC E"

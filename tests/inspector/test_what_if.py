@@ -7,7 +7,7 @@ from inspector.model.built import Built
 from inspector.model.costs import cost_of
 from inspector.model.planned import Planned
 from tests.executors import launch_of
-from tests.inspector.user import inspecting
+from tests.inspector.user import down_to, inspecting
 from tests.kernels import (
     CHAINED,
     FORGET_OPERANDS,
@@ -25,7 +25,7 @@ from tests.kernels import (
     verdicts,
 )
 from translator.llvm.origins import Role
-from translator.options import DESCRIPTIONS, Options
+from translator.options import Options
 
 
 async def test_a_decision_says_what_why_its_cost_and_its_remedy_and_lights_them():
@@ -97,7 +97,7 @@ async def test_a_veto_that_cannot_apply_says_so():
     async with inspecting(REWRITTEN) as user:
         await user.press("P")
         await user.sees("nothing to veto")
-        await user.press("o", *["down"] * list(DESCRIPTIONS).index("site_off"), "enter", "9", "enter")
+        await user.press("o", *down_to("site_off"), "enter", "9", "enter")
         assert ("there is no site 9" in user.screen, user.main.options) == (True, Options())
 
 

@@ -11,6 +11,8 @@ from inspector.arguments import parse_arguments
 from inspector.commands.inspect import make_app
 from tests.kernels import module_of
 from translator.containers.inputs import Input
+from translator.options import DESCRIPTIONS, Options
+from translator.targets.registry import target_for
 
 
 class User:
@@ -70,3 +72,9 @@ async def inspecting(source, *words, size=(200, 50), overview=False):
         await user.press()
         await user.press()
         yield user
+
+
+def down_to(option):
+    """The keys that lead to its row in the options screen, on a Radeon."""
+    ignored = target_for(Options()).ignored_options
+    return ["down"] * [name for name in DESCRIPTIONS if name not in ignored].index(option)

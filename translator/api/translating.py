@@ -102,10 +102,7 @@ class Kernel:
         return {
             "name": self.name,
             "sites": list(map(as_json_object, self.sites)),
-            "decisions": [
-                {"index": index, **as_json_object(decision), "remedy": self.plan.scheme.worded(decision.remedy)}
-                for index, decision in enumerate(self.decisions)
-            ],
+            "decisions": [_decision_as_json(index, decision) for index, decision in enumerate(self.decisions)],
             "conversions": list(map(as_json_object, self.conversions)),
             "hazards": list(map(as_json_object, self.hazards)),
             "gaps": list(map(as_json_object, self.gaps)),
@@ -151,6 +148,12 @@ class Kernel:
     @cached_property
     def _compiled(self) -> Compiled:
         return self.translation.compilation().run()
+
+
+def _decision_as_json(index: int, decision: Decision) -> dict[str, Any]:
+    entry = {"index": index, **as_json_object(decision), "remedy": decision.remedy}
+    del entry["noun"]
+    return entry
 
 
 def translate(module: Module, kernel: str | None = None, options: Options | None = None) -> Kernel:

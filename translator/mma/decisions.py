@@ -5,25 +5,14 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from translator.ir.def_use import Place
+from translator.kinds import KINDS, OPTION_OFF, VETOED
 from translator.layouts.fragments import TILE
 from translator.mma.plan import Decision, Site, name_sites
 from translator.options import Options
 from translator.ptx.matrices import MmaForm, shape_in
+from translator.targets.registry import target_for
 from translator.targets.scheme import Scheme
-
-_OVERRULED = {
-    "wmma": "is not computed by WMMA",
-    "pair": "are not paired",
-    "shadow": "cannot use a shadow",
-    "shape": "do not share a 32x32 WMMA",
-    "direct": "must gather an operand from NVIDIA's layout",
-    "chain": "are not chained",
-    "unclamp": "must clamp the sum",
-}
-_OVERRULED_AS_A_WHOLE = {
-    "overlap": "Each cp.async is stored before the next is loaded",
-    "flush": "Subnormals are flushed around each .ftz instruction",
-}
+from translator.wording import Noun
 
 #: A site that has a WMMA, a pair, or a square.
 Group: TypeAlias = list[tuple[Site, Place]]
@@ -51,7 +40,7 @@ def describe_wmma(form: MmaForm, scheme: Scheme) -> str:
 
 
 def use_wmma(site: Site, scheme: Scheme) -> Decision:
-    message = f"Site {site.index} is computed by WMMA: {describe_wmma(site.form, scheme)}."
+    message = f"Site {site.index} is computed by {scheme.noun}: {describe_wmma(site.form, scheme)}."
     return Decision("wmma", True, "has-wmma", (site.index,), (), message, site.registers("ab"))
 
 
@@ -60,12 +49,12 @@ def emulate(site: Site, reason: str, why: str) -> Decision:
     return Decision("wmma", False, reason, (site.index,), (site.line,), message, site.registers("ab"))
 
 
-def leave_wgmma_alone(site: Site) -> Decision:
+def leave_wgmma_alone(site: Site, noun: Noun) -> Decision:
     columns, subject = shape_in(site.opcode).n, f"Site {site.index} is not paired"
     if columns % TILE:
         message = f"{subject}: a wgmma pairs only its own columns, and the last 8 of its {columns} are left over."
         return Decision("pair", False, "odd-columns", (site.index,), (site.line,), message)
-    message = f"{subject}: its own {columns} columns fill WMMAs, 16 at a time."
+    message = f"{subject}: its own {columns} columns fill {noun}s, 16 at a time."
     return Decision("pair", False, "fills-wmma", (site.index,), (site.line,), message)
 
 
@@ -86,23 +75,24 @@ def merge_alike(decisions: list[Decision]) -> dict[Decision, list[Decision]]:
 
 def may_be_paired(wmma: Decision, options: Options) -> bool:
     """A veto of a site's WMMA leaves the other pairs as they were, so that what changes is due to it alone."""
-    return wmma.taken or (wmma.reason == "vetoed" and options.wmma)
+    return wmma.taken or (wmma.reason == VETOED and options.wmma)
 
 
 def unless_overruled(decision: Decision, options: Options) -> Decision:
-    """Refuses a decision that the rules would take, if its option is off or one of its sites has a veto."""
+    """Refuses a decision that the rules would take, if its kind is off or one of its sites has a veto."""
     if not decision.taken:
         return decision
     # A pair needs both of its WMMAs.
     kinds = ("pair", "wmma") if decision.kind == "pair" else (decision.kind,)
-    veto = next((x for x in options.site_off if x.kind in kinds and x.site in decision.sites), None)
-    if (decision.kind == "shape" or getattr(options, decision.kind)) and not veto:
+    veto = next((veto for veto in options.site_off if veto.kind in kinds and veto.site in decision.sites), None)
+    if getattr(options, decision.kind) and not veto:
         return decision
-    reason, flag = ("vetoed", f"--site-off {veto}") if veto else ("option-off", f"--no-{decision.kind}")
-    if whole := _OVERRULED_AS_A_WHOLE.get(decision.kind):
-        return replace(decision, taken=False, reason=reason, message=f"{whole}: {flag} is set.")
-    message = f"{name_sites(decision.sites).capitalize()} {_OVERRULED[decision.kind]}: {flag} is set."
-    return replace(decision, taken=False, reason=reason, lines=(), message=message)
+    kind = KINDS[decision.kind]
+    reason, flag = (VETOED, f"--site-off {veto}") if veto else (OPTION_OFF, f"--no-{decision.kind}")
+    outcome = kind.overruled.format(sites=name_sites(decision.sites), wmma=target_for(options).scheme.noun)
+    message = f"{outcome[0].upper()}{outcome[1:]}: {flag} is set."
+    lines = () if kind.is_about_sites else decision.lines
+    return replace(decision, taken=False, reason=reason, lines=lines, message=message)
 
 
 def sharable_operands(form: MmaForm) -> str:

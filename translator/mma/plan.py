@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from translator.ir.graph import Graph
-from translator.mma.reasons import REASONS, Reason
+from translator.kinds import KINDS, OPTION_OFF, VETOED, Reason, explanation_of
 from translator.ptx.matrices import MmaForm
 from translator.targets.scheme import Scheme
+from translator.wording import WMMA, Noun
 
 Lowering: TypeAlias = Literal["paired", "single", "emulated"]
 Passage: TypeAlias = Literal["shadowed", "converted", "free"]
 Direction: TypeAlias = Literal["in", "out"]
-Kind: TypeAlias = Literal["wmma", "pair", "shadow", "shape", "direct", "chain", "unclamp", "overlap", "flush"]
 VERDICTS = ("paired", "shadowed", "converted", "emulated")
 
 
@@ -65,19 +65,26 @@ class Site:
 class Decision:
     """`reason` is a code for programs, `lines` are those to blame, and `registers` those that it turns on."""
 
-    kind: Kind
+    #: The name of one of `KINDS`.
+    kind: str
     taken: bool
     reason: str
     sites: tuple[int, ...]
     lines: tuple[int, ...]
     message: str
     registers: tuple[str, ...] = ()
-    #: For a `direct` decision, "a" or "b".
+    #: The operand that it is about, if any: "a" or "b".
     matrix: str = ""
+    #: What the target calls its matrix instruction.
+    noun: Noun = WMMA
 
     @property
     def explanation(self) -> Reason:
-        return REASONS[self.kind, self.reason]
+        return explanation_of(self.kind, self.reason, self.noun)
+
+    @property
+    def is_overruled(self) -> bool:
+        return self.reason in (OPTION_OFF, VETOED)
 
     @property
     def outcome(self) -> str:
@@ -97,9 +104,9 @@ class Decision:
     @property
     def subjects(self) -> tuple[int, ...]:
         """The sites whose verdict it settles. A pair that the rules refuse also names the partner that was tried."""
-        if self.kind == "overlap":
+        if not KINDS[self.kind].is_about_sites:
             return ()
-        is_one_sided = self.kind == "pair" and not self.taken and self.reason not in ("option-off", "vetoed")
+        is_one_sided = self.kind == "pair" and not self.taken and not self.is_overruled
         return self.sites[:1] if is_one_sided else self.sites
 
 

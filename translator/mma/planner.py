@@ -1,13 +1,13 @@
 """The passes that both rule sets share: they find the sites, keep the decisions that are wanted, and fill the plan."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from translator.errors import InputError
 from translator.ir.graph import Graph
 from translator.ir.printing import print_graph
 from translator.mma.instructions import Convert
-from translator.mma.plan import Conversion, Decision, Kind, Plan, Site, name_sites
+from translator.mma.plan import Conversion, Decision, Plan, Site, name_sites
 from translator.mma.rewrite import Rewrite
 from translator.mma.wgmma_parts import opcode_of_part
 from translator.options import Options
@@ -29,8 +29,10 @@ class Planning:
         self.plan = Plan(rules.scheme_on(target_for(options)), [])
         #: The decisions that are about no MMA's own code, each with what carries it out. They are numbered last.
         self.kernel_decisions: dict[Decision, Callable[[], None]] = {}
+        #: Whether `--stop-after` has kept a preparation from being made, on which the later decisions may depend.
+        self.is_unprepared = False
 
-    def carry_out(self, kind: Kind) -> None:
+    def carry_out(self, kind: str) -> None:
         for decision in self.plan.decisions:
             if decision.kind == kind and decision.taken:
                 self.kernel_decisions[decision]()
@@ -69,29 +71,25 @@ def finished_plan(planning: Planning) -> Plan:
     for rewrite in planning.rewrites:
         plan.conversions += _conversions(rewrite.unit.graph, plan.decisions)
         plan.hazards += rewrite.hazards
+    noun = plan.scheme.noun
     for decisions in (plan.decisions, plan.dropped):
-        decisions[:] = [
-            x if (text := plan.scheme.worded(x.message)) == x.message else replace(x, message=text) for x in decisions
-        ]
+        decisions[:] = [each if each.noun == noun else replace(each, noun=noun) for each in decisions]
     return plan
 
 
 def print_planning(planning: Planning) -> str:
-    """Each function, and under it its sites and the decisions that have been made so far."""
-    rewrites, numbers = {x.unit: x for x in planning.rewrites}, {x: n for n, x in enumerate(planning.plan.decisions, 1)}
+    """Each function with its sites, and then the decisions that have been made so far."""
+    numbers = {decision: f" {number}" for number, decision in enumerate(planning.plan.decisions, 1)}
 
-    def lines(unit: Unit) -> Iterator[str]:
-        yield print_graph(unit.graph)
-        if rewrite := rewrites.get(unit):
-            yield from (f"; site {site.index} is at line {site.line}" for site in rewrite.sites)
-            yield from map(describe, rewrite.decisions_in_order())
+    def describe(decision: Decision) -> str:
+        sites = f" of {name_sites(decision.sites)}" if decision.sites else ""
+        return f"; decision{numbers.get(decision, '')}: {decision.kind}{sites}, {decision.outcome}: {decision.reason}"
 
-    def describe(x: Decision) -> str:
-        number, sites = f" {numbers[x]}" if x in numbers else "", f" of {name_sites(x.sites)}" if x.sites else ""
-        return f"; decision{number}: {x.kind}{sites}, {x.outcome}: {x.reason}"
-
-    functions = "\n\n".join("\n".join(lines(unit)) for unit in planning.units)
-    return "\n".join([functions, *map(describe, planning.kernel_decisions)]) + "\n"
+    about_sites = (decision for rewrite in planning.rewrites for decision in rewrite.decisions_in_order())
+    decisions = dict.fromkeys([*numbers, *about_sites, *planning.kernel_decisions])
+    functions = "\n\n".join(print_graph(unit.graph) for unit in planning.units)
+    sites = [f"; site {site.index} is at line {site.line}" for site in planning.plan.sites]
+    return "\n".join([functions, *sites, *map(describe, decisions)]) + "\n"
 
 
 def check_vetoes(plan: Plan, options: Options) -> None:
@@ -121,7 +119,7 @@ def _record_lowerings(sites: list[Site], taken: list[Decision]) -> None:
             for site, partner in (decision.sites, decision.sites[::-1]):
                 sites[site].lowering, sites[site].partner = "paired", partner
                 sites[site].is_second = site == decision.sites[1]
-                sites[site].shared = decision.reason.removeprefix("shares-")
+                sites[site].shared = decision.matrix
         elif decision.kind == "shape":
             for site in decision.sites:
                 sites[site].square = decision.sites

@@ -21,6 +21,8 @@ class Rewrite:
         #: Those that are taken, and that `--stop-after` keeps. Only these are carried out.
         self.taken: list[Decision] = []
         self.hazards: list[Hazard] = []
+        #: The ids of the wgmmas that take the B of the one before them.
+        self.batched: set[int] = set()
 
     @staticmethod
     def scheme_on(target: Target) -> Scheme:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from translator.errors import Position
-from translator.ir.graph import Graph
+from translator.ir.graph import Block, Graph
 from translator.layouts.fragments import TILE
 from translator.mma.instructions import Purpose, read_described
 from translator.mma.plan import Site
@@ -31,18 +31,37 @@ def opcode_of_part(op: Opcode, index: int, negates: bool = False) -> Opcode:
     return internal_opcode(".".join([f"mma.sync.aligned.m16n{columns}k{k}.row.col", *types, *options]), "mma")
 
 
+def bring_together(rewrite: Rewrite) -> list[int]:
+    """Makes batches of the wgmmas that have the same B, and returns the lines of those that now follow another."""
+    lines = []
+    for block in _blocks_with_wgmmas(rewrite.unit.graph):
+        batches = list(_batches(block.code))
+        if followers := [wgmma for batch in batches for wgmma in batch[1:]]:
+            block.code = [instruction for batch in batches for instruction in batch]
+            rewrite.batched.update(wgmma.id for wgmma in followers)
+            lines += [wgmma.line for wgmma in followers]
+    return lines
+
+
 def split_wgmmas(rewrite: Rewrite) -> None:
     """Replaces each `wgmma` by reads of shared memory, and an MMA for each 16 columns."""
     graph, sites = rewrite.unit.graph, {site.instruction_id: site for site in rewrite.sites}
-    blocks = [block for block in graph.blocks if any(is_wgmma(x.opcode) for x in block.code)]
+    blocks = _blocks_with_wgmmas(graph)
     truths = _constant_comparisons(graph) if blocks else {}
     for block in blocks:
-        block.code = [
-            new
-            for batch in _batches(block.code)
-            for new in (_parts(batch, sites, truths) if is_wgmma(batch[0].opcode) else batch)
-        ]
+        batches = list[list[Instruction]]()
+        for instruction in block.code:
+            if instruction.id not in rewrite.batched:
+                batches.append([])
+            batches[-1].append(instruction)
+        block.code = []
+        for batch in batches:
+            block.code += _parts(batch, sites, truths) if is_wgmma(batch[0].opcode) else batch
         rewrite.unit.changed()
+
+
+def _blocks_with_wgmmas(graph: Graph) -> list[Block]:
+    return [block for block in graph.blocks if any(is_wgmma(instruction.opcode) for instruction in block.code)]
 
 
 def _constant_comparisons(graph: Graph) -> dict[Operand, bool]:

@@ -13,16 +13,17 @@ from translator.ptx.program import Instruction
 _MOST_INSTRUCTIONS = 4
 
 
-def flatten_branches(unit: Unit) -> None:
-    """Joins the blocks of a loop that only a few additions of integers under a branch keep apart."""
-    graph, is_changed = unit.graph, False
+def flatten(unit: Unit) -> list[int]:
+    """Returns the lines of the branches that are gone."""
+    graph, lines = unit.graph, []
     for block in reversed(graph.blocks):
         if block.loops and (join := _join_of(block, unit.def_use)):
+            lines.append(block.terminator.line)
             _flatten(block, join)
-            is_changed = True
-    if is_changed:
+    if lines:
         graph.blocks = finish_graph(graph.function, graph.blocks[0]).blocks
         unit.changed()
+    return lines
 
 
 def _join_of(block: Block, values: DefUse) -> Block | None:

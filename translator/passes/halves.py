@@ -14,18 +14,22 @@ from translator.ptx.types import B16, B32
 _PACK = decode_opcode("mov.b32")
 
 
-def rejoin_halves(unit: Unit) -> None:
-    """Keeps the words of an MMA's result whole, where the PTX unpacks them and packs them again."""
-    graph = unit.graph
-    words = {word for block in graph.blocks for x in block.code if is_mma(x.opcode) for word in x.writes()}
+def rejoin_halves(unit: Unit) -> list[int]:
+    """Returns the lines that no longer unpack a word of an MMA's result, or pack it again."""
+    graph, lines = unit.graph, list[int]()
+    mmas = (instruction for block in graph.blocks for instruction in block.code if is_mma(instruction.opcode))
+    words = {word for mma in mmas for word in mma.writes()}
     while True:
         replacements: dict[Register, Operand] = {}
         for block in graph.blocks:
             words.update(phi.result for phi in block.phis if not words.isdisjoint(phi.incoming.values()))
             _fuse_phis(block, replacements, words)
-            block.code = [x for x in block.code if not _fold(x, replacements, words)]
+            folded = {instruction for instruction in block.code if _fold(instruction, replacements, words)}
+            if folded:
+                block.code = [instruction for instruction in block.code if instruction not in folded]
+                lines += (instruction.line for instruction in folded)
         if not replacements:
-            return
+            return lines
         graph.substitute(replacements)
         unit.changed()
 

@@ -19,11 +19,12 @@ _ARITHMETIC = frozenset(("add", "sub", "mul", "mad", "shl", "shr", "and", "or", 
 _STEADY = ("tid.", "ntid.", "ctaid.", "laneid")
 
 
-def hoist_addresses(unit: Unit) -> None:
-    """Computes what a loop does not change of a shared load's address before the loop, and only once."""
+def hoist(unit: Unit) -> list[int]:
+    """Returns the lines of the instructions that are split, moved, or dropped for an earlier one."""
     values, blocks = unit.def_use, unit.graph.blocks
     loads = [x for block in blocks for x in block.code if _reads_shared_memory(x)]
     arithmetic = reachable(loads, lambda instruction: _arithmetic_behind(instruction, values)).difference(loads)
+    homes = {instruction: values.definitions[instruction.writes()[0]].block for instruction in arithmetic}
     for block in blocks:
         block.code = [new for x in block.code for new in (_distributed(x, block, values) if x in arithmetic else [x])]
     arithmetic = reachable(loads, lambda instruction: _arithmetic_behind(instruction, values)).difference(loads)
@@ -48,6 +49,8 @@ def hoist_addresses(unit: Unit) -> None:
                 home.code.append(instruction)
                 values.add(home, instruction)
     unit.changed(keeping_def_use=True)
+    staying = {instruction for block in blocks for instruction in block.code if homes.get(instruction) is block}
+    return [instruction.line for instruction in homes.keys() - staying]
 
 
 def _reads_shared_memory(instruction: Instruction) -> bool:

@@ -17,18 +17,21 @@ Byte: TypeAlias = tuple[Register, int] | None
 _DEEPEST = 12
 
 
-def rejoin_operands(unit: Unit) -> None:
-    """Gives each MMA the original words of its A and B, where the PTX has taken those apart and put them together."""
-    values, bypassed = unit.def_use, []
+def rejoin_operands(unit: Unit) -> list[int]:
+    """Gives each MMA the original words of its A and B, and returns the lines of those that had others."""
+    values = unit.def_use
+    bypassed, lines = [], []
     joiner = _Joiner(values)
     for place in [Place(block, x) for block in unit.graph.blocks for x in block.code if is_mma(x.opcode)]:
         a, b, *rest = place.instruction.sources
         joined = tuple(tuple(map(joiner.word_for, items_of(operand))) for operand in (a, b))
         if joined != (a, b):
             bypassed += values.set_sources(place, (*joined, *rest))
+            lines.append(place.line)
     if bypassed:
         values.prune(bypassed)
         unit.changed(keeping_def_use=True)
+    return lines
 
 
 class _Joiner:

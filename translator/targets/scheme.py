@@ -1,6 +1,5 @@
 """What the MMA rewrite needs to know of a matrix unit."""
 
-import re
 from abc import ABC, abstractmethod
 from functools import cache
 from typing import NoReturn
@@ -11,6 +10,7 @@ from translator.llvm.values import Value
 from translator.ptx.matrices import Fragment, MmaForm
 from translator.ptx.opcodes import Opcode
 from translator.ptx.types import B32, F16, F32, Type
+from translator.wording import WMMA
 
 
 class Scheme(ABC):
@@ -18,8 +18,8 @@ class Scheme(ABC):
 
     #: The GPUs that have it, as messages name them.
     family: str
-    #: What its instructions are called. Our texts say WMMA, and `worded` puts this in its place.
-    noun = "WMMA"
+    #: What its instructions are called.
+    noun = WMMA
     #: The elements of one instruction's result that a lane holds.
     result_words: int
     #: That of its instructions for 32 rows and columns, if it has any. Each does the work of four of the others.
@@ -43,9 +43,6 @@ class Scheme(ABC):
     def detour(self, form: MmaForm) -> str | None:
         """How `multiply` gets by, where it has no one instruction for these inputs."""
         return None
-
-    def worded(self, text: str) -> str:
-        return text if self.noun == "WMMA" else re.sub(r"\b([Aa]) WMMA", r"\1n WMMA", text).replace("WMMA", self.noun)
 
     @abstractmethod
     def input_type(self, type: Type) -> Type:

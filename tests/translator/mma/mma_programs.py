@@ -5,7 +5,8 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 
 from tests.kernels import FORGET_OPERANDS, TILE, ldmatrix, loop, mma_kernel, unless
-from translator.options import KINDS_OF_DECISION, Veto
+from translator.kinds import KINDS
+from translator.options import Veto
 
 
 class Form(NamedTuple):
@@ -142,10 +143,10 @@ def programs(draw, forms):
 
 switches = st.fixed_dictionaries(
     {
-        **{name: mostly(st.just(True), st.just(False)) for name in KINDS_OF_DECISION[1:] if name != "shape"},
+        **{name: mostly(st.just(True), st.just(False)) for name in KINDS},
         "wmma": mostly(st.just(True), mostly(st.just(True), st.just(False))),
         "arch": mostly(st.just("gfx1100"), st.sampled_from(["gfx1201", "gfx1201", "gfx908", "gfx950"])),
         "stop_after": mostly(st.none(), st.integers(0, 24)),
-        "site_off": st.lists(st.builds(Veto, st.integers(0, 5), st.sampled_from(KINDS_OF_DECISION)), max_size=2),
+        "site_off": st.lists(st.builds(Veto, st.integers(0, 5), st.sampled_from(list(KINDS))), max_size=2),
     }
 )

@@ -5,7 +5,7 @@ import pytest
 
 from tests.kernels import CHAINED, mma, mma_kernel, plan_of, verdicts
 from translator import mma as planner
-from translator.mma.reasons import REASONS
+from translator.kinds import KINDS, OPTION_OFF, VETOED
 from translator.options import Veto
 
 
@@ -35,8 +35,8 @@ def test_a_veto_leaves_the_other_pairs_as_they_were(rules, kind):
 
 def test_the_table_of_reasons_has_the_codes_that_the_rules_and_the_docs_have():
     folder = Path(planner.__file__).parent
-    rules = "".join(path.read_text() for path in folder.rglob("*.py") if path.name != "reasons.py")
+    rules = "".join(path.read_text() for path in folder.rglob("*.py"))
     table = (folder.parents[1] / "docs/rewrite.md").read_text().partition("## Reasons")[2]
-    codes = {code for _, code in REASONS}
-    assert set(re.findall(r"`([\w-]+)`", table)) - {kind for kind, _ in REASONS} == codes
+    codes = {OPTION_OFF, VETOED, *(code for kind in KINDS.values() for code in kind.reasons)}
+    assert set(re.findall(r"`([\w-]+)`", table)) - KINDS.keys() == codes - KINDS.keys()
     assert set(re.findall(r'"([a-z0-9]+(?:-[a-z0-9]+)+)"', rules)) <= codes

@@ -100,7 +100,7 @@ class _Rules:
             else:
                 paired = second
                 message = f"Sites {sites[0]} and {sites[1]} are paired: they are neighbours, and name the same A."
-                pairing = Decision("pair", True, "shares-a", sites, (), message, one.registers("a"))
+                pairing = Decision("pair", True, "shares-a", sites, (), message, one.registers("a"), "a")
                 yield second, unless_overruled(pairing, self._options)
 
     def _why_not_paired(self, first: int, second: int) -> tuple[str, int, str, tuple[str, ...]] | None:

@@ -23,6 +23,7 @@ class Chaining:
     ) -> None:
         """`groups` are in the order of the code."""
         self._values, self._shadowed, self._is_wide = values, shadowed, is_wide
+        self._noun = scheme.noun
         self._groups = [group for group in groups if _has_room(group[0][0], scheme)]
         self._group_of = {place.owner: group for group in self._groups for _, place in group}
 
@@ -37,13 +38,13 @@ class Chaining:
             try:
                 following = self._following(group)
             except RefusalError as refusal:
-                message = f"Half of the k of the WMMA of {name_sites(sites)} is unused: {refusal.why}."
+                message = f"Half of the k of the {self._noun} of {name_sites(sites)} is unused: {refusal.why}."
                 yield Decision("chain", False, refusal.reason, sites, (refusal.line,), message, registers)
                 continue
             seconds.add(following[0][0])
             later = _indices(following)
             message = (
-                f"One WMMA takes the k of {name_sites(sites)} and that of {name_sites(later)}: "
+                f"One {self._noun} takes the k of {name_sites(sites)} and that of {name_sites(later)}: "
                 "nothing else reads the sum between them, and it is not rounded to f16."
             )
             yield Decision("chain", True, "fills-k", sites + later, (), message, registers)
@@ -72,7 +73,7 @@ class Chaining:
         )
         if taker is None:
             raise RefusalError(
-                "nothing-follows", site.line, f"no WMMA of its form and loop takes the D of site {site.index}"
+                "nothing-follows", site.line, f"no {self._noun} of its form and loop takes the D of site {site.index}"
             )
         if len(uses) > len(result.words):
             line = next((use for use in uses if use != taker), taker).line

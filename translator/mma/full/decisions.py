@@ -38,9 +38,8 @@ def decide_wmmas(rewrite: FullRewrite) -> None:
         if why := rewrite.scheme.why_not(place.instruction.opcode):
             return emulate(site, "no-wmma-for-form" if rewrite.scheme.result_words else "no-matrix-unit", why)
         if rewrite.scheme.needs_partner(site.form) and readers[_reading_of_a(place)] < 2:
-            return emulate(
-                site, "slower-alone", "it would fill half of two WMMAs, and no other MMA of its block has its A"
-            )
+            why = f"it would fill half of two {rewrite.scheme.noun}s, and no other MMA of its block has its A"
+            return emulate(site, "slower-alone", why)
         return use_wmma(site, rewrite.scheme)
 
     _add(rewrite, map(decide, rewrite.sites))
@@ -53,10 +52,10 @@ def _reading_of_a(place: Place) -> Hashable:
 def decide_pairs(rewrite: FullRewrite) -> None:
     """Decides which two sites share a WMMA."""
     pairable = [site for site, wmma in _wmma_decisions(rewrite) if may_be_paired(wmma, rewrite.options)]
-    _add(rewrite, (leave_wgmma_alone(site) for site in pairable if site.is_wgmma))
+    _add(rewrite, (leave_wgmma_alone(site, rewrite.scheme.noun) for site in pairable if site.is_wgmma))
     by_id = {site.instruction_id: site for site in pairable if not site.is_wgmma}
     for block in rewrite.unit.graph.blocks:
-        _add(rewrite, pair_block(block, by_id, rewrite.unit.def_use.definitions))
+        _add(rewrite, pair_block(block, by_id, rewrite.unit.def_use.definitions, rewrite.scheme.noun))
     mmas = {site.index: rewrite.mmas[id].instruction for id, site in by_id.items()}
     pairs = (x.sites for x in rewrite.decisions if x.kind == "pair" and x.taken)
     rewrite.turned = pairs_to_turn({first: (mmas[first], mmas[second]) for first, second in pairs})

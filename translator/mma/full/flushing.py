@@ -22,19 +22,20 @@ def decide_flushing(planning: Planning) -> None:
     flushing = [instruction for instruction in code if _gains_by_the_mode(instruction.opcode)]
     if not flushing or planning.options.ignore_ftz:
         return
+    sites = tuple(site.index for site in planning.plan.sites)
     if keeping := next((instruction for instruction in code if _minds_the_mode(instruction.opcode)), None):
         why = f"{keeping.opcode.text} at line {keeping.line} must keep them"
         message = f"Subnormals are flushed around each .ftz instruction, and not by the wave's mode: {why}."
-        decision = Decision("flush", False, "others-keep", (), (keeping.line,), message)
+        decision = Decision("flush", False, "others-keep", sites, (keeping.line,), message)
     elif len(planning.units) > 1:
         call = next(instruction for instruction in code if instruction.facts.flow is ControlFlow.CALL)
         message = (
             "Subnormals are flushed around each .ftz instruction: the kernel calls functions, which others may too."
         )
-        decision = Decision("flush", False, "has-calls", (), (call.line,), message)
+        decision = Decision("flush", False, "has-calls", sites, (call.line,), message)
     else:
         message = "The wave's mode flushes the subnormals of f32, since nothing in the kernel must keep them."
-        decision = Decision("flush", True, "all-flush", (), (flushing[0].line,), message)
+        decision = Decision("flush", True, "all-flush", sites, (flushing[0].line,), message)
     planning.kernel_decisions[unless_overruled(decision, planning.options)] = partial(_set_mode, planning)
 
 

@@ -12,12 +12,15 @@ from translator.mma.decisions import sharable_operands
 from translator.mma.plan import Decision, Site
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction, Operand, Register, registers_in
+from translator.wording import Noun
 
 
-def pair_block(block: Block, sites: Mapping[int, Site], definitions: Mapping[Register, Place]) -> list[Decision]:
+def pair_block(
+    block: Block, sites: Mapping[int, Site], definitions: Mapping[Register, Place], noun: Noun
+) -> list[Decision]:
     """One decision for each pair and each site left over."""
     members = [index for index, instruction in enumerate(block.code) if instruction.id in sites]
-    return _Pairing(block, members, sites, definitions).decide() if members else []
+    return _Pairing(block, members, sites, definitions, noun).decide() if members else []
 
 
 def shared_operand(first: Instruction, second: Instruction) -> str:
@@ -68,9 +71,17 @@ class _Pairing:
     """MMAs are known by their index in the block. A set of them is a bit mask, so that none is searched one by one."""
 
     def __init__(
-        self, block: Block, members: list[int], sites: Mapping[int, Site], definitions: Mapping[Register, Place]
+        self,
+        block: Block,
+        members: list[int],
+        sites: Mapping[int, Site],
+        definitions: Mapping[Register, Place],
+        noun: Noun,
     ) -> None:
-        self._code, self._definitions, self._members = block.code, definitions, members
+        self._code = block.code
+        self._definitions = definitions
+        self._members = members
+        self._noun = noun
         self._sites = {index: sites[block.code[index].id] for index in members}
         self._bit = {index: 1 << number for number, index in enumerate(members)}
         self._dependences = find_dependences(block.code)
@@ -146,7 +157,7 @@ class _Pairing:
         why = f"they have the same {operand.upper()}, and neither waits for the other"
         message = f"Sites {one.index} and {other.index} are paired: {why}."
         registers = tuple(dict.fromkeys(one.registers(operand) + other.registers(operand)))
-        return Decision("pair", True, f"shares-{operand}", (one.index, other.index), (), message, registers)
+        return Decision("pair", True, f"shares-{operand}", (one.index, other.index), (), message, registers, operand)
 
     def _refusal(self, index: int) -> Decision:
         site, mma = self._sites[index], self._code[index]
@@ -157,7 +168,7 @@ class _Pairing:
             return Decision("pair", False, reason, (site.index, *others), (line,), f"{subject}: {why}.", registers)
 
         if not sharable_operands(site.form):
-            return refuse("fills-wmma", None, site.line, "it fills a WMMA by itself", ())
+            return refuse("fills-wmma", None, site.line, f"it fills {self._noun.one} by itself", ())
         candidates, own_a = self._candidates(index), site.registers("a")
         if free := candidates & self._unpaired:
             first, second = sorted((index, other := self._nearest(free, index)))
@@ -175,7 +186,7 @@ class _Pairing:
                 return refuse("operand-written-between", other, line, why, (value.name,))
         if others := self._candidates(index, "b"):
             other = self._nearest(others, index)
-            why = f"they share only B. Their two A fill {2 * site.form.shape.m} rows, and a WMMA has 16"
+            why = f"they share only B. Their two A fill {2 * site.form.shape.m} rows, and {self._noun.one} has 16"
             return refuse("shares-only-b", other, self._sites[other].line, why, site.registers("b"))
         why = (
             f"no other MMA of this form in its block has the same {'A and metadata' if site.form.a.is_sparse else 'A'}"

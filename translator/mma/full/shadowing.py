@@ -25,6 +25,7 @@ _ENDS = {
 class Shadowing:
     def __init__(self, mmas: list[Place], sites: Mapping[int, Site], unit: Unit, scheme: Scheme) -> None:
         self._values, self._convergence, self._sites = unit.def_use, unit.convergence, sites
+        self._noun = scheme.noun
         self._weaver = Weaver(mmas, unit, scheme)
         self._by_index = {site.index: site for site in sites.values()}
         #: What each decision that is taken would keep in WMMA layout.
@@ -44,7 +45,7 @@ class Shadowing:
         reason, tail = _ending([step for step in web.steps if step.follows_mma and step not in leading])
         if not (targets or takers or tail):
             return self._only_read(tiles[0], weaver.producers[tiles[0]])
-        message = f"{tiles[0]} stays in WMMA layout from {name_sites(sources)}"
+        message = f"{tiles[0]} stays in {self._noun} layout from {name_sites(sources)}"
         if targets or takers:
             loops = any(x.index >= merge.block.index for merge in web.merges.values() for x in merge.incoming)
             way = " round the loop" if loops else " through the branches" if web.merges else ""
@@ -67,12 +68,12 @@ class Shadowing:
         first = min(uses, key=lambda use: (use.block.index, use.line))
         block = block_to_convert_out(place.block, [use.block for use in uses], self._convergence, late=False)
         if block.loop_depth < place.block.loop_depth:
-            message = f"The D of site {site}, {tile}, stays in WMMA layout to the end of its loop, and is read after."
+            message = f"The D of site {site}, {tile}, stays in {self._noun} layout until its loop is over."
             return self._take(Web([tile]), "read-after-loop", (site,), message, names)
         if isinstance(first.owner, Phi):
             what = f"it merges with other values after line {first.line}"
         elif is_mma(first.owner.opcode):
-            what = f"the MMA at line {first.line} reads it as something other than a C in WMMA layout"
+            what = f"the MMA at line {first.line} reads it as something other than a C in {self._noun} layout"
         else:
             what = f"{first.owner.opcode.name} reads it at line {first.line}"
         message = f"The D of site {site}, {tile}, is converted out: {what}."

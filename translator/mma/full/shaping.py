@@ -60,7 +60,7 @@ class Shaping:
         if self._wanted in (TILE, 4):
             is_kept = scheme.edge(a) == self._wanted
             why = f"--mfma-shape {self._wanted} is set" if is_kept else "no other shape keeps its lanes busy"
-            raise RefusalError("option-off" if is_kept else "form-needs-moves", site.line, why)
+            raise RefusalError("asked-for" if is_kept else "form-needs-moves", site.line, why)
         is_plain = has_slabs(a) and a.type.bits >= 8 and scheme.input_type(a.type) == a.type and k == scheme.depth(a)
         if not is_plain:
             raise RefusalError("form-needs-moves", site.line, "a 32x32 one takes dense rows of 32 bytes, as they are")
@@ -77,7 +77,9 @@ class Shaping:
             if loss := self._loss(sites):
                 return self._refusal(square, *loss)
             reason, why = "pays", "its operands are read from memory, and its sums stay in its layout round the loop"
-        return Decision("shape", True, reason, sites, (), f"One 32x32 WMMA serves {_named(square)}: {why}.")
+        return Decision(
+            "shape", True, reason, sites, (), f"One 32x32 {self._scheme.noun} serves {_named(square)}: {why}."
+        )
 
     def _loss(self, square: Sequence[int]) -> tuple[str, str] | None:
         """Squares that hand their sums to each other gain or lose together."""
@@ -101,7 +103,7 @@ class Shaping:
 
     def _refusal(self, group: Group, reason: str, why: str) -> Decision:
         edge, sites = self._scheme.edge(group[0][0].form.a), tuple(site.index for site, _ in group)
-        message = f"The WMMA's shape is {edge}x{edge} for {_named(group)}: {why}."
+        message = f"The {self._scheme.noun}'s shape is {edge}x{edge} for {_named(group)}: {why}."
         return Decision("shape", False, reason, sites, (), message)
 
 

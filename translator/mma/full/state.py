@@ -4,12 +4,13 @@ from functools import cached_property
 
 from translator.ir.def_use import Place
 from translator.ir.graph import Block
+from translator.kinds import KINDS
 from translator.mma.full.register_budget import RegisterBudget
 from translator.mma.full.tiles import Tile
 from translator.mma.full.webs import Web
 from translator.mma.plan import Decision, Site
 from translator.mma.rewrite import Rewrite
-from translator.options import KINDS_OF_DECISION, Options
+from translator.options import Options
 from translator.passes.unit import Unit
 from translator.ptx.matrices import is_mma
 from translator.ptx.program import Register
@@ -37,9 +38,9 @@ class FullRewrite(Rewrite):
 
     def decisions_in_order(self) -> list[Decision]:
         """A decision follows the last of its sites, so that it never comes before a WMMA that it needs."""
-        return sorted(
-            self.decisions, key=lambda decision: (max(decision.sites), KINDS_OF_DECISION.index(decision.kind))
-        )
+        order = [kind for kind in KINDS if kind != "shape"]
+        order.insert(order.index("direct"), "shape")
+        return sorted(self.decisions, key=lambda decision: (max(decision.sites), order.index(decision.kind)))
 
     @cached_property
     def mmas(self) -> dict[int, Place]:

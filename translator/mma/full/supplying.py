@@ -82,10 +82,14 @@ class Supplies:
             message = f"{subject} is gathered from NVIDIA's layout: {refusal.why}."
             return Decision("direct", False, refusal.reason, indices, (refusal.line,), message, names, fragment.matrix)
         if isinstance(loads[0], ReadDescribed):
-            return take("read-directly", "read from shared memory straight into WMMA layout, by its descriptor")
+            return take(
+                "read-directly", f"read from shared memory straight into {self._scheme.noun} layout, by its descriptor"
+            )
         lines = sorted({load.line for load in loads})
         where = f"{'lines' if len(lines) > 1 else 'line'} {', '.join(map(str, lines))}"
-        return take("read-directly", f"read from memory straight into WMMA layout, at {where}: only MMAs use it")
+        return take(
+            "read-directly", f"read from memory straight into {self._scheme.noun} layout, at {where}: only MMAs use it"
+        )
 
     def _how_gathered_once(self, factor: Factor, users: list[Block]) -> str | None:
         fragment, words, _ = factor
@@ -133,7 +137,9 @@ class Supplies:
             if read_ahead(couple, self._values, self._convergence):
                 self._budget.give(block, len(set(couple)))
             elif not self._budget.take([block], self._extra(couple), NEEDED):
-                raise RefusalError("no-registers", block.line, "the loop has no VGPRs left to carry it in WMMA layout")
+                raise RefusalError(
+                    "no-registers", block.line, f"the loop has no VGPRs left to carry it in {self._scheme.noun} layout"
+                )
             self._carried.add(couple)
         return loads
 

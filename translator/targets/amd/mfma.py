@@ -13,6 +13,7 @@ from translator.ptx.types import F16, F64, Type
 from translator.targets.amd.emit.twins import MFMA_MAP
 from translator.targets.amd.mfma_instructions import DEEP_INSTRUCTIONS, instructions_of, lanes_along_k
 from translator.targets.scheme import Scheme
+from translator.wording import Noun
 
 _TF32_BITS, _SIGNS, _LOW_NIBBLES = 0xFFFFE000, 0x80808080, 0x0F0F0F0F
 #: What one step takes of each row of an operand.
@@ -44,7 +45,7 @@ class Mfma(Scheme):
     may_flush: bool
     #: The shape that it uses wherever a form has the choice.
     size: int
-    noun = "MFMA"
+    noun = Noun("an", "MFMA")
 
     def __post_init__(self) -> None:
         self._instructions = instructions_of(self.family, self.size, self.may_flush)
