@@ -173,3 +173,26 @@ def test_the_timer_goes_by_each_gpus_own_rate(arch, nanoseconds):
     text = kernel("ld.param.u64 %d0, [out]; mov.u64 %d1, %globaltimer; st.global.u64 [%d0], %d1;")
     launch = launch_of(np.zeros(1, np.uint64))
     assert result_of("gfx", text, launch, edit=stopped_at_one_tick, arch=arch)[0] == nanoseconds
+
+
+def test_twins_stay_together_between_two_atomics():
+    """If each ran the code between by itself, the second would add to what the first had stored."""
+    increment = "ld.volatile.global.u32 %r1, [%d0+4]; add.u32 %r1, %r1, 1; st.volatile.global.u32 [%d0+4], %r1;"
+    text = kernel(f"{COUNTING} {increment} red.global.add.u32 [%d0], 1;")
+    assert result_of("gfx", text, launch_of(np.zeros(2, np.uint32), threads=1), arch="gfx942").tolist() == [2, 1]
+
+
+def test_the_largest_block_keeps_its_three_axes_under_the_mfmas_map():
+    indices = "mov.u32 %r0, %tid.x; mov.u32 %r1, %tid.y; mov.u32 %r2, %tid.z;"
+    number = "mad.lo.u32 %r5, %r2, 4, %r1; mad.lo.u32 %r5, %r5, 16, %r0; mad.wide.u32 %d2, %r5, 4, %d1;"
+    text = kernel(f"ld.param.u64 %d1, [out]; {indices} {number} red.global.add.u32 [%d2], 1; {A_SITE}")
+    launch = launch_of(np.zeros(2048, np.uint32), block=[16, 4, 8])
+    assert result_of("gfx", text, launch, arch="gfx942")[:513].tolist() == [1] * 512 + [0]
+
+
+def test_the_f32_mfma_does_not_see_the_bits_that_a_tf32_lacks():
+    data = np.zeros((24, 32), np.float32)
+    data[:4], data[8:10] = 1 + 2**-11, 1
+    opcode = "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
+    text = mma_kernel(mma("c0", "a0 a1 a2 a3", "b0 b1", opcode=opcode))
+    assert result_of("gfx", text, launch_of(data, 1), arch="gfx950")[16, 0] == 8

@@ -6,6 +6,8 @@ import pytest
 from tests.executors import executed, launch_of
 from tests.kernels import F32_MMA, assembly_of, kernel, line_of, loop, mma, mma_kernel, module_of
 from translator import InputError, Launch, Options, RunError, load_assembly, profile, run, translate
+from translator.targets.amd.gpus import GPUS
+from translator.targets.amd.occupancy import resident_blocks
 from translator.targets.amd.timing.costs import demand_of
 from translator.targets.amd.timing.machines import MACHINES
 
@@ -141,3 +143,36 @@ def test_a_profile_refuses_the_launch_of_another_kernel():
 )
 def test_an_mfma_takes_the_cycles_of_its_passes(gpu, text, cycles):
     assert demand_of(text, MACHINES[gpu], 9, 64).cycles == cycles
+
+
+def test_a_chain_of_arithmetic_waits_for_each_result():
+    chain = "fma.rn.f32 %f0, %f0, %f0, %f0;" * 200
+    text = kernel(f"{OWN} cvt.rn.f32.u32 %f0, %r0; {chain} st.global.f32 [%d0], %f0;")
+    found = profiled(text, launch_of(np.zeros(1), dynamic_shared=60_000))
+    assert found.total.stalls["dependence"] == pytest.approx(200 * 4, rel=0.05)
+
+
+@pytest.mark.parametrize(("arch", "lost"), [("gfx1100", 4), ("gfx1201", 0)])
+def test_the_lanes_that_a_wide_read_serves_together_differ_by_gpu(arch, lost):
+    """The upper 16 lanes have their banks turned by half, so on gfx11 lanes 0 to 3 meet lanes 20 to 23."""
+    text = kernel(
+        f"""{OWN} .shared .align 16 .b8 tile[1024]; shr.u32 %r1, %r0, 4; shl.b32 %r1, %r1, 2; xor.b32 %r1, %r1, %r0;
+        mov.u32 %r2, tile; mad.lo.u32 %r2, %r1, 16, %r2; st.shared.v4.u32 [%r2], {{%r0, %r0, %r0, %r0}}; bar.sync 0;
+        ld.shared.v4.u32 {{%r4, %r5, %r6, %r7}}, [%r2]; st.global.v4.u32 [%d0], {{%r4, %r5, %r6, %r7}};"""
+    )
+    assert profiled(text, launch_of(np.zeros(4)), arch=arch).total.bank_conflicts == lost
+
+
+@pytest.mark.parametrize(("vgprs", "blocks"), [(24, 8), (120, 6), (256, 2)])
+def test_registers_limit_the_blocks_that_are_resident(vgprs, blocks):
+    assert resident_blocks(GPUS["gfx1100"].unit, 1, vgprs, lds_bytes=0, waves=4) == blocks
+
+
+def test_only_a_wait_for_all_scalar_loads_shows_that_one_has_ended():
+    def with_a_later_load(assembly):
+        loads = "s_load_b64 s[20:21], s[0:1], 0x0\n\ts_load_b32 s22, s[0:1], 0x0"
+        return assembly.replace("\nk:", f"\nk:\n\t{loads}\n\ts_waitcnt lgkmcnt(1)\n\ts_mov_b32 s23, s20 ;")
+
+    text = kernel("ld.param.u64 %d0, [out]; st.global.u32 [%d0], 1;")
+    with pytest.raises(RunError, match="before the wait"):
+        executed("gfx", text, launch_of(np.zeros(1)), edit=with_a_later_load)
