@@ -117,3 +117,10 @@ def test_what_we_do_not_follow_is_refused_by_its_line(body, why, tmp_path):
 def test_metadata_that_cannot_be_right_is_refused(old, new, why, tmp_path):
     with pytest.raises(InputError, match=why):
         loaded(frame().replace("BODY", ADD).replace(old, new), tmp_path)
+
+
+def test_a_vgpr_that_the_descriptor_does_not_ask_for_stops_the_run(tmp_path):
+    assert stored(loaded(frame().replace("BODY", "v_mov_b32 v23, 0"), tmp_path)) == 0
+    with pytest.raises(RunError, match="v24 is past the VGPRs") as error:
+        stored(loaded(frame().replace("BODY", "v_mov_b32 v24, 0"), tmp_path))
+    assert error.value.line == line_of(frame(), "BODY")

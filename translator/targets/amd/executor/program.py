@@ -10,9 +10,10 @@ import numpy as np
 from translator.errors import InputError
 from translator.execute.grid import WarpId
 from translator.execute.lanes import FULL_MASK
-from translator.execute.memory import GlobalMemory, Region
+from translator.execute.memory import Fault, GlobalMemory, Region
 from translator.execute.observer import AssemblyInstruction, Observer
 from translator.llvm.listing import Line
+from translator.targets.amd.assembly.dataflow import FIRST_AGPR, access_of, mask_of_units
 from translator.targets.amd.assembly.isa import Trait, facts_of
 from translator.targets.amd.assembly.syntax import Instruction, parse_instruction
 from translator.targets.amd.executor.decoding import counted, decode_anywhere, decoded
@@ -20,6 +21,7 @@ from translator.targets.amd.executor.loader import Assembly
 from translator.targets.amd.executor.spinning import noticing_spins
 from translator.targets.amd.executor.state import CODE_START, Step
 from translator.targets.amd.executor.watching import watched
+from translator.targets.amd.gpus import GPUS
 
 _RELOCATION = re.compile(r'"?([^"@]+)"?@(rel|abs)32@(lo|hi)([-+]\d+)?')
 _PROBE = re.compile(r"probe (\d+)")
@@ -38,6 +40,7 @@ class Program:
         #: If it is set, a wave that spins gives way at once, and this is told.
         self.on_spin: Callable[[WarpId], None] | None = None
         self.steps: list[Step | None] = [None] * len(assembly.code)
+        self._unallocated = _unallocated_units(assembly)
         self.counts = [0] * len(assembly.code)
         #: For each instruction, the registers that no load may still be filling when it runs.
         self.needs = [0] * len(assembly.code)
@@ -71,6 +74,14 @@ class Program:
 
     def decode(self, pc: int) -> tuple[Step, Instruction]:
         """Its step, which takes no notice of the wait counters."""
+        step, instruction = self._decode(pc)
+        access = access_of(self.assembly.code[pc])
+        for register in access.reads + access.writes:
+            if mask_of_units([register]) & self._unallocated:
+                raise Fault(f"{register.name} is past the VGPRs that .amdhsa_next_free_vgpr asks for")
+        return step, instruction
+
+    def _decode(self, pc: int) -> tuple[Step, Instruction]:
         assembly, text = self.assembly, self.assembly.code[pc]
         if "@" not in text and ".L" not in text and not text.startswith(("s_branch", "s_cbranch")):
             return decode_anywhere(text, assembly.gpu, assembly.wave_size)
@@ -101,6 +112,13 @@ class Program:
                 return operand
             value -= CODE_START + 4 * start + 4 + sum(8 if "@" in text else 4 for text in code[start:pc])
         return hex(value >> 32 * (found[3] == "hi") & FULL_MASK)
+
+
+def _unallocated_units(assembly: Assembly) -> int:
+    """The mask of the VGPRs that a wave does not get, if its descriptor has a number for them."""
+    asked, step = assembly.settings["next_free_vgpr"], GPUS[assembly.gpu].unit.vgpr_step
+    allocated = min(asked + -asked % step, FIRST_AGPR) or FIRST_AGPR
+    return (1 << 2 * FIRST_AGPR) - (1 << 2 * allocated)
 
 
 def allow_wide_loads(region: Region) -> None:
