@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from translator import pipeline
 from translator.ir.checking import faults_in
+from translator.targets.amd import cdna, target
 from translator.toolchain import compiler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -41,6 +42,15 @@ def config(tmp_path_factory, monkeypatch):
     """An empty folder for settings and themes."""
     monkeypatch.setenv("PTX_INSPECT_CONFIG", str(folder := tmp_path_factory.mktemp("config")))
     return folder
+
+
+@pytest.fixture
+def llvm_by_itself(tmp_path, monkeypatch):
+    """A worker whose workarounds do nothing."""
+    (tmp_path / "workarounds.py").write_text("LLVM_OPTIONS = []\nbefore_optimising = before_generating_code = str\n")
+    monkeypatch.setattr(target, "_WORKAROUNDS", tmp_path / "workarounds.py")
+    monkeypatch.setattr(cdna, "OPTIONS_OF_GPU", {})
+    monkeypatch.setenv("PTX_INSPECT_CACHE", str(tmp_path))
 
 
 @pytest.fixture

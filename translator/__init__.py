@@ -6,15 +6,15 @@ Only the names in `__all__` are promised to other programs.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from translator.errors import CompileError, Error, GapError, InputError, RunError
+from translator.errors import CompileError, Error, GapError, InputError, MissingWaitError, RunError
 from translator.options import Options, Veto
 from translator.tensor_maps import encode_tensor_map
 from translator.version import __version__
 
 __all__ = [
-    "CompileError", "Error", "ForeignKernel", "GapError", "InputError", "Kernel", "Launch", "Module", "Options",
-    "Profile", "Run", "RunError", "Values", "Verification", "Veto", "__version__", "encode_tensor_map", "load",
-    "load_all", "load_assembly", "profile", "run", "translate", "values", "verify",
+    "CompileError", "Error", "ForeignKernel", "GapError", "InputError", "Kernel", "Launch", "MissingWaitError",
+    "Module", "Options", "Profile", "Run", "RunError", "Values", "Verification", "Veto", "__version__",
+    "encode_tensor_map", "load", "load_all", "load_assembly", "profile", "run", "translate", "values", "verify",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

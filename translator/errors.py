@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+_MOST_LISTED = 5
+
 
 class Position(NamedTuple):
     """A place in a text, counted from 1."""
@@ -72,6 +74,33 @@ class LimitError(RunError):
 
 class CompileError(Error):
     """LLVM refused the module, crashed on it, or was stopped."""
+
+
+@dataclass(frozen=True)
+class MissingWait:
+    """An instruction that a GPU may run before an earlier one has done what it counts on."""
+
+    #: In the assembly.
+    line: int
+    instruction: str
+    message: str
+    ptx_line: int | None
+
+    def __str__(self) -> str:
+        origin = f", from line {self.ptx_line} of the PTX" if self.ptx_line else ""
+        return f"line {self.line} of the assembly{origin}: {self.instruction}: {self.message}"
+
+
+class MissingWaitError(CompileError):
+    """LLVM has made code that lacks a wait, and so may go wrong on a GPU."""
+
+    def __init__(self, missing_waits: Sequence[MissingWait]) -> None:
+        super().__init__(missing_waits)
+        self.missing_waits = missing_waits
+
+    def __str__(self) -> str:
+        refusal = "the code lacks a wait, and may go wrong on a GPU. That is our fault or LLVM's; please report it"
+        return "\n  ".join([refusal, *map(str, self.missing_waits[:_MOST_LISTED])])
 
 
 class EarlyReadError(RunError):

@@ -43,8 +43,11 @@ class Translation:
         block = largest_block(kernel, self.options)
         return Code(compiled.assembly, self.lowered.source_map, kernel.name, compiled.object, parameters, block)
 
-    def compilation(self, as_object: bool = False, quick: bool = False) -> Compilation:
-        return Compilation(self.lowered.text, self.options, as_object, quick, self.functions)
+    def compilation(
+        self, as_object: bool = False, quick: bool = False, allow_missing_waits: bool = False
+    ) -> Compilation:
+        ir, source_map = self.lowered.text, self.lowered.source_map
+        return Compilation(ir, self.options, as_object, quick, self.functions, source_map, allow_missing_waits)
 
 
 def combine(translations: Sequence[Translation]) -> Translation:

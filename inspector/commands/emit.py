@@ -58,7 +58,7 @@ def _code(translation: Translation, stage: str, file: str) -> bytes:
             if complaint := translation.target.foresee_failure(kernel, functions):
                 print(diagnostic(file, f"warning: {complaint}"), file=sys.stderr)
         return translation.lowered.text.encode()
-    compiled = translation.compilation(as_object=stage in _BINARY_STAGES).run()
+    compiled = translation.compilation(stage in _BINARY_STAGES, allow_missing_waits=stage == "opt-ir").run()
     if stage in _BINARY_STAGES:
         return translation.target.link(compiled.object) if stage == "hsaco" else compiled.object
     return (compiled.assembly if stage == "asm" else compiled.optimised_ir).encode()

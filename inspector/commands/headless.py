@@ -17,7 +17,7 @@ from inspector.model.planned import Planned
 from inspector.reports.export import Capture, capture
 from inspector.screens.workbench import Workbench
 from inspector.text import printable
-from translator.errors import InputError, LaunchError
+from translator.errors import InputError, LaunchError, MissingWaitError
 from translator.ptx.module import Module
 
 Taken = TypeVar("Taken")
@@ -52,6 +52,8 @@ def save_from_screen(
     print_gaps(planned.gaps, module.source)
     if planned.failure:
         raise planned.failure
+    if planned.built and planned.built.missing_waits:
+        raise MissingWaitError(list(planned.built.missing_waits.values()))
     status = _tell_verdict(planned) if verifies else Status.DONE
     return Status.NOT_TRANSLATED if planned.gaps else status
 

@@ -1,8 +1,10 @@
 """What LLVM made of a translation, and all that is counted in it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from inspector.model.listing import Listing
+from translator.errors import MissingWait
 from translator.llvm.listing import flow_of_ir, list_ir
 from translator.llvm.origins import Origin, Role, SourceMap
 from translator.options import Options
@@ -15,12 +17,21 @@ from translator.targets.resources import LaunchedBlock
 class Built:
     """Instructions are counted as lines of assembly. Those that several sites own are shared out among them."""
 
-    def __init__(self, options: Options, source: Code, optimised_ir: str = "", is_quick: bool = False) -> None:
+    def __init__(
+        self,
+        options: Options,
+        source: Code,
+        optimised_ir: str = "",
+        is_quick: bool = False,
+        missing_waits: Sequence[MissingWait] = (),
+    ) -> None:
         """Another compiler's code comes with no IR."""
         self.options, self.source, self.is_quick, self.target = options, source, is_quick, target_for(options)
         reader = self.target.assembly
         self.optimised_ir = Listing(list_ir(optimised_ir, source.source_map or SourceMap()), flow_of_ir)
         self.assembly = Listing(reader.lines(source.text, source.source_map), reader.flow)
+        #: By the index of their instruction in the listing.
+        self.missing_waits = {wait.line - 1: wait for wait in missing_waits}
         self._own_resources = self.target.resources(source)
         #: Known once it is profiled, with its cycles by where they come from.
         self.timing: Timing | None = None

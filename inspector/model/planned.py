@@ -28,6 +28,7 @@ class Planned:
         self.gaps = lowered.gaps
         self.ir = Listing(list_ir(lowered.text, lowered.source_map), flow_of_ir)
         self._functions = module.reachable_from(kernel)
+        self._first_line = next(function for function in self._functions if function.is_kernel).position.line
         self.locations = module.locations_in(self._functions)
         #: Gaps and hazards in words, by their line.
         self.problems: dict[int, list[tuple[str, str]]] = {}
@@ -52,6 +53,10 @@ class Planned:
     def problems_and_bugs(self) -> dict[int, list[tuple[str, str]]]:
         """A bug stands at both of its ends."""
         found = dict(self.problems)
+        for wait in self.built.missing_waits.values() if self.built else ():
+            # LLVM's own instructions, such as spills, may come from no line.
+            line = wait.ptx_line or self._first_line
+            found[line] = [*found.get(line, ()), ("Missing wait", f"{wait.instruction}: {wait.message}.")]
         for bug in self.verified.result.bugs if self.verified else ():
             for line in {end.line for end in bug.accesses}:
                 found[line] = [*found.get(line, ()), ("Bug", str(bug))]

@@ -54,11 +54,12 @@ class Session:
 
 
 async def _compile(planned: Planned, quick: bool) -> Built:
-    compilation = planned.translation.compilation(quick=quick)
+    compilation = planned.translation.compilation(quick=quick, allow_missing_waits=True)
 
     def build() -> Built:
         compiled = compilation.run()
-        return Built(planned.options, planned.translation.code(compiled), compiled.optimised_ir, quick)
+        code = planned.translation.code(compiled)
+        return Built(planned.options, code, compiled.optimised_ir, quick, compiled.missing_waits)
 
     try:
         return await in_background(build)

@@ -212,6 +212,8 @@ class Workbench(Desk):
         if not heading.is_pinned and heading.built and not heading.built.is_quick:
             heading.reference = heading.built
         heading.built, heading.is_stale = built, False
+        missing = len(built.missing_waits) if built else 0
+        heading.set_status("waits", counted(missing, "missing wait") if missing else "", "problem")
         self._show_options()
         self.panes.show_built(built, None if built else str(self.planned.failure))
         self.sites.show(self.planned, built)

@@ -90,6 +90,20 @@ class AssemblyPane(MachineCodePane):
 
     built: Built | None = None
 
+    def _lacks_a_wait(self, row: int) -> bool:
+        return bool(self.built and not self.is_stale and self.index_in_text(row) in self.built.missing_waits)
+
+    def tone_of(self, row: int) -> str | None:
+        return "problem" if self._lacks_a_wait(row) else super().tone_of(row)
+
+    def note_of(self, row: int, width: int, palette: Palette) -> Segment:
+        if self._lacks_a_wait(row):
+            return Segment(" missing wait", palette["problem"])
+        return super().note_of(row, width, palette)
+
+    def _relevance(self, row: int, place: Place) -> tuple[bool, ...]:
+        return self._lacks_a_wait(row), *super()._relevance(row, place)
+
     def gutter_of(self, row: int, width: int, palette: Palette) -> list[Segment]:
         if self.built is None or not self.built.live:
             return []

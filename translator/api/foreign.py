@@ -2,10 +2,11 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from translator.containers.files import read_file
-from translator.errors import InputError
+from translator.errors import InputError, MissingWait
 from translator.options import Options
 from translator.ptx.names import find_by_name
 from translator.source import Source, blaming
@@ -28,6 +29,10 @@ class ForeignKernel:
     @property
     def resources(self) -> Resources:
         return self.target.resources(self.code)
+
+    @cached_property
+    def missing_waits(self) -> tuple[MissingWait, ...]:
+        return tuple(self.target.missing_waits(self.code))
 
     @property
     def target(self) -> Target:

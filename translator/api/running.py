@@ -7,7 +7,7 @@ from typing import Any, Literal
 from translator.api.documents import SCHEMA, as_json_number, as_json_object
 from translator.api.foreign import ForeignKernel
 from translator.api.translating import Kernel
-from translator.errors import InputError, LaunchError
+from translator.errors import InputError, LaunchError, RunError
 from translator.execute.grid import Limits
 from translator.execute.lanes import Array
 from translator.execute.launch import Launch
@@ -83,6 +83,9 @@ def run(
             result = run_reference(kernel.module, kernel.name, launch, limits_for(limit, progress))
     else:
         check_executor(kernel, on)
+        if isinstance(kernel, ForeignKernel) and kernel.missing_waits:
+            first = kernel.missing_waits[0]
+            raise RunError(f"a wait is missing, so this may go wrong on a GPU: {first.message}", first.line)
         result = kernel.target.run(kernel.code, launch, limits_for(limit, progress))
     buffers, counts = result.buffers.contents(), count_instructions(result)
     return Run(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from translator.analysis.reaching_definitions import Flow
 from translator.anatomy import Anatomy
+from translator.errors import MissingWait
 from translator.llvm.builder import Builder
 from translator.llvm.listing import Change, Line
 from translator.llvm.origins import SourceMap
@@ -149,6 +150,10 @@ class Target(ABC):
     @abstractmethod
     def explain_failure(self, output: str, kernels: Kernels) -> str | None:
         """LLVM's complaint in PTX's terms, if it is one that users can cause."""
+
+    def missing_waits(self, code: Code) -> list[MissingWait]:
+        """Over all paths, and with no launch. There are none where a driver is left to place the waits."""
+        return []
 
     @abstractmethod
     def link(self, object_code: bytes) -> bytes:

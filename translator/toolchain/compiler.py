@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,9 +15,10 @@ from pathlib import Path
 import llvmlite
 
 from translator import cache
-from translator.errors import CompileError
+from translator.errors import CompileError, MissingWait, MissingWaitError
+from translator.llvm.origins import SourceMap
 from translator.options import Options
-from translator.targets.interface import Kernels
+from translator.targets.interface import Code, Kernels
 from translator.targets.registry import target_for
 from translator.toolchain import pool
 
@@ -30,26 +32,38 @@ class CancelledError(Exception):
 
 @dataclass(frozen=True)
 class Compiled:
-    """Either the assembly or the object, whichever was asked for. `seconds` is the CPU time that it once took."""
+    """The assembly, and the object if that was asked for. `seconds` is the CPU time that LLVM once took."""
 
     optimised_ir: str
     assembly: str
     object: bytes
     seconds: float
+    missing_waits: tuple[MissingWait, ...] = ()
 
 
 class Compilation:
+    """Takes one module of IR through LLVM, and checks what comes out."""
+
     def __init__(
-        self, ir: str, options: Options, as_object: bool = False, quick: bool = False, kernels: Kernels | None = None
+        self,
+        ir: str,
+        options: Options,
+        as_object: bool = False,
+        quick: bool = False,
+        kernels: Kernels | None = None,
+        source_map: SourceMap | None = None,
+        allow_missing_waits: bool = False,
     ) -> None:
         """`quick` leaves out the passes that are slowest on a huge block. The code is right, and a little worse.
 
-        Without `kernels`, the target leaves the IR as it is.
+        Without `kernels` and their `source_map`, the target leaves the IR as it is, and does not check the code.
+        Code that lacks a wait is only good for showing what is wrong with it.
         """
         self._ir, self._options, self._as_object, self.is_quick = ir, options, as_object, quick
-        self._kernels, self._target = kernels or {}, target_for(options)
+        self._kernels, self._source_map, self._target = kernels or {}, source_map, target_for(options)
+        self._allows_missing_waits = allow_missing_waits
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._processes = set[subprocess.Popen[bytes]]()
         self._cancelled = False
 
     def run(self) -> Compiled:
@@ -62,16 +76,31 @@ class Compilation:
             return results[ir, as_object]
 
         fitted = self._target.fit(self._ir, self._kernels, None if self.is_quick else lambda ir: compiled(ir).assembly)
-        result = compiled(fitted, self._as_object)
-        if self._target.is_portable:  # Its text cannot be run.
-            result = replace(result, object=compiled(fitted, True).object)
-        return replace(result, seconds=sum(x.seconds for x in results.values()))
+        # The checks read the assembly, so an object takes a second compile. A portable target's text cannot be run.
+        with ThreadPoolExecutor(1) as meanwhile:
+            binary = meanwhile.submit(compiled, fitted, True) if self._as_object or self._target.is_portable else None
+            try:
+                result = self._checked(compiled(fitted))
+                result = replace(result, object=binary.result().object) if binary else result
+            except BaseException:
+                if binary:
+                    self.cancel()
+                raise
+        return replace(result, seconds=sum(each.seconds for each in results.values()))
 
     def cancel(self) -> None:
         with self._lock:
             self._cancelled = True
-            if self._process:
-                self._process.kill()
+            for process in self._processes:
+                process.kill()
+
+    def _checked(self, result: Compiled) -> Compiled:
+        if not self._kernels:
+            return result
+        missing = self._target.missing_waits(Code(result.assembly, self._source_map, next(iter(self._kernels))))
+        if missing and not self._allows_missing_waits:
+            raise MissingWaitError(missing)
+        return replace(result, missing_waits=tuple(missing))
 
     def _compile(self, ir: str, as_object: bool) -> Compiled:
         back_end = self._target.back_end
@@ -110,12 +139,12 @@ class Compilation:
         with self._lock:
             if self._cancelled:
                 raise CancelledError
-            self._process = process
+            self._processes.add(process)
         try:
             yield
         finally:
             with self._lock:
-                self._process = None
+                self._processes.remove(process)
         if self._cancelled:
             raise CancelledError
 

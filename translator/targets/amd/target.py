@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from translator.errors import LaunchError
+from translator.errors import LaunchError, MissingWait
 from translator.options import ROOMY_BLOCK, Options
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.program import Function
@@ -101,6 +101,11 @@ class AmdTarget(Target):
 
     def explain_failure(self, output: str, kernels: Kernels) -> str | None:
         return explain_complaint(output, kernels)
+
+    def missing_waits(self, code: Code) -> list[MissingWait]:
+        from translator.targets.amd.checks import find_missing_waits  # The first verdicts need not wait for it.
+
+        return find_missing_waits(code)
 
     def link(self, object_code: bytes) -> bytes:
         return link(object_code)

@@ -24,6 +24,14 @@ def test_twins_act_as_one_lane(arch, more):
     assert rows_of(result_of("gfx", warp_work(more), launch, arch=arch)) == RIGHT
 
 
+def test_twins_meet_again_between_two_atomics():
+    """Only the first twin does an atomic. If the two stayed apart until the next, the second could read too early."""
+    body = """ld.param.u64 %d0, [out]; mov.u32 %r0, %tid.x; mad.wide.u32 %d1, %r0, 4, %d0;
+        red.global.add.u32 [%d1+128], 1; ld.global.u32 %r1, [%d1+128]; st.global.u32 [%d1], %r1;
+        red.global.add.u32 [%d1+256], 1;"""
+    assert result_of("gfx", kernel(body), launch_of(np.zeros(96, np.uint32)), arch="gfx942").tolist() == [1] * 96
+
+
 @pytest.mark.parametrize(
     ("name", "arch"),
     [

@@ -11,7 +11,6 @@ from tests.fuzz.chains import LANES, Input, Kernel, Step
 from tests.fuzz.templates import template
 from tests.kernels import F32_MMA, assembly_of, kernel, loop, mma, mma_kernel, translated
 from translator.errors import CompileError
-from translator.targets.amd import cdna, target
 
 NAN, MINUS_ZERO, ONE = 0x7FC00000, 0x80000000, 0x3F800000
 SCRATCH = ".reg .b8 %e<8>; .reg .b16 %h<4>; .reg .b32 %r<6>; .reg .b64 %d<3>; .reg .pred %p<2>;"
@@ -153,15 +152,6 @@ def wrong_cases(on, **options):
     }
 
 
-@pytest.fixture
-def llvm_by_itself(tmp_path, monkeypatch):
-    """A worker whose workarounds do nothing."""
-    (tmp_path / "workarounds.py").write_text("LLVM_OPTIONS = []\nbefore_optimising = before_generating_code = str\n")
-    monkeypatch.setattr(target, "_WORKAROUNDS", tmp_path / "workarounds.py")
-    monkeypatch.setattr(cdna, "OPTIONS_OF_GPU", {})
-    monkeypatch.setenv("PTX_INSPECT_CACHE", str(tmp_path))
-
-
 @pytest.mark.parametrize(("on", "arch"), [("ptx", "gfx1100"), ("gfx", "gfx1100"), ("gfx", "gfx1201")])
 def test_the_values_are_right(on, arch):
     assert wrong_cases(on, arch=arch) == {}
@@ -263,7 +253,51 @@ def merges_operations_that_share_an_operand_on_gfx950():
     return result_of("gfx", kernel(body), launch, arch="gfx950")[0] == 0x107
 
 
+def compiled_anyhow(text, arch):
+    return translated(text, arch=arch).compilation(allow_missing_waits=True).run()
+
+
+def has_all_its_waits(text, arch):
+    return not compiled_anyhow(text, arch).missing_waits
+
+
+def in_a_loop(*lines):
+    start = f".shared .u32 tile[64]; .reg .pred %more; .reg .b32 %n0; {OWN_WORD} mov.u32 %r3, tile;"
+    return kernel(f"{start} mad.lo.u32 %r3, %r1, 4, %r3; {loop(*lines, count='%r2')}")
+
+
+def waits_for_lds_at_the_head_of_a_loop():
+    text = in_a_loop("bar.sync 0; ld.shared.u32 %r4, [%r3+4]; st.shared.u32 [%r3], %r4;")
+    outcomes = {has_all_its_waits(text, arch) for arch in ("gfx1100", "gfx1201", "gfx942")}
+    assert len(outcomes) == 1
+    return outcomes.pop()
+
+
+def waits_for_stores_at_the_head_of_a_loop():
+    """Without the workarounds there are no marks, so the checks cannot tell."""
+    text = in_a_loop("fence.acq_rel.gpu; st.global.u32 [%d2], %n0; add.u64 %d2, %d2, 256;")
+    waits = {"gfx1100": "s_waitcnt_vscnt null, 0x0", "gfx1201": "s_wait_storecnt 0x0", "gfx942": "vmcnt(0)"}
+    loops = {arch: compiled_anyhow(text, arch).assembly.partition("Loop Header")[2] for arch in waits}
+    outcomes = {wait in loops[arch] for arch, wait in waits.items()}
+    assert len(outcomes) == 1
+    return outcomes.pop()
+
+
+def waits_for_the_cache_to_be_written_back():
+    return has_all_its_waits(kernel("ld.param.u64 %d1, [out]; st.release.gpu.global.u32 [%d1], 1;"), "gfx942")
+
+
+def separates_two_kinds_of_mfma_on_one_accumulator():
+    opcodes = F32_MMA, F32_MMA.replace("f16", "bf16")
+    steps = [mma("c0", "a0", "b0", opcode=opcode) for opcode in opcodes]
+    return has_all_its_waits(mma_kernel(steps[0], loop(steps[1], steps[0])), "gfx950")
+
+
 PROPERTIES = [
+    waits_for_lds_at_the_head_of_a_loop,
+    waits_for_stores_at_the_head_of_a_loop,
+    waits_for_the_cache_to_be_written_back,
+    separates_two_kinds_of_mfma_on_one_accumulator,
     merges_operations_that_share_an_operand_on_gfx950,
     carries_each_element_of_an_accumulator_on_gfx908,
     rounds_a_double_down_on_cdna,

@@ -1,23 +1,25 @@
 """What each line of a listing reads and writes, and where a lane can go from it."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from translator.analysis.reaching_definitions import Access, Flow, Mention
 from translator.llvm.listing import Line
-from translator.targets.amd.assembly.isa import Trait, facts_of
+from translator.targets.amd.assembly.isa import Facts, Trait, facts_of
 from translator.targets.amd.assembly.syntax import Instruction, parse_instruction, tidied
 
 #: A unit is a number: two for each VGPR and AGPR, since its halves are written apart, and then one for each SGPR.
 VGPR_UNITS, FIRST_AGPR = 1024, 256
-REGISTER = re.compile(r"(?<![\w.$])(?:([avs])(?:(\d+)\b|\[(\d+):(\d+)\])(?:\.([lh])\b)?|vcc(?:_lo)?\b)")
+REGISTER = re.compile(r"(?<![\w.$])(?:([avs])(?:(\d+)\b|\[(\d+):(\d+)\])(?:\.([lh])\b)?|vcc(?:_lo|_hi)?\b)")
+_SGPRS_OF_VCC = {"vcc_lo": [106], "vcc_hi": [107], "vcc": [106, 107]}
 _VCC = Mention("vcc_lo", frozenset([VGPR_UNITS + 106]))
-
 
 _LABEL = re.compile(r"([^\s;:]+):")
 _UNDEFINED = re.compile(r"implicit-def: (\$vgpr\w+)")
 _LONG_BRANCH = re.compile(r"\((\.LBB\w+)-")
+_LONG_BRANCH_STEPS = 5
+_STEERING = frozenset({Trait.JUMPS, Trait.MAY_JUMP, Trait.JUMPS_INDIRECTLY, Trait.CALLS, Trait.ENDS})
 _NARROWS = re.compile(r"v_cmpx|s_and(?:_not1|n2)?_saveexec|s_(?:xor|mov)_b\d+ exec")
 _WIDENS = re.compile(r"s_or_b\d+ exec|s_(?:or|and_not1|andn2)_saveexec")
 
@@ -30,7 +32,7 @@ def units_of(register: re.Match[str], half: str | None = None) -> frozenset[Hash
     """`register` is a match of REGISTER."""
     file, number, low, high, own_half = register.groups()
     if not file:
-        return _VCC.units
+        return frozenset(VGPR_UNITS + number for number in _SGPRS_OF_VCC[register[0]])
     first, last = (int(number or end) + (FIRST_AGPR if file == "a" else 0) for end in (low, high))
     if file == "s":
         return frozenset(range(VGPR_UNITS + first, VGPR_UNITS + last + 1))
@@ -46,45 +48,53 @@ def _mention(operand: str, half: str | None) -> Mention | None:
 
 @lru_cache(maxsize=2**16)
 def access_of(text: str) -> Access:
-    first = parse_instruction(text)
-    found = [x for half in (first, first.partner) if half for x in _mentions(half)]
-    return Access(
-        tuple(x for x, is_written in found if is_written), tuple(x for x, is_written in found if not is_written)
-    )
+    instruction = parse_instruction(text)
+    writes, reads = _mentions(instruction)
+    if instruction.partner:
+        more_writes, more_reads = _mentions(instruction.partner)
+        return Access((*writes, *more_writes), (*reads, *more_reads))
+    return Access(writes, reads)
 
 
-def _mentions(instruction: Instruction) -> Iterator[tuple[Mention, bool]]:
-    """Each register, and whether it is written."""
-    name, facts = instruction.name, facts_of(instruction.name)
+def _mentions(instruction: Instruction) -> tuple[tuple[Mention, ...], tuple[Mention, ...]]:
+    """The registers that it writes, and those that it reads."""
+    facts = facts_of(instruction.name)
     results = facts.results_of(instruction)
-    # DPP leaves a lane as it was if a mask shuts it out, or if its source is missing and there is no bound_ctrl.
-    is_masked = instruction.number("row_mask", 15) & instruction.number("bank_mask", 15) != 15
-    keeps = Trait.KEEPS in facts.traits or ("_dpp" in name and (is_masked or not instruction.number("bound_ctrl")))
-    keeps = keeps or instruction.modifiers.get("dst_unused") == "UNUSED_PRESERVE"
-    for index, operand in enumerate(instruction.operands):
-        if mention := _mention(operand, _half_used(instruction, index)):
-            yield mention, index < results
-            if index < results and keeps:
-                yield mention, False
+    mentions = list(map(_mention, instruction.operands, _halves_used(instruction, facts)))
+    first_read = 0 if Trait.KEEPS in facts.traits or _leaves_some(instruction) else results
     if Trait.READS_VCC in facts.traits:
-        yield _VCC, False
+        mentions.append(_VCC)
+    return tuple(filter(None, mentions[:results])), tuple(filter(None, mentions[first_read:]))
 
 
-def _half_used(instruction: Instruction, index: int) -> str | None:
-    """Where an instruction names a whole VGPR, and uses half of it."""
-    name, facts = instruction.name, facts_of(instruction.name)
-    if index == (0 if facts.results else 1) and facts.traits & {Trait.LOW_HALF, Trait.HIGH_HALF}:
-        return "h" if Trait.HIGH_HALF in facts.traits else "l"
-    if index and name.startswith("v_fma_mix") and instruction.flags("op_sel_hi")[index - 1]:
-        return "lh"[instruction.flags("op_sel")[index - 1]]
-    if index and name.startswith("v_pk_") and name.endswith("16"):
-        low, high = instruction.flags("op_sel")[index - 1], instruction.flags("op_sel_hi", 1)[index - 1]
-        return "lh"[low] if low == high else None
-    return None
+def _leaves_some(instruction: Instruction) -> bool:
+    """DPP leaves a lane as it was if a mask shuts it out, or if its source is missing and there is no bound_ctrl."""
+    if "_dpp" in instruction.name:
+        is_masked = instruction.number("row_mask", 15) & instruction.number("bank_mask", 15) != 15
+        return is_masked or not instruction.number("bound_ctrl")
+    return instruction.modifiers.get("dst_unused") == "UNUSED_PRESERVE"
+
+
+def _halves_used(instruction: Instruction, facts: Facts) -> list[str | None]:
+    """For each operand that names a whole VGPR and uses half of it, which half."""
+    name, count = instruction.name, len(instruction.operands)
+    halves: list[str | None] = [None] * count
+    if Trait.HIGH_HALF in facts.traits or Trait.LOW_HALF in facts.traits:
+        halves[facts.data_operand] = "h" if Trait.HIGH_HALF in facts.traits else "l"
+    if name.startswith("v_fma_mix"):
+        for index, upper, is_half in zip(range(1, count), *_selections(instruction, 0), strict=False):
+            halves[index] = "lh"[upper] if is_half else None
+    elif name.startswith("v_pk_") and name.endswith("16"):
+        for index, low, high in zip(range(1, count), *_selections(instruction, 1), strict=False):
+            halves[index] = "lh"[low] if low == high else None
+    return halves
+
+
+def _selections(instruction: Instruction, default_of_upper: int) -> tuple[list[int], list[int]]:
+    return instruction.flags("op_sel"), instruction.flags("op_sel_hi", default_of_upper)
 
 
 def flow_of_assembly(listing: Sequence[Line]) -> Flow:
-    """A call leads to every function, and a return to every call: more ways than there are, and never fewer."""
     flow, texts, labels, functions = Flow([], [], []), list[str](), dict[str, int](), list[int]()
     for row, line in enumerate(listing):
         if line.is_code:
@@ -108,30 +118,43 @@ def flow_of_assembly(listing: Sequence[Line]) -> Flow:
 
 
 def _successors(texts: list[str], labels: dict[str, int], functions: list[int]) -> list[list[int]]:
-    traits = [facts_of(text.partition(" ")[0]).traits for text in texts]
-    returns = [index + 1 for index in range(len(texts)) if Trait.CALLS in traits[index]]
-    successors = [[index + 1] for index in range(len(texts))]
+    jumps = jumps_in(texts, labels, functions)
+    successors = [jumps.get(index, [index + 1]) for index in range(len(texts))]
     skipping: list[int] = []
     for index, text in enumerate(texts):
-        target = text.partition(" ")[2]
-        if Trait.MAY_JUMP in traits[index]:
-            successors[index].append(labels[target])
+        if text.startswith("s_cbranch"):
             skipping.clear()
-        elif Trait.JUMPS in traits[index]:
-            successors[index] = [labels[target]]
-        elif Trait.CALLS in traits[index]:
-            successors[index] += functions
-        elif Trait.JUMPS_INDIRECTLY in traits[index]:
-            far = _LONG_BRANCH.search(" ".join(texts[max(0, index - 4) : index]))
-            successors[index] = [labels[far[1]]] if far else returns + functions
-        elif Trait.ENDS in traits[index]:
-            successors[index] = []
         # LLVM drops the branch around a short block, but the lanes that are off still pass it by.
         if skipping and _WIDENS.match(text):
             successors[skipping.pop()].append(index)
         if _NARROWS.match(text):
             skipping.append(index)
-    return [[x for x in following if x < len(texts)] for following in successors]
+    return [[index for index in following if index < len(texts)] for following in successors]
+
+
+def jumps_in(texts: Sequence[str], labels: Mapping[str, int], functions: list[int]) -> dict[int, list[int]]:
+    """Where a wave can go from each instruction that does not simply lead to the next.
+
+    A call leads to every function, and a return to every call: more ways than there are, and never fewer.
+    """
+    traits = [facts_of(text.partition(" ")[0]).traits for text in texts]
+    returns = [index + 1 for index in range(len(texts)) if Trait.CALLS in traits[index]]
+    jumps = {}
+    for index, text in enumerate(texts):
+        if traits[index].isdisjoint(_STEERING):
+            continue
+        target = text.partition(" ")[2]
+        if Trait.JUMPS_INDIRECTLY in traits[index]:
+            far = _LONG_BRANCH.search(" ".join(texts[max(0, index - _LONG_BRANCH_STEPS) : index]))
+            target = far[1] if far else target
+        jumps[index] = [labels[target]] if target in labels else []
+        if Trait.MAY_JUMP in traits[index]:
+            jumps[index].insert(0, index + 1)
+        elif Trait.CALLS in traits[index]:
+            jumps[index] = [index + 1, *functions]
+        elif Trait.JUMPS_INDIRECTLY in traits[index] and not jumps[index]:
+            jumps[index] = returns + functions
+    return jumps
 
 
 def mask_of_units(mentions: Iterable[Mention]) -> int:
@@ -144,3 +167,9 @@ def mask_of_units(mentions: Iterable[Mention]) -> int:
 @lru_cache(maxsize=4096)
 def _mask_of(mention: Mention) -> int:
     return sum(1 << unit for unit in mention.units if isinstance(unit, int))
+
+
+@lru_cache(maxsize=2**14)
+def mask_of_operand(operand: str) -> int:
+    mention = _mention(operand, None)
+    return _mask_of(mention) if mention else 0

@@ -236,7 +236,7 @@ class _Checker:
         if name == "s_nop" and not re.fullmatch(r"\d{1,2}|0x[0-9a-fA-F]{1,2}", operands):
             raise line.refusal("s_nop takes a small number")
         try:
-            access_of(text), limits_awaited(instruction)
+            access_of(text), limits_awaited(instruction, version=11)  # Any version finds the same faults.
         except (ValueError, LookupError):
             raise line.refusal(f"the operands of this {name} cannot be read") from None
         traits = facts_of(name).traits

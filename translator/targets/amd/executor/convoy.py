@@ -1,6 +1,5 @@
 """A convoy on the gfx executor. Its members are waves, whose vector registers lie side by side."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,20 +12,15 @@ from translator.execute.grid import WarpId
 from translator.execute.lanes import Array, mask_of
 from translator.execute.memory import Region
 from translator.execute.observer import AssemblyInstruction
-from translator.targets.amd.assembly.isa import Action, Trait, Unit, facts_of
+from translator.targets.amd.assembly.in_flight import InFlight
+from translator.targets.amd.assembly.isa import Action, Facts, Trait, Unit, facts_of
 from translator.targets.amd.assembly.syntax import Instruction
 from translator.targets.amd.executor.decoding import counted
-from translator.targets.amd.executor.loading import Loading
 from translator.targets.amd.executor.program import Program
 from translator.targets.amd.executor.registers import read_rows
 from translator.targets.amd.executor.state import State, Step
 from translator.targets.amd.executor.watching import sources_of
 
-#: The order of the waves shows in these, or they use memory in a way of their own.
-_UNUSUAL = re.compile(r"s_sleep|s_sendmsg_rtn|buffer_(?!load_format)|\w+_atomic_|ds_(?!load_|store_|bpermute)")
-#: These go by the numbers of lanes within a wave.
-_WAVE_BY_WAVE = re.compile(r"v_(?:mbcnt|read\w*lane|writelane|movrel|permlane\d+_swap)")
-_CHANGES_ALL = re.compile(r"exec|cmpx|_mode|setreg")
 _MOST_PROBED_BYTES = 2**26
 
 
@@ -124,18 +118,30 @@ class GangCode:
             if shown.probe is None:
                 raise NeedsTurns
             self.probes[pc] = sources_of(instruction)
-        if _UNUSUAL.match(instruction.name) and facts.action is not Action.FENCE:
+        if _shows_the_order_of_waves(facts):
             raise NeedsTurns
         stops = Trait.ENDS in facts.traits or instruction.name == "s_barrier"
         self.steers[pc] = facts.unit is Unit.BRANCHES or stops
-        step = _for_gang(plain, instruction, bool(_CHANGES_ALL.search(text)))
+        step = _for_gang(plain, instruction)
         self.steps[pc], self.needs[pc] = step, _ = counted(step, instruction, text, self.program.assembly.version)
         return step
 
 
-def _for_gang(step: Step, instruction: Instruction, changes_all: bool) -> Step:
-    action = facts_of(instruction.name).action
-    is_of_one_wave = action is Action.SCALAR or bool(_WAVE_BY_WAVE.match(instruction.name))
+def _shows_the_order_of_waves(facts: Facts) -> bool:
+    """Whatever reaches beyond the wave does, unless it is known not to."""
+    reaches_out = facts.traits & {Trait.COUNTS_AS_SCALAR, Trait.COUNTS_AS_LDS, Trait.COUNTS_AS_MEMORY, Trait.PAUSES}
+    return bool(reaches_out) and facts.action is not Action.FENCE and Trait.PLAIN not in facts.traits
+
+
+def _for_gang(step: Step, instruction: Instruction) -> Step:
+    facts = facts_of(instruction.name)
+    action, results = facts.action, instruction.operands[: facts.results]
+    goes_by_lanes = Trait.COUNTS_LANES in facts.traits or (
+        action is Action.EXCHANGE and Trait.PLAIN not in facts.traits
+    )
+    is_of_one_wave = action is Action.SCALAR or goes_by_lanes
+    writes_exec = Trait.WRITES_EXEC in facts.traits or any(result.startswith("exec") for result in results)
+    changes_all = writes_exec or Trait.SETS_MODE in facts.traits
     if not (is_of_one_wave or changes_all or action is Action.MULTIPLY):
         return step
 
@@ -159,7 +165,7 @@ class GfxConvoy(Convoy):
         self._code, self._gang, self._warps_of_a_block = code, gang, warps_of_a_block
         self._bits = {wave: 1 << index for index, wave in enumerate(gang.waves)}
         #: What may be under way at each place where waves have stopped, whichever way they came.
-        self._loading = defaultdict[int, Loading](Loading)
+        self._loading = defaultdict[int, InFlight](InFlight)
         self._probed, self._probed_bytes = list[_Probed](), 0
 
     def commit(self) -> None:
@@ -172,7 +178,8 @@ class GfxConvoy(Convoy):
     def advance(self, pc: int, members: int, until: float) -> list[Way]:
         code, gang, counts, ways = self._code, self._gang, self.counts, None
         gang.gather(members)
-        gang.loading, waves, steps = Loading().including(self._loading[pc]), len(gang.present), 0
+        gang.loading = self._loading[pc].copy()
+        waves, steps = len(gang.present), 0
         while ways is None and pc < until and steps < STRETCH:
             if not 0 <= pc < len(counts):
                 raise NeedsTurns
@@ -191,7 +198,7 @@ class GfxConvoy(Convoy):
                 ways = found
         self.steps, self.executed = self.steps + steps, self.executed + steps * waves
         for way in (ways := [Way(pc, members)] if ways is None else ways):
-            self._loading[way.pc].including(gang.loading)
+            self._loading[way.pc].include(gang.loading)
         return ways
 
     def _ways(self) -> list[Way]:

@@ -30,7 +30,8 @@ def decoded(instruction: Instruction, text: str, gpu: str, wave_size: int, label
     unknown = f"the executor does not know the instruction {instruction.name}"
     try:
         if step := _step_for(instruction, gpu, wave_size, labels):
-            access_of(text), limits_awaited(instruction)  # These read the operands too, and may fail on them.
+            # These read the operands too, and may fail on them.
+            access_of(text), limits_awaited(instruction, int(gpu[3:-2]))
             return step
     except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
         # Assembly that was written by hand has been through no assembler yet.
@@ -59,7 +60,8 @@ def _step_for(instruction: Instruction, gpu: str, wave_size: int, labels: Mappin
 
 def counted(step: Step, instruction: Instruction, text: str, version: int) -> tuple[Step, int]:
     """The step with its use of the wait counters, and the registers that no load may still be filling when it runs."""
-    counters, limits, access = counters_raised(instruction, version), limits_awaited(instruction), access_of(text)
+    counters, limits = counters_raised(instruction, version), limits_awaited(instruction, version)
+    access = access_of(text)
     reads, writes = mask_of_units(access.reads), mask_of_units(access.writes)
 
     def counting(wave: State) -> None:

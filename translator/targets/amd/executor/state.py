@@ -11,7 +11,7 @@ from translator.execute.grid import Barrier, WarpId
 from translator.execute.lanes import Array, are_all, lanes_of, mask_of, of_lanes
 from translator.execute.memory import JUNK, GlobalMemory, Private, Region, UnsupportedError, gather
 from translator.execute.observer import Access
-from translator.targets.amd.executor.loading import Loading
+from translator.targets.amd.assembly.in_flight import InFlight
 
 FLAT_SCRATCH, VCC, TTMP, NULL, M0, EXEC = 102, 106, 108, 124, 125, 126
 #: Rows after the VGPRs and AGPRs, in which the executor keeps the parts of an instruction.
@@ -55,7 +55,7 @@ class State:
         self.barrier: Barrier | None = None
         #: How often the lane exchange at each place has read an inactive lane, in any wave.
         self.inactive_reads = Counter[int]()
-        self.loading = Loading()
+        self.loading = InFlight()
         #: While an instruction runs that is watched, what tells the observer of its accesses.
         self.on_access: Callable[[Access], None] | None = None
         #: What tells it that the wave has passed the barrier at which it waits.

@@ -9,15 +9,12 @@ from translator.analysis.reaching_definitions import Mention
 from translator.errors import RunError
 from translator.targets.amd.assembly.counters import Counter, counters_raised, limits_awaited
 from translator.targets.amd.assembly.dataflow import access_of
-from translator.targets.amd.assembly.isa import Action, Unit, facts_of
+from translator.targets.amd.assembly.isa import Action, Trait, Unit, facts_of
 from translator.targets.amd.assembly.syntax import Instruction, parse_instruction
 from translator.targets.amd.executor.registers import registers_of
 from translator.targets.amd.timing.machines import Machine, Rate
 
 _MATRIX = re.compile(r"_(\d+)x(\d+)x(\d+)_?(?:\d+b_)?([a-z]+\d+(?:_1k)?)")
-_TRANSCENDENTAL = re.compile(r"v_(?:exp|log|rcp|rsq|sqrt|sin|cos)_")
-_SLOW = re.compile(r"v_(?:mul_(?:lo|hi)_[iu]32(?!_[iu]24)|mad_[iu]64)")
-_WIDE = re.compile(r"v_(?:lshl|lshr|ashr)rev_.64")
 #: No MFMA is quicker than this, whatever its size.
 _LEAST_MATRIX_CYCLES = 8
 
@@ -58,7 +55,7 @@ def demand_of(text: str, machine: Machine, version: int, wave_size: int) -> Dema
         return Demand(Pipe.MEMORY, 1, machine.memory_latency, reads, (), counters)
     if facts.unit is Unit.WAITS or facts.action is Action.FENCE:
         idle = int(instruction.operands[0], 0) + 1 if name == "s_nop" and machine.issue > 1 else 0
-        return Demand(None, idle * machine.issue, 0, limits=tuple(limits_awaited(instruction).items()))
+        return Demand(None, idle * machine.issue, 0, limits=tuple(limits_awaited(instruction, version).items()))
     if name == "s_barrier":
         return Demand(None, machine.issue, 0, is_barrier=True)
     pipe, (cycles, latency) = _arithmetic(instruction, machine)
@@ -69,17 +66,19 @@ def demand_of(text: str, machine: Machine, version: int, wave_size: int) -> Dema
 
 def _arithmetic(instruction: Instruction, machine: Machine) -> tuple[Pipe, Rate]:
     """The two halves of a dual issue take one cycle together."""
-    name = instruction.name
-    if name.startswith("s_"):
+    facts = facts_of(instruction.name)
+    if facts.unit in (Unit.SCALAR, Unit.BRANCHES):
         return Pipe.SCALAR, machine.scalar
-    if found := _MATRIX.search(name):
+    if facts.unit is Unit.MATRIX and (found := _MATRIX.search(instruction.name)):
         cycles = _matrix_cycles(instruction, found, machine)
         return Pipe.MATRIX if machine.has_matrix_unit else Pipe.VECTOR, Rate(cycles, cycles)
-    if "f64" in name:
+    if Trait.DOUBLE in facts.traits:
         return Pipe.VECTOR, machine.double
-    if _TRANSCENDENTAL.match(name):
+    if Trait.TRANSCENDENTAL in facts.traits:
         return Pipe.TRANSCENDENTAL if machine.has_transcendental_unit else Pipe.VECTOR, machine.transcendental
-    return Pipe.VECTOR, machine.slow if _SLOW.match(name) else machine.wide if _WIDE.match(name) else machine.vector
+    if Trait.SLOW_PRODUCT in facts.traits:
+        return Pipe.VECTOR, machine.slow
+    return Pipe.VECTOR, machine.wide if Trait.WIDE_SHIFT in facts.traits else machine.vector
 
 
 def _matrix_cycles(instruction: Instruction, shape: re.Match[str], machine: Machine) -> int:
