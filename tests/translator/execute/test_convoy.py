@@ -66,6 +66,8 @@ DISORDERLY = {
     "st.global.u32 [%d1+2304], %r3;",
     "two stores": "st.global.u32 [%d1+2048], %r2; bar.sync 0; st.global.u32 [%d1+2304], %r3;",
     "an atomic": "st.global.u32 [%d1+4096], 0; atom.global.add.u32 %r4, [%d0+8000], 1; add.u32 %r3, %r3, %r4;",
+    "two stores to undo": "st.global.u32 [%d1+4096], 1; st.global.u32 [%d1+4096], 2; red.global.add.u32 [%d0+8000], 1;",
+    "a clock": "mov.u32 %r3, %clock;",
     "a fault": "mad.wide.u32 %d2, %r1, 16384, %d1; ld.global.u32 %r3, [%d2];",
     "a fault in shared memory": "mad.lo.u32 %r7, %r1, 512, %r7; ld.shared.u32 %r3, [%r7];",
 }

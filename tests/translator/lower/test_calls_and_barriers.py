@@ -99,6 +99,14 @@ def test_a_warp_may_wait_for_another_inside_the_cluster_s_barrier(on):
     assert (results(on, body) == np.where(THREADS < 96, 7, 0)).all()
 
 
+def test_a_guard_may_put_off_the_wait_at_the_cluster_s_barrier(on):
+    body = """.shared .u32 box; st.shared.u32 [box], 0; bar.sync 0; setp.eq.u32 %p1, %r2, 3;
+        barrier.cluster.arrive.aligned; @%p1 barrier.cluster.wait.aligned; @%p1 st.volatile.shared.u32 [box], 7;
+        spin: nanosleep.u32 1; ld.volatile.shared.u32 %r0, [box]; setp.eq.u32 %p2, %r0, 0; @%p2 bra spin;
+        @!%p1 barrier.cluster.wait.aligned;"""
+    assert (results(on, body) == 7).all()
+
+
 def test_a_barrier_for_exactly_the_required_block_is_the_hardware_s(on):
     assert (results(on, "bar.red.popc.u32 %r0, 1, 128, 1;", directives=".reqntid 128") == 128).all()
     assert "ds_" not in assembly_of(kernel("bar.sync 1, 64;", directives=".reqntid 64"))

@@ -60,6 +60,12 @@ def test_the_results_are_those_of_the_ptx(text, reason, turns):
     assert result_of("gfx", text, launch).tolist() == result_of("ptx", text, launch).tolist()
 
 
+@pytest.mark.parametrize("size", ["selp.u32 %r6, 2, 4, %p1;", "selp.u32 %r6, 4, 1, %p1;", "and.b32 %r6, %r0, 3;"])
+def test_a_copy_that_may_be_partial_is_left_whole(size):
+    text = pipeline(guard=size, size=", %r6")
+    assert [decision.reason for decision in plan_of(text).decisions if decision.kind == "overlap"] == ["together"]
+
+
 def test_a_block_that_is_alone_works_while_its_copies_are_under_way():
     look_up = "and.b32 %r7, %sum, 252; add.u32 %r7, %r7, %ring; ld.shared.u32 %sum, [%r7];"
     module = module_of(pipeline(leave="bar.sync 0;" + look_up * 8))
@@ -87,6 +93,7 @@ def test_sums_that_are_widened_leave_less_room_for_copies(opcode, reason):
 STORE = "st.global.u32 [%d0], 9;"
 BY_WARP = "mov.u32 %r7, %warpid; setp.eq.u32 %p2, %r7, 1;"
 BY_BLOCK = "mov.u32 %r7, %ctaid.x; setp.eq.u32 %p2, %r7, 1;"
+BY_LOAD = "ld.shared.u32 %r7, [%ring]; setp.eq.u32 %p2, %r7, 1;"
 BULK_STORE = "cp.async.bulk.global.shared::cta.bulk_group [%d0], [%ring], 16; cp.async.bulk.wait_group 0;"
 
 
@@ -121,6 +128,7 @@ RESTLESS = {
     "an arm that a shuffle picks": in_another_arm(
         STORE, "shfl.sync.idx.b32 %r7, %r0, 0, 31, -1; setp.eq.u32 %p2, %r7, 32;"
     ),
+    "an arm that a polled word picks": in_another_arm(STORE, f"membar.cta; {BY_LOAD}"),
     "an arm behind a .uni": in_another_arm(STORE).replace("bra $on", "bra.uni $on"),
     "a warp that is a barrier ahead": with_epilogue(pipeline(0, first=f"{BY_WARP} @%p2 bar.sync 0;")),
     "a warp that leaves the loop early": with_epilogue(
@@ -132,6 +140,7 @@ RESTLESS = {
 QUIET = {
     "stores between the barriers after it": with_epilogue(pipeline(0)),
     "an arm for other blocks": in_another_arm(STORE, BY_BLOCK),
+    "an arm that a settled word picks": in_another_arm(STORE, BY_LOAD),
     "warps that exit first": pipeline(0, first=f"{BY_WARP} @%p2 ret;"),
     "an arm with no barrier": pipeline(0, first=f"{BY_WARP} @%p2 bra $on; st.shared.u32 [%r1+512], 1; $on:"),
     "a fence between proxies": pipeline(0, leave="fence.proxy.async;"),

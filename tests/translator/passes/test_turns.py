@@ -72,6 +72,13 @@ WAITING = {
         sub.u32 %r3, %r3, 1; setp.ne.u32 %p1, %r3, 0; @%p1 bra second;""",
         48 + 1616 + 3200,
     ),
+    "arms that each go round the loop": (
+        """mov.u32 %r1, 0; mov.u32 %r2, 0;
+        top: redux.sync.add.u32 %r4, 1, -1; add.u32 %r1, %r1, %r4; add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, 3;
+        @%p0 bra odd; st.volatile.shared.u32 [%r6], %r1; @%p1 bra top; bra done;
+        odd: st.volatile.global.u32 [%d1], %r1; @%p1 bra top; done:""",
+        96,
+    ),
     "one shuffle, in different turns of a loop": (
         f"""mov.u32 %r2, 0; again: setp.ne.u32 %p1, %r2, %r8; add.u32 %r2, %r2, 1; @%p1 bra next; {swap("%r2")}
         next: setp.lt.u32 %p1, %r2, 2; @%p1 bra again;""",

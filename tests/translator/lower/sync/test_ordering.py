@@ -52,6 +52,25 @@ def test_a_barrier_waits_for_earlier_stores():
     assert has_in_order(code, "global_store", RELEASE["gfx1100"], "s_barrier", "global_load")
 
 
+@pytest.mark.parametrize(
+    ("meeting", "signal"),
+    [
+        ("bar.sync 1, 64;", "ds_cmpstore_rtn_b64"),
+        (
+            "mbarrier.arrive.shared.b64 %d2, [0]; spin: mbarrier.test_wait.shared.b64 %p1, [0], %d2; @!%p1 bra spin;",
+            "ds_add_rtn_u64",
+        ),
+    ],
+    ids=["named barrier", "mbarrier"],
+)
+def test_a_meeting_in_lds_releases_before_it_arrives_and_acquires_after_it_waits(meeting, signal):
+    """In WGP mode the waves of a block may be on two CUs, each with a cache of its own."""
+    body = f"st.global.u8 [%d1], 1; {meeting} ld.global.u16 %r1, [%d1+16]; st.global.u32 [%d1], %r1;"
+    between = code_of(body, cu_mode=False).partition("global_store_b8")[2].partition("global_load_u16")[0]
+    assert RELEASE["gfx1100"] in between[: between.index(signal)]
+    assert "buffer_gl0_inv" in between[between.rindex("ds_load") :]
+
+
 @pytest.mark.parametrize("arch", ARCHS)
 @pytest.mark.parametrize(("load", "store"), [("relaxed.gpu", "relaxed.gpu"), ("volatile", "volatile"), ("cg", "cg")])
 def test_an_ordered_vector_is_one_access_that_passes_the_first_cache(arch, load, store):
