@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from translator.graphs import immediate_dominators, reachable, reverse_postorder
 from translator.ir.graph import Block, Graph
-from translator.ptx.facts import Lanes, Uniform
+from translator.ptx.facts import Lanes, Trait, Uniform
 from translator.ptx.program import (
     Address,
     Immediate,
@@ -39,6 +39,8 @@ class Convergence:
         self._varying: set[Register] = set()
         self._uniform = {block: block.code for block in graph.blocks}
         self._varying_branches: set[Block] = set()
+        #: By where the lanes meet again, the blocks that have been searched.
+        self._apart_until: dict[Block | None, set[Block | None]] = {}
         #: The branches that may part the lanes, with where all their ways meet, if they do.
         self.splits: dict[Block, Block | None] = {}
         #: Where lanes that took different ways meet, with the line of a branch that parted them.
@@ -133,20 +135,29 @@ class Convergence:
 
     def _split_at(self, block: Block) -> None:
         end, line, ways = self._post_dominators.get(block), block.terminator.line, self.ways_on(block)
-        region, self.splits[block] = self.region(ways, end), end
+        self.splits[block] = end
         self._mark_apart(block.successors, end, line)
+        if end:
+            self.joins.setdefault(end, line)
+        # An early exit meets no other way before the end, and to search all that follows each would be quadratic.
+        if not block.loops and sum(any(later is not end for later in way.successors) for way in ways) < 2:
+            return
+        region = self.region(ways, end)
         joins = None if block in region else _where_ways_meet(ways, region)
         if joins is None:
             self.out_of_step |= region
-        for join in [*(region if joins is None else joins), *([end] if end else [])]:
+        for join in region if joins is None else joins:
             self.joins.setdefault(join, line)
 
     def _mark_apart(self, starts: Iterable[Block], end: Block | None, line: int) -> None:
+        marked = self._apart_until.setdefault(end, {end})
+
         def passable(blocks: Iterable[Block]) -> list[Block]:
-            return [block for block in blocks if block is not end and block not in self._anchors]
+            return [block for block in blocks if block not in marked and block not in self._anchors]
 
         for block in reachable(passable(starts), lambda block: passable(block.successors)):
             self.apart.setdefault(block, line)
+            marked.add(block)
 
     def region(self, starts: Iterable[Block], end: Block | None) -> set[Block]:
         return reachable(starts, lambda block: () if block is end else block.successors) - {end}
@@ -206,7 +217,7 @@ class ConvergenceOfWarps(Convergence):
 def _blocks_that_must_trap(graph: Graph) -> set[Block]:
     doomed: set[Block] = set()
     for block in reversed(graph.blocks):
-        if doomed.issuperset(block.successors) and (block.successors or block.terminator.opcode.name == "trap"):
+        if doomed.issuperset(block.successors) and (block.successors or block.terminator.opcode.has(Trait.TRAPS)):
             doomed.add(block)
     return doomed
 

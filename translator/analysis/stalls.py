@@ -15,8 +15,10 @@ from translator.analysis.waits import Calls, Part
 from translator.graphs import reachable
 from translator.ir.def_use import DefUse
 from translator.ir.graph import Block, Graph, Phi
-from translator.ptx.facts import ControlFlow, Lanes
+from translator.ptx.barriers import meets_warps
+from translator.ptx.facts import ControlFlow, Lanes, Trait
 from translator.ptx.program import Immediate, Instruction, Operand, Register, registers_in
+from translator.ptx.types import PRED
 
 
 class Stalls(NamedTuple):
@@ -30,7 +32,7 @@ class _Reached(NamedTuple):
 
     sync: Instruction
     is_before_join: bool
-    #: They have gone round a loop that holds the branch, so they are a turn ahead of lanes that have not.
+    #: They have gone round a loop that holds the branch, so they are an iteration ahead of lanes that have not.
     is_ahead: bool
 
 
@@ -42,7 +44,7 @@ def find_stalls(graph: Graph, convergence: Convergence, calls: Calls) -> Stalls:
 
 def members_of(sync: Instruction) -> Operand:
     """A barrier waits for all the lanes of its warp."""
-    return ALL_LANES if sync.opcode.name == "barrier" else sync.sources[-1]
+    return ALL_LANES if meets_warps(sync.opcode) else sync.sources[-1]
 
 
 class _Search:
@@ -158,7 +160,7 @@ class _Search:
 
     def _is_retry(self, test: Instruction | Phi, header: Block) -> bool:
         """Whether it asks if a compare-and-swap found what the loop last saw. Some lane always does, so none waits."""
-        if isinstance(test, Phi) or test.opcode.name != "setp":
+        if isinstance(test, Phi) or not test.has(Trait.COMPARES) or test.signature.results[0].type is not PRED:
             return False
         for result, expected in permutations(test.sources[:2]):
             swap = self._values.writer_of(result)
@@ -207,7 +209,7 @@ class _Search:
                 events.append((instruction, part))
                 if self._waits_for_all(instruction, part):
                     return events
-        if self._returns_to_unknown and block.terminator.opcode.name == "ret":
+        if self._returns_to_unknown and block.terminator.opcode.has(Trait.RETURNS):
             events.append((block.terminator, Part.SYNC | Part.SIGNAL | Part.OPAQUE))
         return events
 
@@ -216,4 +218,5 @@ class _Search:
         if not isinstance(mask, Register):
             return False
         writer = self._values.writer_of(mask)
-        return bool(writer and writer.opcode.name == "activemask" and self._values.definitions[mask].block is block)
+        is_present = writer is not None and writer.has(Trait.GIVES_PRESENT_LANES)
+        return is_present and self._values.definitions[mask].block is block

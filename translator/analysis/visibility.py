@@ -13,7 +13,7 @@ from typing import NamedTuple
 from translator.analysis.convergence import Convergence, ConvergenceOfWarps
 from translator.graphs import reachable
 from translator.ir.graph import Block, Graph
-from translator.ptx.barriers import is_any_barrier, is_for_all
+from translator.ptx.barriers import is_any_barrier, is_for_all, meets_warps
 from translator.ptx.facts import ControlFlow
 from translator.ptx.program import Instruction
 
@@ -42,7 +42,7 @@ class Visibility:
             return Quiet(holds=False)
         barriers = [(block, each) for block in loop for each in block.code if is_any_barrier(each.opcode)]
         for block, barrier in barriers:
-            may_meet_elsewhere = self._out_of_step if _meets_warps(barrier) else self._lanes.apart
+            may_meet_elsewhere = self._out_of_step if _may_meet_warps(barrier) else self._lanes.apart
             if block in may_meet_elsewhere:
                 return Quiet(holds=False)
         if not barriers or header not in self._after_changes:
@@ -56,13 +56,14 @@ class Visibility:
         warps = ConvergenceOfWarps(self._graph)
 
         def is_irregular(instruction: Instruction) -> bool:
-            return _meets_warps(instruction) and not (is_for_all(instruction) and warps.is_uniform(instruction.guard))
+            is_met_by_all = is_for_all(instruction) and warps.is_uniform(instruction.guard)
+            return _may_meet_warps(instruction) and not is_met_by_all
 
         return _after([*self._blocks_with(is_irregular), *self._partings(warps)])
 
     def _partings(self, warps: ConvergenceOfWarps) -> Iterator[Block]:
         """The branches after which warps may meet others that took another way."""
-        meeting = self._blocks_with(_meets_warps)
+        meeting = self._blocks_with(_may_meet_warps)
         before_meeting = _before(meeting)
         before_changes = _before(self._changing)
         for branch, end in warps.splits.items():
@@ -101,9 +102,8 @@ def _changes_view(instruction: Instruction) -> bool:
     return "global" in instruction.facts.writes or instruction.facts.acquires
 
 
-def _meets_warps(instruction: Instruction) -> bool:
-    op = instruction.opcode
-    return instruction.facts.flow is ControlFlow.CALL or (is_any_barrier(op) and "warp" not in op)
+def _may_meet_warps(instruction: Instruction) -> bool:
+    return instruction.facts.flow is ControlFlow.CALL or meets_warps(instruction.opcode)
 
 
 def _after(blocks: Iterable[Block]) -> set[Block]:

@@ -7,7 +7,7 @@ from operator import or_
 
 from translator.graphs import reachable
 from translator.ir.building import build_graph
-from translator.ptx.facts import ControlFlow, Facts, Lanes
+from translator.ptx.facts import ControlFlow, Facts, Lanes, Trait
 from translator.ptx.matrices import is_site
 from translator.ptx.program import Function, Instruction, Label
 
@@ -99,7 +99,7 @@ def _has_loop(function: Function) -> bool:
     for item in function.body:
         if isinstance(item, Label):
             labels.add(item)
-        elif item.opcode.name == "brx" or (item.opcode.name == "bra" and not labels.isdisjoint(item.sources)):
+        elif item.opcode.has(Trait.SWITCHES) or (item.opcode.has(Trait.JUMPS) and not labels.isdisjoint(item.sources)):
             return True
     return False
 
@@ -108,12 +108,13 @@ def _can_be_copied(function: Function) -> bool:
     """Each site has one verdict, a call gives back its stack, and a parameter's address depends on its function."""
     opcodes = {x.opcode for x in function.instructions}
     return not function.is_kernel and not any(
-        is_site(op) or op.name == "alloca" or (op.name == "cvta" and op.space == "param") for op in opcodes
+        is_site(op) or op.facts.kind == "stack" or (op.has(Trait.CONVERTS_ADDRESS) and op.space == "param")
+        for op in opcodes
     )
 
 
 def _always_aligns(function: Function) -> bool:
     blocks = build_graph(function).blocks
-    exits = [block for block in blocks if block.terminator.opcode.name == "ret"]
+    exits = [block for block in blocks if block.terminator.opcode.has(Trait.RETURNS)]
     aligning = (block for block in blocks if any(x.opcode.facts.is_aligned and not x.guard for x in block.code))
     return any(all(map(block.dominates, exits)) for block in aligning)

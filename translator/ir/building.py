@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from translator.graphs import reverse_postorder
 from translator.ir.graph import Block, Graph, finish_graph, jump, link_blocks
-from translator.ptx.facts import ControlFlow, Lanes
+from translator.ptx.facts import ControlFlow, Lanes, Trait
 from translator.ptx.matrices import is_site
 from translator.ptx.opcodes import decode_opcode, internal_opcode
 from translator.ptx.program import (
@@ -56,7 +56,7 @@ class _Splitter:
         self._add(Instruction(last, decode_opcode("ret")))
 
     def _add(self, instruction: Instruction) -> None:
-        name, guard = instruction.opcode.name, instruction.guard
+        guard = instruction.guard
         ends_block = instruction.facts.flow in (ControlFlow.BRANCH, ControlFlow.LEAVE)
         if guard and is_site(instruction.opcode):
             self._add_guarded_mma(instruction)
@@ -69,7 +69,7 @@ class _Splitter:
             self._guarded = None
         else:
             after = self._block(f"after.{instruction.line}", instruction)
-            if guard and name == "bra":
+            if guard and instruction.opcode.has(Trait.JUMPS):
                 targets = [*self._targets(instruction), after]
                 self._end(replace(instruction, sources=(guard,), guard=None), targets, after)
                 return
@@ -91,7 +91,7 @@ class _Splitter:
         return inside
 
     def _terminator(self, instruction: Instruction) -> Instruction:
-        if instruction.opcode.name == "ret":
+        if instruction.opcode.has(Trait.RETURNS):
             registers, slots = _passed_in_registers(self._function.returns)
             return replace(instruction, guard=None, sources=registers, signature=Signature((), slots))
         return replace(instruction, guard=None, sources=instruction.sources[:-1])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from translator.graphs import immediate_dominators, reachable
 from translator.ir.def_use import DefUse, Place
 from translator.ir.graph import Graph, Phi
-from translator.ptx.facts import ControlFlow
+from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.program import Half, Instruction, Not, Operand, Register, Slot, items_of
 from translator.ptx.types import B16, B32, PRED, Type
 
@@ -57,7 +57,7 @@ def _in_types(graph: Graph) -> Iterator[str]:
         for phi in block.phis:
             if not all(_fits(value, phi.result.type, may_be_wider=False) for value in phi.incoming.values()):
                 yield f"{_describe(phi)} merges values of different types"
-        if block.terminator.opcode.name == "bra" and not _fits(block.terminator.sources, PRED):
+        if block.terminator.opcode.has(Trait.JUMPS) and not _fits(block.terminator.sources, PRED):
             yield f"the condition of {_describe(block.terminator)} is no predicate"
         for instruction in (x for x in block.instructions if not x.gap):
             signature = instruction.signature

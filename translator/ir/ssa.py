@@ -4,6 +4,7 @@ from collections import defaultdict
 from itertools import repeat
 
 from translator.ir.graph import Block, Graph, Phi
+from translator.ptx.facts import Trait
 from translator.ptx.program import Immediate, Operand, Register, renamed, renamed_all
 
 # PTX leaves an unwritten register undefined. LLVM's poison would spread to what is packed beside it.
@@ -60,7 +61,7 @@ def _rename(block: Block, current: dict[Register, Operand]) -> None:
 
     code, block.code = block.code, []
     for instruction in code:
-        if instruction.opcode.name == "mov" and not instruction.guard and not instruction.gap:
+        if instruction.opcode.has(Trait.COPIES) and not instruction.guard and not instruction.gap:
             (target,), (source,) = instruction.results, instruction.sources
             if type(target) is Register and type(source) in (Register, Immediate):
                 current[target] = renamed(source, read)

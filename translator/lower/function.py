@@ -23,6 +23,7 @@ from translator.lower.sync.software_barriers import note_exit
 from translator.lower.variables import Globals
 from translator.mma.plan import Plan
 from translator.ptx.blocks import required_block
+from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.matrices import is_mma
 from translator.ptx.program import RESERVED_SHARED, Immediate, Instruction, variables_in
 
@@ -80,7 +81,8 @@ class FunctionLowering:
 
     def _clear_lds(self) -> None:
         self._barriers.prepare(self._ir, list(self._functions.values()))
-        moves = (x for function in self._functions.values() for x in function.instructions if x.opcode.name == "mov")
+        code = (instruction for function in self._functions.values() for instruction in function.instructions)
+        moves = (instruction for instruction in code if instruction.opcode.has(Trait.COPIES))
         if any(RESERVED_SHARED in variables_in(move.sources) for move in moves):
             self._ir.outlined(
                 "clear.reserved", partial(clear_lds, RESERVED_SHARED.size), self._frame.pointer(RESERVED_SHARED)
@@ -112,20 +114,20 @@ class FunctionLowering:
         self._terminator(block.terminator, [self._labels[successor] for successor in block.successors])
 
     def _terminator(self, instruction: Instruction, targets: list[str]) -> None:
-        ir, name = self._ir, instruction.opcode.name
-        if name == "trap":
+        ir, op = self._ir, instruction.opcode
+        if op.has(Trait.TRAPS):
             # Not `unreachable` after it: LLVM would take the lanes that trap for lanes that cannot exist.
             ir.runtime.trap()
         if self._last_label and not targets:
             ir.do(f"br label {self._last_label}")
-        elif name == "ret":
+        elif op.has(Trait.RETURNS):
             calls.leave(ir, self._frame, self._function, instruction.sources)
         elif not targets:
             type = calls.return_type(self._function)
             ir.do("ret void" if type is VOID else f"ret {type} poison")
         elif len(targets) == 1:
             ir.do(f"br label {targets[0]}")
-        elif name == "brx":
+        elif op.has(Trait.SWITCHES):
             cases = " ".join(f"i32 {index}, label {target}" for index, target in enumerate(targets[:-1]))
             ir.do(f"switch {self._frame.read(instruction.sources[0], I32)}, label {targets[-1]} [{cases}]")
         else:
@@ -156,9 +158,9 @@ class FunctionLowering:
         results: tuple[object, ...] = ()
         if type(instruction) is not Instruction or is_mma(opcode):
             results = self._sites.lower(instruction)
-        elif opcode.name == "call":
+        elif opcode.facts.flow is ControlFlow.CALL:
             calls.call(ir, frame, instruction, self._functions)
-        elif opcode.name == "parameters":
+        elif opcode.facts.kind == "arguments":
             results = tuple(self._in_registers)
         elif opcode.is_bulk_copy:
             copy_in_bulk(ir, opcode, frame.read(instruction.guard or Immediate(1), I1), *frame.sources(instruction))

@@ -12,16 +12,16 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
+from translator.analysis.addresses import Bases
 from translator.analysis.visibility import Quiet, Visibility
 from translator.errors import Position
 from translator.graphs import reachable
 from translator.ir.def_use import DefUse
 from translator.ir.graph import Block, Phi, common_dominator
 from translator.ptx.barriers import is_for_all
-from translator.ptx.constants import signed
 from translator.ptx.facts import Lanes, Trait
 from translator.ptx.opcodes import decode_opcode, internal_opcode
-from translator.ptx.program import Address, Immediate, Instruction, Operand, Register, Signature, Slot, renamed
+from translator.ptx.program import Immediate, Instruction, Operand, Register, Signature, Slot, renamed
 from translator.ptx.types import B32, B64, PRED
 
 _LOAD = "copy.load.global"
@@ -32,18 +32,17 @@ def is_copy(instruction: Instruction, values: DefUse) -> bool:
 
     def is_all_or_nothing(size: Operand) -> bool:
         writer = values.writer_of(size)
-        if writer and not writer.guard and writer.opcode.name == "selp":
+        if writer and writer.has(Trait.SELECTS):
             return all(map(is_all_or_nothing, writer.sources[:2]))
-        if writer and not writer.guard and writer.opcode.name == "and":  # The whole size is a single bit.
+        if writer and writer.opcode.name == "and":  # The whole size is a single bit.
             return any(map(is_all_or_nothing, writer.sources))
         return size in (Immediate(0), instruction.sources[2])
 
     if instruction.facts.kind != "copy_in" or instruction.opcode.is_bulk_copy:
         return False
-    sizes = (x for x, slot in _extras(instruction) if slot.type is not PRED)
-    return words_of(instruction) in ((5,) if "cg" in instruction.opcode else (2, 3, 5)) and all(
-        map(is_all_or_nothing, sizes)
-    )
+    allowed = [Immediate(size) for size in ((16,) if "cg" in instruction.opcode else (4, 8, 16))]
+    sizes = (size for size, slot in _extras(instruction) if slot.type is not PRED)
+    return instruction.sources[2] in allowed and all(map(is_all_or_nothing, sizes))
 
 
 def words_of(copy: Instruction) -> int:
@@ -54,17 +53,8 @@ def words_of(copy: Instruction) -> int:
 
 def words_in_all(copies: list[Instruction], values: DefUse) -> int:
     """Copies whose targets lie a constant apart need only one register for them."""
-    return sum(words_of(copy) - 1 for copy in copies) + len({_from_its_base(x.sources[0], values).base for x in copies})
-
-
-def _from_its_base(address: Operand, values: DefUse) -> Address:
-    assert isinstance(address, Address)
-    while (step := values.writer_of(address.base)) and step.opcode.text in ("add.s32", "add.u32") and not step.guard:
-        base, addend = step.sources
-        if not (isinstance(base, Register) and isinstance(addend, Immediate)):
-            break
-        address = Address(base, address.offset + signed(addend.bits, 32))
-    return address
+    bases = Bases(values, "shared")
+    return sum(words_of(copy) - 1 for copy in copies) + len({bases.of(copy.sources[0]).base for copy in copies})
 
 
 def _extras(copy: Instruction) -> list[tuple[Operand, Slot]]:
@@ -75,23 +65,25 @@ def _extras(copy: Instruction) -> list[tuple[Operand, Slot]]:
 
 def _split(copy: Instruction) -> tuple[Instruction, Instruction]:
     """The load has no guard, since a branch would keep it apart from the others. It reads zeros instead."""
-    (target, source, *_), (in_shared, in_global, *_) = copy.sources, copy.signature.sources
-    data, (wanted, slot) = (
-        Register("copied", B32.times(words_of(copy) - 1)),
-        next(iter(_extras(copy)), (None, Slot(B32))),
-    )
-    sources, slots = (source, copy.guard, wanted), (in_global, Slot(PRED), slot)
+    target, source = copy.sources[:2]
+    in_shared, in_global = copy.signature.sources[:2]
+    data = Register("copied", B32.times(words_of(copy) - 1))
+    extra, extra_slot = next(iter(_extras(copy)), (None, Slot(B32)))
     load = Instruction(
         copy.position,
         internal_opcode(f"{_LOAD}.v{data.type.count}".removesuffix(".v1"), "load"),
-        (data,),
-        sources,
-        Signature((Slot(data.type),), slots),
+        results=(data,),
+        sources=(source, copy.guard, extra),
+        signature=Signature((Slot(data.type),), (in_global, Slot(PRED), extra_slot)),
     )
-    signature = Signature((), (in_shared, Slot(data.type)))
-    return load, Instruction(
-        copy.position, internal_opcode("copy.store.shared", "store"), (), (target, data), signature, copy.guard
+    store = Instruction(
+        copy.position,
+        internal_opcode("copy.store.shared", "store"),
+        sources=(target, data),
+        signature=Signature((), (in_shared, Slot(data.type))),
+        guard=copy.guard,
     )
+    return load, store
 
 
 def _is_split(instruction: Instruction) -> bool:
@@ -107,16 +99,15 @@ def _arrival(load: Instruction, data: Operand) -> Instruction:
 
 
 def _is_commit(instruction: Instruction) -> bool:
-    return Trait.COMMITS_COPIES in instruction.facts.traits
+    return instruction.has(Trait.COMMITS_COPIES)
 
 
 def _needs(instruction: Instruction, commits: float) -> bool:
     """Whether a copy must have arrived by this instruction, if there have been at least so many commits since."""
-    traits = instruction.facts.traits
-    if Trait.AWAITS_GROUPS in traits:
+    if instruction.has(Trait.AWAITS_GROUPS):
         allowed = instruction.sources[0]
         return not isinstance(allowed, Immediate) or commits > allowed.bits
-    return Trait.AWAITS_COPIES in traits
+    return instruction.has(Trait.AWAITS_COPIES)
 
 
 class _UnderWay(NamedTuple):
@@ -202,6 +193,7 @@ class SteadyLoop:
         arrivals = defaultdict[Instruction, list[Instruction]](list)
         stores = defaultdict[Instruction, list[Instruction]](list)
         on_exit = []
+        bases = Bases(values, "shared")
 
         def from_last_iteration(value: Operand) -> Register:
             if value not in carried:
@@ -214,7 +206,7 @@ class SteadyLoop:
 
         for copy, place in places.items():
             loads[copy], store = _split(copy)
-            target = renamed(_from_its_base(store.sources[0], values), from_last_iteration)
+            target = renamed(bases.of(store.sources[0]), from_last_iteration)
             # LLVM cannot know that no load is under way where the store is skipped, and would wait for it elsewhere.
             arrival = _arrival(loads[copy], from_last_iteration(store.sources[1]))
             guard = from_last_iteration(store.guard or Immediate(1))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from translator.graphs import reachable
 from translator.passes.unit import Unit
+from translator.ptx.facts import Trait
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import Function, Immediate, Instruction, Label, Register, Signature, Slot
 from translator.ptx.types import PRED
@@ -16,8 +17,8 @@ def return_exits(units: list[Unit]) -> list[Unit]:
     """Turns each `exit` in a function into a return with a flag, which its callers pass on."""
     called = [unit.function for unit in units if not unit.function.is_kernel]
     exiting = reachable(
-        (x.name for x in called if any(instruction.opcode.name == "exit" for instruction in x.instructions)),
-        lambda name: (x.name for x in called if name in x.callees),
+        (function.name for function in called if any(each.opcode.has(Trait.EXITS) for each in function.instructions)),
+        lambda name: (function.name for function in called if name in function.callees),
     )
     return [Unit(_rewritten(unit.function, exiting)) for unit in units] if exiting else units
 
@@ -31,7 +32,7 @@ def _rewritten(function: Function, exiting: set[str]) -> Function:
         )
 
     def replaced(item: Instruction | Label) -> Iterator[Instruction | Label]:
-        if isinstance(item, Instruction) and item.opcode.name == "exit" and not function.is_kernel:
+        if isinstance(item, Instruction) and item.opcode.has(Trait.EXITS) and not function.is_kernel:
             yield from (set_flag(item, True), replace(item, opcode=decode_opcode("ret")))
         elif isinstance(item, Instruction) and item.callee in exiting:
             yield replace(item, results=(*item.results, has_exited))

@@ -8,6 +8,7 @@ from translator.ir.def_use import DefUse
 from translator.ir.editing import select
 from translator.ir.graph import Block, finish_graph
 from translator.passes.unit import Unit
+from translator.ptx.facts import Trait
 from translator.ptx.program import Instruction
 
 _MOST_INSTRUCTIONS = 4
@@ -28,7 +29,7 @@ def flatten(unit: Unit) -> list[int]:
 
 def _join_of(block: Block, values: DefUse) -> Block | None:
     arms = block.successors
-    if len(arms) != 2 or block.terminator.opcode.name != "bra" or len(arms[0].successors) != 1:
+    if len(arms) != 2 or not block.terminator.opcode.has(Trait.JUMPS) or len(arms[0].successors) != 1:
         return None
     (join,), code = arms[0].successors, arms[0].code + arms[1].code
     if set(join.predecessors) != set(arms) or any(arm.phis or arm.successors != [join] for arm in arms):
@@ -39,9 +40,7 @@ def _join_of(block: Block, values: DefUse) -> Block | None:
 
 
 def _counts(instruction: Instruction | None) -> bool:
-    if not instruction or instruction.gap or instruction.guard:
-        return False
-    return instruction.opcode.name in ("add", "sub") and instruction.opcode.type.is_integer
+    return instruction is not None and instruction.has(Trait.ADDS) and not instruction.guard
 
 
 def _flatten(block: Block, join: Block) -> None:

@@ -15,7 +15,8 @@ from translator.graphs import reachable
 from translator.ir.editing import assign, compute, fork, negated
 from translator.ir.graph import Block, finish_graph, jump
 from translator.passes.unit import Unit
-from translator.ptx.facts import Lanes
+from translator.ptx.barriers import is_any_barrier
+from translator.ptx.facts import ControlFlow, Lanes, Trait
 from translator.ptx.program import Instruction, Not, Register
 from translator.ptx.types import PRED
 
@@ -48,7 +49,7 @@ def _ways_apart(block: Block, convergence: Convergence) -> Iterator[Block]:
     """From the inside out, the first block of each side of a branch on which only some lanes come to `block`."""
     for way in block.dominators():
         branch = way.predecessors[0] if len(way.predecessors) == 1 else None
-        if branch and branch in convergence.splits and branch.terminator.opcode.name == "bra":
+        if branch and branch in convergence.splits and branch.terminator.opcode.has(Trait.JUMPS):
             end = convergence.splits[branch]
             if not (end and way.dominates(end) and end.dominates(block)):
                 yield way
@@ -65,9 +66,11 @@ def _region(way: Block, copying: list[Block]) -> list[Block]:
 
 def _admits_helpers(block: Block) -> bool:
     """Barriers, calls and MMAs mind which lanes are there, and a `brx` has no one condition to follow."""
-    facts = {instruction.opcode.facts for instruction in block.code}
-    minds_lanes = any(x.kind in ("barrier", "aligned_barrier", "call") or x.lanes is Lanes.WARP for x in facts)
-    return not minds_lanes and block.terminator.opcode.name != "brx"
+    opcodes = {instruction.opcode for instruction in block.code}
+    minds_lanes = any(
+        is_any_barrier(op) or op.facts.flow is ControlFlow.CALL or op.facts.lanes is Lanes.WARP for op in opcodes
+    )
+    return not minds_lanes and not block.terminator.opcode.has(Trait.SWITCHES)
 
 
 def _enlist(branch: Block, way: Block, region: list[Block]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from translator.errors import Position
 from translator.ir.editing import copy, negated
+from translator.ptx.facts import Trait
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import (
     Address,
@@ -58,7 +59,7 @@ def _copy_of_body(function: Function, returned: Label) -> Iterator[Instruction |
     for item in function.body:
         if isinstance(item, Label):
             yield labels[item]
-        elif item.opcode.name == "ret":
+        elif item.opcode.has(Trait.RETURNS):
             yield Instruction(item.position, decode_opcode("bra"), sources=(returned,), guard=item.guard)
         else:
             yield _in_local_memory(item.duplicate(sources=tuple(map(relabelled, item.sources))))
@@ -66,7 +67,7 @@ def _copy_of_body(function: Function, returned: Label) -> Iterator[Instruction |
 
 def _in_local_memory(access: Instruction) -> Instruction:
     """A function's parameters are in local memory. In a kernel, an address in .param would mean the kernel's."""
-    if access.opcode.space != "param" or access.opcode.name not in ("ld", "st") or access.gap:
+    if access.opcode.space != "param" or access.facts.is_pure or access.gap:
         return access
     words = ("local" if word.startswith("param") else word for word in access.opcode.text.split("."))
     slots = tuple(Slot(slot.type, slot.space and "local") for slot in access.signature.sources)

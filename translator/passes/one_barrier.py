@@ -13,16 +13,18 @@ from translator.ir.editing import assign, compute, fork, negated, split
 from translator.ir.graph import Block, finish_graph, jump
 from translator.passes.inlining import inline_calls
 from translator.passes.unit import Unit
+from translator.ptx.barriers import meets_warps, thread_count
+from translator.ptx.facts import Trait
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import Function, Immediate, Instruction, Register
 from translator.ptx.types import B32, PRED
 
 _NO_WAITING = "a thread may wait for others only at a barrier of the whole block on this target"
-_EACH_TURN = "a loop with a barrier must meet one in every turn on this target"
+_EACH_ITERATION = "a loop with a barrier must meet one in every iteration on this target"
 
 
 def _is_barrier(instruction: Instruction) -> bool:
-    return instruction.facts.kind in ("barrier", "aligned_barrier") and "warp" not in instruction.opcode
+    return meets_warps(instruction.opcode) and not instruction.gap
 
 
 def inline_barriers(units: list[Unit]) -> list[Unit]:
@@ -52,7 +54,7 @@ def inline_barriers(units: list[Unit]) -> list[Unit]:
 
 def _with_gaps(function: Function) -> Function:
     blocks = Unit(function).graph.blocks
-    refused = {x.id: _EACH_TURN for x in _passed_by(blocks)} | {x.id: _NO_WAITING for x in _spinning(blocks)}
+    refused = {x.id: _EACH_ITERATION for x in _passed_by(blocks)} | {x.id: _NO_WAITING for x in _spinning(blocks)}
     refused |= {x.id: _NO_WAITING for x in function.instructions if _waits_otherwise(x, function)}
 
     def changed(x: Instruction) -> Instruction:
@@ -79,7 +81,7 @@ def _waits_otherwise(instruction: Instruction, function: Function) -> bool:
         return instruction.facts.kind in ("mbarrier_test", "wgmma_wait") or op.is_bulk_copy
     if not function.is_kernel or op.one_of(("arrive", "cluster")):
         return True
-    count = instruction.sources[1] if len(instruction.sources) == 2 + ("red" in op) else None
+    count = thread_count(instruction)
     threads = math.prod(function.tuning.get("reqntid") or function.tuning.get("maxntid") or [2**10])
     return count is not None and not (isinstance(count, Immediate) and count.bits >= threads)
 
@@ -95,14 +97,14 @@ def _spinning(blocks: list[Block]) -> set[Instruction]:
                 writers[register].append(instruction)
         exits = [block.terminator for block in inside if any(header not in x.loops for x in block.successors)]
         deciding = reachable(exits, lambda x: [writer for register in x.reads() for writer in writers[register]])  # noqa: B023
-        if not any("cas" in x.opcode and x.sources[1] in writers for x in deciding if x.opcode.name == "atom"):
+        if not any("cas" in x.opcode and x.sources[1] in writers for x in deciding if x.facts.kind == "atomic"):
             has_fence = any(x.facts.kind == "fence" for x in code)
             found |= {x for x in deciding if x.facts.polls or (has_fence and x.facts.reads)}
     return found
 
 
 def _passed_by(blocks: list[Block]) -> set[Instruction]:
-    """The barriers of loops that may make a turn without one. Those would get two ways in, which drivers get wrong."""
+    """The barriers of loops that may go round without one. Those would get two ways in, which drivers get wrong."""
     barriers = [(block, x) for block in blocks for x in block.code if _is_barrier(x)]
 
     def may_pass(header: Block) -> bool:
@@ -139,7 +141,7 @@ class _Meeting:
             while index := next((index for index, x in enumerate(block.code, 1) if _is_barrier(x)), 0):
                 block = self._redirect(block, index - 1)
             # A launch that traps has failed, whatever its other threads then do.
-            if block.terminator.opcode.name in ("ret", "exit"):
+            if block.terminator.has(Trait.RETURNS) or block.terminator.has(Trait.EXITS):
                 self._go(block, 0, None)
 
     def _redirect(self, block: Block, index: int) -> Block:

@@ -9,9 +9,14 @@ def is_any_barrier(op: Opcode) -> bool:
     return op.facts.kind in ("barrier", "aligned_barrier")
 
 
+def meets_warps(op: Opcode) -> bool:
+    """Whether it is a barrier of a block or a cluster."""
+    return is_any_barrier(op) and "warp" not in op
+
+
 def is_barrier(op: Opcode) -> bool:
     """Whether it is one of a block's sixteen numbered barriers."""
-    return is_any_barrier(op) and not op.one_of(("warp", "cluster"))
+    return meets_warps(op) and "cluster" not in op
 
 
 def thread_count(barrier: Instruction) -> Operand:

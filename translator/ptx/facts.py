@@ -132,8 +132,23 @@ class Trait(StrEnum):
     #: It gives the low bits of a sum or a difference of integers, or of a product with what is added to that.
     ADDS = auto()
     MULTIPLIES = auto()
+    #: Its one result is the sum of its two integers, which wraps round.
+    SUMS = auto()
+    #: It is cheap and cannot fail, so it may run where the PTX would not have run it.
+    SPECULABLE = auto()
     #: It holds numbers against each other: a comparison, a minimum, a maximum or a division.
     COMPARES = auto()
+    #: Each lane gives the address of one row of a matrix in shared memory.
+    READS_ROWS = auto()
+    #: Its result is the mask of the lanes that run it together.
+    GIVES_PRESENT_LANES = auto()
+    #: It is a branch with one label, or one that picks from a list of them by an index.
+    JUMPS = auto()
+    SWITCHES = auto()
+    #: It ends the function, the thread or the launch.
+    RETURNS = auto()
+    EXITS = auto()
+    TRAPS = auto()
     #: PTX leaves its result to the GPU.
     OPAQUE = auto()
     #: The reference can run it for many warps at once, and their order does not show in what it does.

@@ -46,6 +46,9 @@ class Opcode:
     def __contains__(self, modifier: str) -> bool:
         return modifier in self.modifiers
 
+    def has(self, trait: Trait) -> bool:
+        return trait in self.facts.traits
+
     def one_of(self, choices: Iterable[str]) -> str | None:
         return next(filter(self.modifiers.__contains__, choices), None)
 
@@ -94,9 +97,9 @@ def decode_opcode(text: str) -> Opcode:
 
 
 @cache
-def internal_opcode(text: str, kind: str) -> Opcode:
+def internal_opcode(text: str, kind: str, *traits: Trait) -> Opcode:
     """One that passes make, and PTX cannot spell. It too must state its `kind`, from the table in facts.py."""
-    return _opcode(text, kind, ())
+    return _opcode(text, kind, (), frozenset(traits))
 
 
 def _opcode(text: str, kind: str, forms: tuple[tuple[str, ...], ...], traits: frozenset[Trait] = frozenset()) -> Opcode:

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from translator.errors import Position
-from translator.ptx.facts import UNKNOWN, Facts
+from translator.ptx.facts import UNKNOWN, Facts, Trait
 from translator.ptx.opcodes import Opcode
 from translator.ptx.types import B64, Type
 
@@ -161,6 +161,10 @@ class Instruction:
     @property
     def facts(self) -> Facts:
         return UNKNOWN if self.gap else self.opcode.facts
+
+    def has(self, trait: Trait) -> bool:
+        """A gap has none of its opcode's traits."""
+        return trait in self.facts.traits
 
     @property
     def line(self) -> int:

@@ -7,29 +7,30 @@ from tests.executors import launch_of, result_of
 from tests.kernels import F16_MMA, F32_MMA, kernel, mma, module_of, plan_of
 from translator import Options, profile, translate
 
-THREADS, MOST_TURNS = 64, 5
-WORDS = np.random.default_rng(0).integers(0, 2**20, (MOST_TURNS + 3, THREADS), dtype=np.uint32)
+THREADS, MOST_ITERATIONS = 64, 5
+WORDS = np.random.default_rng(0).integers(0, 2**20, (MOST_ITERATIONS + 3, THREADS), dtype=np.uint32)
 
 
 def pipeline(allowed=1, guard="", size="", leave="", first=""):
-    """Copies row `turn + 2` of the data into a ring of three, and adds up its neighbour's word of row `turn`."""
+    """Iteration i copies row i + 2 of the data into a ring of three, and adds up its neighbour's word of row i."""
     copy = "cp.async.ca.shared.global [%r4], [%d1], 4{}; cp.async.commit_group; add.u64 %d1, %d1, 256;"
     return kernel(
-        f""".shared .align 16 .b8 ring[768]; .reg .b32 %turn, %turns, %sum, %ring;
-        ld.param.u64 %d0, [data]; ld.param.u32 %turns, [turns]; mov.u32 %r0, %tid.x; mad.wide.u32 %d0, %r0, 4, %d0;
+        f""".shared .align 16 .b8 ring[768]; .reg .b32 %iteration, %iterations, %sum, %ring;
+        ld.param.u64 %d0, [data]; ld.param.u32 %iterations, [iterations];
+        mov.u32 %r0, %tid.x; mad.wide.u32 %d0, %r0, 4, %d0;
         mov.u32 %ring, ring; mad.lo.u32 %r1, %r0, 4, %ring; xor.b32 %r2, %r0, 33; mad.lo.u32 %r2, %r2, 4, %ring;
         mov.u64 %d1, %d0; mov.u32 %r4, %r1; {copy.format("")} add.u32 %r4, %r1, 256; {copy.format("")}
-        mov.u32 %turn, 0; mov.u32 %sum, 0; {first}
-        $turn: cp.async.wait_group {allowed}; bar.sync 0;
-        rem.u32 %r3, %turn, 3; mad.lo.u32 %r3, %r3, 256, %r2; ld.shared.u32 %r5, [%r3]; add.u32 %sum, %sum, %r5;
-        add.u32 %r4, %turn, 2; rem.u32 %r4, %r4, 3; mad.lo.u32 %r4, %r4, 256, %r1;
-        setp.ne.u32 %p1, %turn, 1; selp.u32 %r6, 4, 0, %p1; {guard} {copy.format(size)} {leave}
-        add.u32 %turn, %turn, 1; setp.lt.u32 %p0, %turn, %turns; @%p0 bra $turn;
+        mov.u32 %iteration, 0; mov.u32 %sum, 0; {first}
+        $iteration: cp.async.wait_group {allowed}; bar.sync 0;
+        rem.u32 %r3, %iteration, 3; mad.lo.u32 %r3, %r3, 256, %r2; ld.shared.u32 %r5, [%r3]; add.u32 %sum, %sum, %r5;
+        add.u32 %r4, %iteration, 2; rem.u32 %r4, %r4, 3; mad.lo.u32 %r4, %r4, 256, %r1;
+        setp.ne.u32 %p1, %iteration, 1; selp.u32 %r6, 4, 0, %p1; {guard} {copy.format(size)} {leave}
+        add.u32 %iteration, %iteration, 1; setp.lt.u32 %p0, %iteration, %iterations; @%p0 bra $iteration;
         cp.async.wait_all; bar.sync 0;
         ld.shared.u32 %r5, [%r2]; ld.shared.u32 %r6, [%r2+256]; ld.shared.u32 %r7, [%r2+512];
         mad.lo.u32 %sum, %sum, 3, %r5; mad.lo.u32 %sum, %r6, 5, %sum; mad.lo.u32 %sum, %r7, 7, %sum;
         st.global.u32 [%d0], %sum;""",
-        parameters=".param .u64 data, .param .u32 turns",
+        parameters=".param .u64 data, .param .u32 iterations",
     )
 
 
@@ -52,11 +53,11 @@ PIPELINES = {
 }
 
 
-@pytest.mark.parametrize("turns", [1, MOST_TURNS])
+@pytest.mark.parametrize("iterations", [1, MOST_ITERATIONS])
 @pytest.mark.parametrize(("text", "reason"), PIPELINES.values(), ids=PIPELINES)
-def test_the_results_are_those_of_the_ptx(text, reason, turns):
+def test_the_results_are_those_of_the_ptx(text, reason, iterations):
     assert [x.reason for x in plan_of(text).decisions if x.kind == "overlap"] == ["together", reason]
-    launch = launch_of(WORDS, turns, threads=THREADS)
+    launch = launch_of(WORDS, iterations, threads=THREADS)
     assert result_of("gfx", text, launch).tolist() == result_of("ptx", text, launch).tolist()
 
 
@@ -69,15 +70,15 @@ def test_a_copy_that_may_be_partial_is_left_whole(size):
 def test_a_block_that_is_alone_works_while_its_copies_are_under_way():
     look_up = "and.b32 %r7, %sum, 252; add.u32 %r7, %r7, %ring; ld.shared.u32 %sum, [%r7];"
     module = module_of(pipeline(leave="bar.sync 0;" + look_up * 8))
-    launch = launch_of(WORDS, MOST_TURNS, threads=THREADS, dynamic_shared=40_000)
+    launch = launch_of(WORDS, MOST_ITERATIONS, threads=THREADS, dynamic_shared=40_000)
     on, off = (profile(translate(module, "k", Options(overlap=x)), launch).cycles for x in (True, False))
     assert on < 0.8 * off
 
 
-def test_a_load_goes_out_before_the_work_of_its_turn():
+def test_a_load_goes_out_before_the_work_of_its_iteration():
     listing = translate(module_of(pipeline(allowed=0)), "k").listing("ssa")
-    turn = listing[listing.index("copy.await") :]
-    assert turn.index("copy.load") < turn.index("ld.shared")
+    iteration = listing[listing.index("copy.await") :]
+    assert iteration.index("copy.load") < iteration.index("ld.shared")
 
 
 @pytest.mark.parametrize(("opcode", "reason"), [(F32_MMA, "next-turn"), (F16_MMA, "few-registers")])
@@ -132,7 +133,7 @@ RESTLESS = {
     "an arm behind a .uni": in_another_arm(STORE).replace("bra $on", "bra.uni $on"),
     "a warp that is a barrier ahead": with_epilogue(pipeline(0, first=f"{BY_WARP} @%p2 bar.sync 0;")),
     "a warp that leaves the loop early": with_epilogue(
-        pipeline(0, first="shr.u32 %r7, %r0, 5; add.u32 %turns, %turns, %r7;")
+        pipeline(0, first="shr.u32 %r7, %r0, 5; add.u32 %iterations, %iterations, %r7;")
     ),
     "a barrier for some warps": with_epilogue(pipeline(0, first="bar.sync 1, 32;")),
     "a signal that a warp may be waiting for": pipeline(0, first=STORE, guard="st.volatile.shared.u32 [%r1], 1;"),
@@ -171,8 +172,8 @@ def test_the_warps_meet_before_a_loop_only_to_see_what_was_stored_by_then(first,
 
 def test_a_copy_fetches_what_another_arm_stored_before_the_barrier():
     fill = """ld.param.u64 %d2, [data]; and.b32 %r7, %r0, 31; mad.wide.u32 %d2, %r7, 4, %d2; $fill:
-        st.global.u32 [%d2+512], %turn; bar.sync 0; add.u64 %d2, %d2, 256;
-        add.u32 %turn, %turn, 1; setp.lt.u32 %p0, %turn, %turns; @%p0 bra $fill;"""
+        st.global.u32 [%d2+512], %iteration; bar.sync 0; add.u64 %d2, %d2, 256;
+        add.u32 %iteration, %iteration, 1; setp.lt.u32 %p0, %iteration, %iterations; @%p0 bra $fill;"""
     text = in_another_arm(fill).replace("%r0, 33", "%r0, 1")
-    launch = launch_of(WORDS, MOST_TURNS, threads=THREADS)
+    launch = launch_of(WORDS, MOST_ITERATIONS, threads=THREADS)
     assert result_of("gfx", text, launch).tolist() == result_of("ptx", text, launch).tolist()

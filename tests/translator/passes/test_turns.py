@@ -64,7 +64,7 @@ WAITING = {
     ),
     "a warp barrier in both arms": through_box("bar.warp.sync -1;", 1),
     "a block barrier in both arms": through_box("barrier.sync 0;", 33),
-    "loops whose turns add up": (
+    "loops whose iterations add up": (
         """mov.u32 %r1, 0; add.u32 %r2, %r8, 1; sub.u32 %r3, 3, %r2;
         first: redux.sync.add.u32 %r4, %r2, -1; add.u32 %r1, %r1, %r4;
         sub.u32 %r2, %r2, 1; setp.ne.u32 %p1, %r2, 0; @%p1 bra first;
@@ -79,7 +79,7 @@ WAITING = {
         odd: st.volatile.global.u32 [%d1], %r1; @%p1 bra top; done:""",
         96,
     ),
-    "one shuffle, in different turns of a loop": (
+    "one shuffle, in different iterations of a loop": (
         f"""mov.u32 %r2, 0; again: setp.ne.u32 %p1, %r2, %r8; add.u32 %r2, %r2, 1; @%p1 bra next; {swap("%r2")}
         next: setp.lt.u32 %p1, %r2, 2; @%p1 bra again;""",
         np.where(ODD, 1, 2),
@@ -156,6 +156,10 @@ def test_lanes_that_wait_for_each_other(on, name):
     body, expected, *before = WAITING[name]
     got = result_of(on, program(body, *before), launch_of(np.zeros(64, np.uint32), threads=64), limit=50_000)
     assert got.tolist() == np.broadcast_to(expected, 64).tolist()
+
+
+def test_arms_that_go_round_a_loop_apart_take_turns_however_llvm_nests_them():
+    assert takes_turns(program(WAITING["arms that each go round the loop"][0]))
 
 
 @pytest.mark.parametrize("name", NOT_WAITING)

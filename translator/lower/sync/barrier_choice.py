@@ -8,7 +8,7 @@ from translator.lower.emitter import Emitter
 from translator.lower.sync import warpgroups
 from translator.lower.sync.barriers import barrier
 from translator.lower.sync.software_barriers import barrier_in_lds, clear_barriers, cluster_barrier_in_lds
-from translator.ptx.barriers import is_barrier, thread_count
+from translator.ptx.barriers import is_any_barrier, is_barrier, thread_count
 from translator.ptx.dispatch import Handler
 from translator.ptx.program import Function, Immediate, Instruction
 
@@ -84,7 +84,7 @@ def _cluster_barriers_in_lds(graphs: Iterable[Graph]) -> list[tuple[Function, In
 
 
 def _is_cluster_barrier(instruction: Instruction) -> bool:
-    return instruction.opcode.name == "barrier" and "cluster" in instruction.opcode and not instruction.gap
+    return is_any_barrier(instruction.opcode) and "cluster" in instruction.opcode and not instruction.gap
 
 
 def _waits_next(code: list[Instruction]) -> bool:

@@ -11,7 +11,7 @@ from translator.llvm.values import Value, i32
 from translator.lower.emitter import Emitter
 from translator.lower.ops.special_registers import read_special
 from translator.lower.sync.barriers import clear_lds
-from translator.ptx.barriers import is_barrier, thread_count
+from translator.ptx.barriers import is_barrier, meets_warps, thread_count
 from translator.ptx.dispatch import Family
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.opcodes import Opcode
@@ -62,7 +62,7 @@ def _event(instruction: Instruction) -> str | None:
     if is_barrier(op) and "arrive" not in op and not instruction.guard:
         count = thread_count(instruction)
         return "meets" if count is None or (isinstance(count, Immediate) and count.bits % THREADS == 0) else "tells"
-    meets_some = op.facts.kind in ("barrier", "aligned_barrier") and "warp" not in op
+    meets_some = meets_warps(op)
     return "tells" if meets_some or op.is_bulk_copy or "shared" in op.facts.writes else None
 
 

@@ -19,6 +19,7 @@ from translator.mma.plan import Decision, Hazard, Site
 from translator.mma.rewrite import Rewrite
 from translator.options import Options
 from translator.passes.unit import Unit
+from translator.ptx.facts import Trait
 from translator.ptx.matrices import mma_form
 from translator.ptx.opcodes import decode_opcode, internal_opcode
 from translator.ptx.program import Immediate, Instruction, Operand, Register, items_of, registers_in
@@ -137,7 +138,9 @@ class _Rewriter:
         """Each result is written where its own MMA stood."""
         d, result = mma.results[0], self._results[site.index]
         if d in self._shadows:
-            yield Instruction(mma.position, internal_opcode("mov", "pure"), (self._shadows[d],), (result,))
+            yield Instruction(
+                mma.position, internal_opcode("mov", "pure", Trait.COPIES), (self._shadows[d],), (result,)
+            )
         else:
             yield from self._ordinary(_convert_out(mma.position, result, d, (site.index,)))
 

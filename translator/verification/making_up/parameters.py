@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
+from translator.analysis.addresses import Bases
+from translator.passes.unit import Unit
 from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.images import geometry_of
 from translator.ptx.program import (
@@ -160,19 +162,17 @@ def _possible_addresses(instruction: Instruction) -> list[Register]:
 
 
 def _loaded_fields(code: list[Instruction], kernel: Function) -> Iterator[tuple[Register, Field]]:
-    places: dict[object, Symbol] = {}
-    for instruction in code:
-        source, traits = instruction.sources[0] if instruction.sources else None, instruction.facts.traits
-        base, offset = (source.base, source.offset) if isinstance(source, Address) else (source, 0)
-        if not isinstance(symbol := places.get(base, base), Symbol) or symbol.variable not in kernel.parameters:
+    unit = Unit(kernel)
+    bases = Bases(unit.def_use, "param")
+    in_ssa_form = {instruction.id: instruction for block in unit.ssa.blocks for instruction in block.code}
+    for load in code:
+        if load.facts.kind not in ("load", "constant_load", "strong_load") or load.id not in in_ssa_form:
             continue
-        if traits & _COPYING:
-            places[instruction.results[0]] = Symbol(symbol.variable, symbol.offset + offset)
-        elif instruction.opcode.name == "add" and isinstance(step := instruction.sources[1], Immediate):
-            places[instruction.results[0]] = Symbol(symbol.variable, symbol.offset + step.bits)
-        elif instruction.facts.kind in ("load", "constant_load", "strong_load"):
-            size = instruction.opcode.type.bytes
-            for index, register in enumerate(items_of(instruction.results[0])):
-                field = Field(symbol.variable, symbol.offset + offset + index * size, min(8, size))
-                if isinstance(register, Register) and 0 <= field.offset <= symbol.variable.size - field.size:
-                    yield register, field
+        address = bases.of(in_ssa_form[load.id].sources[0])
+        if not isinstance(symbol := address.base, Symbol) or symbol.variable not in kernel.parameters:
+            continue
+        size = load.opcode.type.bytes
+        for index, register in enumerate(items_of(load.results[0])):
+            field = Field(symbol.variable, symbol.offset + address.offset + index * size, min(8, size))
+            if isinstance(register, Register) and 0 <= field.offset <= symbol.variable.size - field.size:
+                yield register, field
