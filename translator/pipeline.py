@@ -93,11 +93,15 @@ def _not_rewritten_as_d4r(planning: Planning) -> list[Unit]:
 
 
 def _has_one_barrier(target: Target) -> bool:
-    return target.is_portable
+    return not target.abilities.has_separate_barriers
 
 
-def _has_waves(target: Target) -> bool:
-    return not target.is_portable
+def _overlaps_copies(target: Target) -> bool:
+    return target.abilities.overlaps_copies
+
+
+def _has_flushing_mode(target: Target) -> bool:
+    return target.abilities.has_flushing_mode
 
 
 def _has_squares(target: Target) -> bool:
@@ -131,8 +135,8 @@ PASSES = (
     _on_sites(decisions.decide_operands, FullRewrite),
     _on_sites(decisions.decide_chains, FullRewrite),
     _on_sites(decisions.decide_ranges, FullRewrite),
-    _on_the_kernel(decide_overlaps, FullRewrite)._replace(is_needed=_has_waves),
-    _on_the_kernel(decide_flushing, FullRewrite)._replace(is_needed=_has_waves),
+    _on_the_kernel(decide_overlaps, FullRewrite)._replace(is_needed=_overlaps_copies),
+    _on_the_kernel(decide_flushing, FullRewrite)._replace(is_needed=_has_flushing_mode),
     _on_the_kernel(keep_decisions, FullRewrite),
     # Then they carry out what is kept.
     _on_sites(accumulators.replace_sites, FullRewrite),

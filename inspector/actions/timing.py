@@ -55,7 +55,7 @@ async def _search(bench: Workbench, planned: Planned) -> None:
 
 
 def _has_a_model(bench: Workbench) -> bool:
-    return not target_for(bench.options).is_portable
+    return target_for(bench.options).abilities.has_timing_model
 
 
 ACTIONS: list[Action[Workbench]] = [

@@ -73,7 +73,7 @@ class Built:
     @property
     def figures(self) -> dict[str, int | None]:
         resources = self.resources
-        if self.target.is_portable:
+        if not self.target.abilities.allocates_registers:
             return {"shared bytes": resources.lds_bytes, "instructions": len(self.code)}
         return {
             "VGPRs": resources.vgprs,

@@ -207,7 +207,7 @@ class Panes(Arrangement):
 
     def has_a_tab(self, pane: Rows) -> bool:
         if pane is self.profile:
-            return not (self._planned and self._planned.translation.target.is_portable)
+            return not self._planned or self._planned.translation.target.abilities.has_timing_model
         return bool(self._comparison if pane is self.diff else self.sources if pane is self.cuda else True)
 
     def label_of(self, pane: Rows, is_shown: bool) -> str:

@@ -43,7 +43,7 @@ def lower_module(
     """`variables` are written even if no kernel names them. If it is `probed`, so are the registers of the `shown`."""
     target, helpers = target_for(options), Definitions()
     alignment = dynamic_alignment(graph.function for plan in plans for graph in plan.graphs)
-    emitter = PlainEmitter if target.is_portable else Emitter
+    emitter = Emitter if target.abilities.takes_any_ir else PlainEmitter
     globals, debug = Globals(emitter(options, helpers), alignment), DebugInfo(target.module_flags)
     definitions: dict[str, str] = {}
     gaps: list[Gap] = []

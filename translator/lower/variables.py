@@ -57,7 +57,7 @@ class Globals:
         """All or none, since they may hold each other's addresses."""
         addresses = {variable: list(_addresses_in(variable)) for variable in variables}
         holder = next((x for x in variables if any(address.pointer.is_in_const for address in addresses[x])), None)
-        if holder and self._ir.target.is_portable:
+        if holder and not self._ir.target.abilities.links_constants:
             raise UntranslatableError(f"{holder.name} holds a .const address, which only a linker could work out")
         for variable in variables:
             name = global_name(variable.name)

@@ -53,6 +53,29 @@ class BackEnd(NamedTuple):
     serves_once: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """What some targets can do and others cannot. None has a default, so that a new target must answer each."""
+
+    #: It takes integers and vectors of any size, and all of LLVM's intrinsics. Otherwise it gets only plain IR.
+    takes_any_ir: bool
+    #: The address of a `.const` variable can be part of another's initial value.
+    links_constants: bool
+    #: Warps may wait at different barriers. Otherwise a whole block must meet at the same one.
+    has_separate_barriers: bool
+    #: We say where a load is waited for, so a copy can be under way during other work.
+    overlaps_copies: bool
+    #: A wave has a mode in which its arithmetic flushes subnormals.
+    has_flushing_mode: bool
+    #: Its assembly has the registers that the hardware will use. Otherwise a driver allocates them.
+    allocates_registers: bool
+    has_timing_model: bool
+    #: Its assembly's text is all that a run needs. Otherwise a run takes the binary.
+    runs_from_text: bool
+    #: Every run takes the warps in the same order, and has the buffers at the reference's addresses.
+    runs_repeatably: bool
+
+
 class Code(NamedTuple):
     """A kernel in a target's assembly."""
 
@@ -101,9 +124,7 @@ class Target(ABC):
     launch_factor = 1
     #: What whoever launches the code must be told.
     launch_advice: str | None = None
-    #: Its code is for a driver that we do not know. That takes only plain IR, has one barrier and no mode for a wave,
-    #: and says nothing of registers or of time.
-    is_portable = False
+    abilities: Abilities
     #: What runs its code, as `--on` has it.
     executor = "gfx"
     #: The fields of `Options` that mean nothing here, and which the inspector does not offer.

@@ -76,9 +76,10 @@ class Compilation:
             return results[ir, as_object]
 
         fitted = self._target.fit(self._ir, self._kernels, None if self.is_quick else lambda ir: compiled(ir).assembly)
-        # The checks read the assembly, so an object takes a second compile. A portable target's text cannot be run.
+        # The checks read the assembly, so an object takes a second compile.
         with ThreadPoolExecutor(1) as meanwhile:
-            binary = meanwhile.submit(compiled, fitted, True) if self._as_object or self._target.is_portable else None
+            needs_binary = self._as_object or not self._target.abilities.runs_from_text
+            binary = meanwhile.submit(compiled, fitted, True) if needs_binary else None
             try:
                 result = self._checked(compiled(fitted))
                 result = replace(result, object=binary.result().object) if binary else result

@@ -99,7 +99,7 @@ def _run_assembly(
             if has_atomics and isinstance(shown, AssemblyRun) and second.counts.total() > _LONG_TURN:
                 runs.is_unsteady = shown.buffers.memory.digest() != second.buffers.memory.digest()
             second.buffers.memory.release()
-    runs.is_unsteady |= has_atomics and translation.target.is_portable
+    runs.is_unsteady |= has_atomics and not translation.target.abilities.runs_repeatably
     runs.cut_short = next((run for run in (shown, second) if isinstance(run, LimitError)), None)
     return runs
 

@@ -23,7 +23,7 @@ from translator.targets.amd.gpus import GPUS, SPACES
 from translator.targets.amd.linker import link
 from translator.targets.amd.occupancy import most_vgprs, occupancy_bounds
 from translator.targets.amd.shared_memory import explain_complaint, foresee_complaint
-from translator.targets.interface import AssemblyReader, BackEnd, Code, Kernels, Target
+from translator.targets.interface import Abilities, AssemblyReader, BackEnd, Code, Kernels, Target
 from translator.targets.profiles import Timing
 from translator.targets.resources import Bound, Resources
 
@@ -38,6 +38,17 @@ _WORKAROUNDS = Path(__file__).with_name("workarounds")
 
 class AmdTarget(Target):
     spaces = SPACES
+    abilities = Abilities(
+        takes_any_ir=True,
+        links_constants=True,
+        has_separate_barriers=True,
+        overlaps_copies=True,
+        has_flushing_mode=True,
+        allocates_registers=True,
+        has_timing_model=True,
+        runs_from_text=True,
+        runs_repeatably=True,
+    )
     #: LLVM's, beside those of the GPU.
     features: str
     kernel_convention = "protected amdgpu_kernel"

@@ -11,7 +11,7 @@ from translator.llvm.difference import changes_by_shape
 from translator.options import DESCRIPTIONS, Options
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.program import Function
-from translator.targets.interface import AssemblyReader, BackEnd, Code, Kernels, Target
+from translator.targets.interface import Abilities, AssemblyReader, BackEnd, Code, Kernels, Target
 from translator.targets.operations import NoImages, Operations
 from translator.targets.resources import Bound, Resources
 from translator.targets.scheme import NoMatrixUnit
@@ -29,7 +29,22 @@ if TYPE_CHECKING:
 
 
 class Spirv(Target):
-    name, family, noun, executor, is_portable = "spirv", "SPIR-V", "SPIR-V", "opencl", True
+    """Its code is for a driver that we do not know, and runs on that driver's device."""
+
+    name = "spirv"
+    family = noun = "SPIR-V"
+    executor = "opencl"
+    abilities = Abilities(
+        takes_any_ir=False,
+        links_constants=False,
+        has_separate_barriers=False,
+        overlaps_copies=False,
+        has_flushing_mode=False,
+        allocates_registers=False,
+        has_timing_model=False,
+        runs_from_text=False,
+        runs_repeatably=False,
+    )
     spaces, shared_bytes, most_waves = SPACES, SHARED_BYTES, 0
     scheme = NoMatrixUnit(family, "no runtime that we could test has SPIR-V's matrix extensions")
     ignored_options = frozenset(DESCRIPTIONS) - {"arch", "device", "ignore_ftz", "max_block", "compile_timeout"}

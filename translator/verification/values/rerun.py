@@ -68,7 +68,8 @@ def values_at(
     with _noting_why("In the PTX reference", notes):
         run_reference(module, kernel, launch, limits, Several(ours, origins), products)
 
-    probes, unsettled = set(probed.probes), unsettled_registers(functions, translation.target.is_portable)
+    probes = set(probed.probes)
+    unsettled = unsettled_registers(functions, is_on_a_device=not translation.target.abilities.runs_repeatably)
     registers = (
         _register(x, index, ours.tally, theirs.tally if LeafProbe(x.id, index) in probes else None, origins, unsettled)
         for x in instructions

@@ -41,7 +41,7 @@ _WORD = re.compile(r"[\w.$]+")
 #: These leave the code and the data as they are.
 _HARMLESS = re.compile(
     r"\.(?:globa?l|protected|hidden|weak|local|type|size|(?:p2|b)?alignl?|loc|file|ident|cfi_\w+|addrsig\w*"
-    r"|amdgcn_target|amdhsa_\w+|end_amdhsa_kernel|amdgpu_lds)"
+    r"|amdgcn_target|amdhsa_\w+|end_amdhsa_kernel|amdgpu_lds|no_dead_strip)"
 )
 _DATA = re.compile(r"\.(?:[248]?byte|short|long|quad|word|int|float|double|[us]leb128|asci[iz]|string|zero|fill|space)")
 #: The forms of data that the executor loads.
