@@ -128,7 +128,7 @@ class Convergence:
             return len(ways) < 2
         end = self._post_dominators.get(block)
         for way, other in (ways, ways[::-1]):
-            anchor = next((x for x in self.inevitable(way, end) if x in self._anchors), None)
+            anchor = next((later for later in self.inevitable(way, end) if later in self._anchors), None)
             if anchor and anchor not in self.region([other], end):
                 return True
         return False
@@ -230,5 +230,10 @@ def _where_ways_meet(ways: list[Block], region: set[Block]) -> list[Block] | Non
         origin[block] = arriving.pop() if len(arriving) == 1 else block
         if origin[block] is block:
             joins.append(block)
-    backward = [(x, block) for block in region for x in block.predecessors if x in region and x.index >= block.index]
+    backward = [
+        (source, block)
+        for block in region
+        for source in block.predecessors
+        if source in region and source.index >= block.index
+    ]
     return joins if all(origin[source] is origin[block] for source, block in backward) else None

@@ -53,20 +53,23 @@ def on_demand(code: Sequence[Instruction], lazy: Collection[int], eager: Sequenc
     dependences, order = find_dependences(code), dict[int, None]()
 
     def missing(index: int) -> set[int]:
-        found = reachable(
-            [index], lambda x: (y for y in dependences[x] if y not in order) if x == index or x in lazy else ()
-        )
-        return found - {index}
+        def awaited_by(reader: int) -> list[int]:
+            is_followed = reader == index or reader in lazy
+            return [earlier for earlier in dependences[reader] if earlier not in order] if is_followed else []
+
+        return reachable([index], awaited_by) - {index}
 
     def emit(index: int) -> None:
         order.update(dict.fromkeys([*sorted(missing(index)), index]))
 
     waiting = list(eager)
-    for index in (x for x in range(len(code)) if x not in lazy and x not in order):
+    for index in range(len(code)):
+        if index in lazy or index in order:
+            continue
         if may_store(code[index]) and missing(index):
-            waiting = [x for x in waiting if x not in order]
+            waiting = [other for other in waiting if other not in order]
             for other in waiting[:_LOOK_AHEAD]:
-                if all(x in lazy for x in missing(other)):
+                if all(needed in lazy for needed in missing(other)):
                     emit(other)
         emit(index)
     return [*order, *(index for index in range(len(code)) if index not in order)]

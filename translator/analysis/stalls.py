@@ -48,6 +48,8 @@ def members_of(sync: Instruction) -> Operand:
 
 
 class _Search:
+    """Looks along the ways of each branch of one function for lanes that would wait for each other."""
+
     def __init__(self, graph: Graph, convergence: Convergence, calls: Calls) -> None:
         self._graph, self._convergence, self._calls = graph, convergence, calls
         self._events = cache(self._find_events)
@@ -67,7 +69,7 @@ class _Search:
         return any(
             self._may_meet(first.sync, second.sync)
             for own, others in permutations(reached, 2)
-            for first, second in product([x for x in own if x.is_before_join], others)
+            for first, second in product([each for each in own if each.is_before_join], others)
             if first != second or first.is_ahead
         )
 
@@ -87,10 +89,10 @@ class _Search:
             yield from (_Reached(sync, is_before_join, is_ahead) for sync in self._syncs(block))
 
     def _syncs(self, block: Block) -> list[Instruction]:
-        return [x for x, part in self._events(block) if Part.SYNC in part]
+        return [instruction for instruction, part in self._events(block) if Part.SYNC in part]
 
     def _may_meet(self, first: Instruction, second: Instruction) -> bool:
-        if any(x.facts.flow is not ControlFlow.NEXT for x in (first, second)):
+        if any(sync.facts.flow is not ControlFlow.NEXT for sync in (first, second)):
             return True
         masks = members_of(first), members_of(second)
         masks_differ = all(isinstance(mask, Immediate) for mask in masks) and masks[0] != masks[1]
@@ -118,7 +120,7 @@ class _Search:
         """Whether some lanes can go round the loop without the others."""
 
         def onward(block: Block) -> list[Block]:
-            return [] if self._is_blocking(block) else [x for x in block.successors if header in x.loops]
+            return [] if self._is_blocking(block) else [way for way in block.successors if header in way.loops]
 
         return header in reachable(onward(header), onward)
 
@@ -148,7 +150,9 @@ class _Search:
                 return []
             return registers_in(tuple(owner.incoming.values())) if isinstance(owner, Phi) else owner.reads()
 
-        conditions = [x for block in self._graph.blocks if header in block.loops for x in block.terminator.reads()]
+        conditions = [
+            value for block in self._graph.blocks if header in block.loops for value in block.terminator.reads()
+        ]
         writers = (self._values.definitions[value] for value in reachable(conditions, sources))
         # A plain load may be polled with the help of a fence, or read what a poll left in a local variable.
         return any(
@@ -181,15 +185,16 @@ class _Search:
 
         def may_be_apart(block: Block) -> bool:
             ahead = self._convergence.inevitable(block, join)
-            return block is not join and not any(x in self._whole_warp and way.dominates(x) for x in ahead)
+            return block is not join and not any(later in self._whole_warp and way.dominates(later) for later in ahead)
 
         return reachable(filter(may_be_apart, [way]), lambda block: filter(may_be_apart, block.successors))
 
     @cached_property
     def _whole_warp(self) -> set[Block]:
-        return {
-            x for x in self._graph.blocks if any(y.opcode.facts.lanes is Lanes.WARP and not y.guard for y in x.code)
-        }
+        def needs_all(instruction: Instruction) -> bool:
+            return instruction.opcode.facts.lanes is Lanes.WARP and not instruction.guard
+
+        return {block for block in self._graph.blocks if any(map(needs_all, block.code))}
 
     def _is_blocking(self, block: Block) -> bool:
         events = self._events(block)

@@ -51,7 +51,7 @@ class Calls:
         self.functions = {function.name: function for function in functions}
         called = {name: reachable(self._callees(name), self._callees) for name in self.functions}
         own = {name: _parts_in(function) for name, function in self.functions.items()}
-        self.parts = {name: _union(own[x] for x in (name, *called[name])) for name in own}
+        self.parts = {name: _union(own[callee] for callee in (name, *called[name])) for name in own}
         looping = {name for name, x in self.functions.items() if Part.POLL in self.parts[name] and _has_loop(x)}
         for name in own:
             if name in looping or not looping.isdisjoint(called[name]):
@@ -61,7 +61,9 @@ class Calls:
         sizes: dict[str, int] = {}
         for name in sorted(own, key=lambda name: len(called[name])):
             function = self.functions[name]
-            sizes[name] = sum(sizes[x.callee] if x.callee in self.inlined else 1 for x in function.instructions)
+            sizes[name] = sum(
+                sizes[each.callee] if each.callee in self.inlined else 1 for each in function.instructions
+            )
             can_be_copied = name not in called[name] and sizes[name] <= _LARGEST_INLINED and _can_be_copied(function)
             if self.parts[name] & WAITING and can_be_copied:
                 self.inlined.add(name)
@@ -91,7 +93,7 @@ def _union(parts: Iterable[Part]) -> Part:
 
 
 def _parts_in(function: Function) -> Part:
-    return _union(map(_part_with, {x.opcode.facts for x in function.instructions if not x.gap}))
+    return _union(map(_part_with, {each.opcode.facts for each in function.instructions if not each.gap}))
 
 
 def _has_loop(function: Function) -> bool:
@@ -106,7 +108,7 @@ def _has_loop(function: Function) -> bool:
 
 def _can_be_copied(function: Function) -> bool:
     """Each site has one verdict, a call gives back its stack, and a parameter's address depends on its function."""
-    opcodes = {x.opcode for x in function.instructions}
+    opcodes = {instruction.opcode for instruction in function.instructions}
     return not function.is_kernel and not any(
         is_site(op) or op.facts.kind == "stack" or (op.has(Trait.CONVERTS_ADDRESS) and op.space == "param")
         for op in opcodes
@@ -116,5 +118,7 @@ def _can_be_copied(function: Function) -> bool:
 def _always_aligns(function: Function) -> bool:
     blocks = build_graph(function).blocks
     exits = [block for block in blocks if block.terminator.opcode.has(Trait.RETURNS)]
-    aligning = (block for block in blocks if any(x.opcode.facts.is_aligned and not x.guard for x in block.code))
+    aligning = (
+        block for block in blocks if any(each.opcode.facts.is_aligned and not each.guard for each in block.code)
+    )
     return any(all(map(block.dominates, exits)) for block in aligning)

@@ -45,7 +45,8 @@ def _counts(instruction: Instruction | None) -> bool:
 
 def _flatten(block: Block, join: Block) -> None:
     arms, (condition,) = block.successors, block.terminator.sources
-    selects = [select(block.terminator.position, x.result, *map(x.incoming.get, arms), condition) for x in join.phis]
+    position = block.terminator.position
+    selects = [select(position, phi.result, *map(phi.incoming.get, arms), condition) for phi in join.phis]
     block.code += [*arms[0].code, *arms[1].code, *selects, *join.code]
     block.terminator, block.successors = join.terminator, join.successors
     for successor in join.successors:

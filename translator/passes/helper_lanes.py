@@ -27,7 +27,7 @@ _ASKS = "%asks"
 
 def enlist_helper_lanes(unit: Unit) -> None:
     """Takes the idle lanes of a warp along to its bulk copies."""
-    copying = [block.index for block in unit.graph.blocks if any(x.opcode.is_bulk_copy for x in block.code)]
+    copying = [block.index for block in unit.graph.blocks if any(each.opcode.is_bulk_copy for each in block.code)]
     ways = defaultdict(list)
     for index in copying:
         for way in islice(_ways_apart(unit.ssa.blocks[index], unit.convergence), _DEEPEST):
@@ -37,7 +37,7 @@ def enlist_helper_lanes(unit: Unit) -> None:
     blocks, branches = unit.graph.blocks, set[Block]()
     for index in sorted(ways, reverse=True):
         (branch,) = blocks[index].predecessors
-        region = _region(blocks[index], [blocks[x] for x in ways[index]])
+        region = _region(blocks[index], [blocks[number] for number in ways[index]])
         if branch not in branches and all(map(_admits_helpers, region)):
             branches.add(branch)
             _enlist(branch, blocks[index], region)
@@ -74,7 +74,8 @@ def _admits_helpers(block: Block) -> bool:
 
 
 def _enlist(branch: Block, way: Block, region: list[Block]) -> None:
-    (condition,), (own_side,) = branch.terminator.sources, (x for x in branch.successors if x is not way)
+    (condition,) = branch.terminator.sources
+    (own_side,) = (side for side in branch.successors if side is not way)
     asks = Register(_ASKS, PRED)
     assign(branch, asks, condition if way is branch.successors[0] else negated(condition))
     fork(branch, compute(branch, _ASKS, "vote.sync.any.pred", asks, ALL_LANES), way, own_side)

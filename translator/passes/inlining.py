@@ -51,7 +51,7 @@ def _expanded(body: Sequence[Instruction | Label], callees: Mapping[str, Functio
 
 
 def _copy_of_body(function: Function, returned: Label) -> Iterator[Instruction | Label]:
-    labels: dict[Operand, Label] = {x: replace(x) for x in function.body if isinstance(x, Label)}
+    labels: dict[Operand, Label] = {item: replace(item) for item in function.body if isinstance(item, Label)}
 
     def relabelled(operand: Operand) -> Operand:
         return tuple(map(relabelled, operand)) if isinstance(operand, tuple) else labels.get(operand, operand)
@@ -79,7 +79,7 @@ def _flat(operands: tuple[Operand, ...]) -> list[Operand]:
 
 
 def _operands(parameters: tuple[Parameter, ...]) -> list[Operand]:
-    return _flat(tuple(Symbol(x) if isinstance(x, Variable) else x for x in parameters))
+    return _flat(tuple(Symbol(each) if isinstance(each, Variable) else each for each in parameters))
 
 
 def _assign(at: Position, target: Operand, source: Operand) -> Iterator[Instruction]:

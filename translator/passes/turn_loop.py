@@ -23,6 +23,8 @@ class _Meeting(NamedTuple):
 
 
 class TurnLoop:
+    """One region of a function, cut into segments, of which each lane runs those that are due in a turn."""
+
     def __init__(self, region: list[Block], spinning: Collection[Block], live: Mapping[Block, list[Register]]) -> None:
         """`region` is in reverse postorder, and a `.sync` stands only at the start of a block."""
         self._region, inside = region, set(region)
@@ -30,15 +32,15 @@ class TurnLoop:
         self._next, self._awaited = Register("%next", B32), Register("%awaited", B32)
         self._syncs = {block: block.code[0] for block in region if _starts_with_sync(block)}
         self._meetings = _meetings_of(self._syncs)
-        self._entries = [(x, block) for block in region for x in block.predecessors if x not in inside]
+        self._entries = [(source, block) for block in region for source in block.predecessors if source not in inside]
         #: Lanes that come to one of these give the others a turn.
         self._yielding = {*self._syncs, *(block for block in region if block in spinning)}
         self._heads = _heads_of_segments(region, self._yielding | {block for _, block in self._entries})
         self._segments = [block for block in region if self._heads[block] is block]
-        self._exits = list(dict.fromkeys(x for block in region for x in block.successors if x not in inside))
+        self._exits = list(dict.fromkeys(way for block in region for way in block.successors if way not in inside))
         self._numbers = {block: Immediate(number) for number, block in enumerate(self._segments + self._exits)}
-        written = {register for block in region for x in block.code for register in x.writes()}
-        self._saved = {block: [x for x in live[block] if x in written] for block in self._numbers}
+        written = {register for block in region for instruction in block.code for register in instruction.writes()}
+        self._saved = {block: [register for register in live[block] if register in written] for block in self._numbers}
         self._slots = _share_slots(self._saved.values())
 
     def build(self) -> None:
@@ -97,8 +99,8 @@ class TurnLoop:
         block = self._block(f"to.{target.name}", following)
         if is_first:
             # Or else their last values would be kept alive all round any loop that holds this one.
-            common = (registers_in((x.sync.sources, x.sync.results)) for x in self._meetings.values())
-            for register in dict.fromkeys([*self._slots.values(), *(x for each in common for x in each)]):
+            common = (registers_in((meeting.sync.sources, meeting.sync.results)) for meeting in self._meetings.values())
+            for register in dict.fromkeys([*self._slots.values(), *(shared for each in common for shared in each)]):
                 assign(block, register, _NOTHING)
         for register in self._saved[target]:
             assign(block, self._slots[register], register)
@@ -164,7 +166,9 @@ def _heads_of_segments(region: list[Block], heads: set[Block]) -> dict[Block, Bl
             arriving = {found[source] for source in block.predecessors if source in found}
             found[block] = arriving.pop() if len(arriving) == 1 and block not in heads else block
         inner = (block for block in region if found[block] is not block)
-        entered_late = {block for block in inner if any(found[x] is not found[block] for x in block.predecessors)}
+        entered_late = {
+            block for block in inner if any(found[source] is not found[block] for source in block.predecessors)
+        }
         if not entered_late:
             return found
         heads = heads | entered_late

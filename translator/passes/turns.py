@@ -67,12 +67,12 @@ def _make_loops(graph: Graph, starts: list[Block], spinning: set[Block], calls: 
     region = _cut_region(starts, calls)
     graph = Graph(function, link_blocks(entry))
     # What is left of a lane's way when it has nothing more to do with other lanes need not be in the loop.
-    eventful = [block for block in region if any(calls.part_of(x) for x in block.code)]
+    eventful = [block for block in region if any(calls.part_of(instruction) for instruction in block.code)]
     region = reachable(eventful, lambda block: filter(region.__contains__, block.predecessors))
     blamed = Part.OPAQUE if function.is_kernel else Part.OPAQUE | Part.SYNC | Part.POLL
-    if any(calls.part_of(x) & blamed for block in region for x in block.code):
+    if any(calls.part_of(instruction) & blamed for block in region for instruction in block.code):
         for block in region:
-            block.code = [replace(x, gap=_WHY_NOT) if calls.part_of(x) & blamed else x for x in block.code]
+            block.code = [replace(each, gap=_WHY_NOT) if calls.part_of(each) & blamed else each for each in block.code]
     else:
         live, _ = live_on_entry(graph)
         for loop in [TurnLoop(component, spinning, live) for component in _components(region)]:
@@ -88,7 +88,7 @@ def _cut_region(starts: list[Block], calls: Calls) -> set[Block]:
         if block in region:
             continue
         region.add(block)
-        parts = [calls.part_of(x) for x in block.code]
+        parts = [calls.part_of(instruction) for instruction in block.code]
         cut = next((i for i, part in enumerate(parts) if Part.ALIGNED in part or (i and Part.SYNC in part)), None)
         if cut is None and block.successors:
             pending += block.successors
