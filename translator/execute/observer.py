@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeV
 from translator.execute.grid import WarpId
 from translator.execute.lanes import Array
 from translator.execute.memory import Region
-from translator.ptx.program import Register
+from translator.ptx.program import Function, Operand, Register
 
 
 class Located(Protocol):
@@ -69,6 +69,20 @@ class Glimpse(NamedTuple):
     shared: Region
 
 
+class Handover(NamedTuple):
+    """In the PTX reference, the lanes of `mask` enter a function with its arguments, or leave it with its results."""
+
+    mask: int
+    #: None for a system call, which only returns.
+    callee: Function | None
+    #: What stands for this one call, and the local memory that it takes.
+    frame: object
+    extent: Access | None
+    is_return: bool
+    #: From where to where each value goes. What is in local memory is given as an access.
+    moves: list[tuple[Operand | Access, Operand | Access]]
+
+
 class Observer(Generic[Executed]):
     """It is told of events in the order in which they happen, and changes nothing."""
 
@@ -93,6 +107,9 @@ class Observer(Generic[Executed]):
         """This `cp.async` may store at any time from now on."""
 
     def synchronised(self, warp: WarpId, instruction: Executed, how: Synchronisation) -> None:
+        pass
+
+    def handed_over(self, warp: WarpId, call: Executed, handover: Handover) -> None:
         pass
 
 
@@ -131,3 +148,7 @@ class Several(Observer[Executed]):
     def synchronised(self, warp: WarpId, instruction: Executed, how: Synchronisation) -> None:
         for observer in self._watching[instruction]:
             observer.synchronised(warp, instruction, how)
+
+    def handed_over(self, warp: WarpId, call: Executed, handover: Handover) -> None:
+        for observer in self._watching[call]:
+            observer.handed_over(warp, call, handover)

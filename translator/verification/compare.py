@@ -112,14 +112,14 @@ def _run_reference_and_compare(
     sites = SiteChecker(plan, recording.sites, options.wide_accumulators)
     stores = StoreLog(shown.buffers.memory if isinstance(shown, AssemblyRun) else GlobalMemory())
     watcher = Watcher(recording, sites, stores)
-    finder = BugFinder(module, kernel, launch.threads)
+    finder = BugFinder(module, kernel, launch)
     observer = Several(stores, *finder.observers)
     reference = _attempt(lambda: run_reference(module, kernel, launch, limits, observer, watcher))
     sites.finish()
 
     result = Findings(outcome="inconclusive", message="", non_finite=watcher.non_finite, site_runs=sites.runs)
-    bugs = tuple(finder.bugs(reference if isinstance(reference, RunError) else None))
-    result = replace(result, suspicions=bugs) if launch.is_made_up else replace(result, bugs=bugs)
+    bugs, harmless = finder.report(reference if isinstance(reference, RunError) else None, limits)
+    result = replace(result, suspicions=bugs) if launch.is_made_up else replace(result, bugs=bugs, notes=harmless)
     if isinstance(reference, RunError):
         blame = "" if isinstance(reference, LimitError) else ", so the kernel or the launch is at fault"
         message = f"The PTX reference cannot finish this launch{blame}: {reference}"
@@ -149,7 +149,7 @@ def _run_reference_and_compare(
     outcome, message = _conclusion(sites, gpu, difference, compared)
     if difference and difference.kind == "store" and result.suspicions:
         outcome, message = "inconclusive", f"The made-up launch leaves the result open. {message}"
-    return replace(result, outcome=outcome, message=message, difference=difference, notes=tuple(notes))
+    return replace(result, outcome=outcome, message=message, difference=difference, notes=(*result.notes, *notes))
 
 
 def _attempt(run: Callable[[], _Run]) -> _Run | RunError:

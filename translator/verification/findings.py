@@ -13,6 +13,7 @@ from translator.verification.bugs.reports import Bug
 from translator.wording import counted
 
 Outcome: TypeAlias = Literal["agree", "differ", "inconclusive"]
+_NOUNS = {"race": "race", "uninitialised": "uninitialised read", "barrier": "mismatched barrier"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Findings:
     mismatches: tuple[Mismatch, ...] = ()
     #: How often a warp ran each site.
     site_runs: Sequence[int] = ()
+    #: They change no verdict. Among them is what breaks PTX's rules and does no harm in practice.
     notes: tuple[str, ...] = ()
     #: These two keep their counts, and not their memory.
     reference: ReferenceRun | None = field(default=None, repr=False)
@@ -54,7 +56,7 @@ class Findings:
     def verdict(self) -> str:
         """All of it in a few words, which give nothing of the source or the data away."""
         if self.bugs:
-            kinds = Counter("race" if bug.kind == "race" else "uninitialised read" for bug in self.bugs)
+            kinds = Counter(_NOUNS[bug.kind] for bug in self.bugs)
             return f"the kernel has {' and '.join(counted(count, kind) for kind, count in kinds.items())}"
         if self.mismatches:
             return "not as expected" if self.outcome == "agree" else f"{self.outcome}, and not as expected"

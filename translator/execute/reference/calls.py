@@ -1,9 +1,12 @@
 """Calls and returns. Arguments and results pass as bytes, between registers and .param variables alike."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from translator.execute.lanes import Array, mask_of
 from translator.execute.memory import Fault, UnsupportedError
+from translator.execute.observer import Access, Handover
 from translator.execute.reference.printing import fail_assertion, print_formatted
 from translator.execute.reference.program import Compiled, Program
 from translator.execute.reference.state import Frame, Group
@@ -13,28 +16,34 @@ from translator.ptx.program import Address, Callee, Instruction, Operand, Parame
 from translator.ptx.system_calls import SYSTEM_CALLS, why_not_a_system_call
 from translator.ptx.types import B32, B64, TYPES
 
+_Moves: TypeAlias = list[tuple[Operand | Access, Operand | Access]]
 _FRAME_ALIGNMENT = 64
 _SYSTEM: dict[str, Compute] = {"vprintf": print_formatted, "__assertfail": fail_assertion}
 
 
 def enter(program: Program, group: Group, caller: Operands, call: Instruction) -> None:
     callee, *arguments = call.sources
-    assert isinstance(callee, Callee)
+    compiled = program.compiled[group.pc]
+    assert isinstance(callee, Callee) and compiled
     if callee.name not in program.operands:
-        _call_system(group, caller, call)
+        _call_system(group, caller, call, compiled.is_watched)
         return
     operands = program.operands[callee.name]
     formals = operands.function.parameters
     values = [_get(group, caller, x, formal) for x, formal in zip(arguments, formals, strict=True)]
     base = group.frame.top + _FRAME_ALIGNMENT - group.frame.top % _FRAME_ALIGNMENT
     _check_room(group, base + operands.frame_bytes)
+    sources = [_place(group, caller, argument) for argument in arguments] if compiled.is_watched else []
     group.frame = Frame(operands.initial(group.threads.width), base, base + operands.frame_bytes, group.frame, group.pc)
     for formal, rows in zip(formals, values, strict=True):
         _put(group, operands, _own(formal), formal, rows)
+    if compiled.is_watched:
+        targets = [_place(group, operands, _own(formal)) for formal in formals]
+        _tell(group, call, operands, group.frame, list(zip(sources, targets, strict=True)))
     group.pc = program.starts[callee.name]
 
 
-def _call_system(group: Group, caller: Operands, call: Instruction) -> None:
+def _call_system(group: Group, caller: Operands, call: Instruction, is_watched: bool) -> None:
     if why := why_not_a_system_call(call):
         raise UnsupportedError(why)
     name = call.callee or ""
@@ -43,6 +52,9 @@ def _call_system(group: Group, caller: Operands, call: Instruction) -> None:
     result = _SYSTEM[name](group.threads, group.lanes, *(x.view(f"u{x.shape[1]}").ravel() for x in rows))
     for target in call.results:
         _put(group, caller, target, Register(name, B32), result.view(np.uint8).reshape(32, -1))
+    if is_watched:
+        moves: _Moves = [(None, _place(group, caller, target)) for target in call.results]
+        group.threads.observer.handed_over(group.threads.id, call, Handover(group.mask, None, None, None, True, moves))
     group.pc += 1
 
 
@@ -51,10 +63,36 @@ def leave(program: Program, group: Group, callee: Operands) -> None:
     values = [_get(group, callee, _own(formal), formal) for formal in formals]
     compiled = program.compiled[frame.call]
     assert frame.caller and compiled
+    sources = [_place(group, callee, _own(formal)) for formal in formals] if compiled.is_watched else []
     group.frame, group.pc = frame.caller, frame.call + 1
     group.joins = tuple(join for join in group.joins if join.frame is not frame)
     for target, formal, rows in zip(compiled.instruction.results, formals, values, strict=True):
         _put(group, compiled.operands, target, formal, rows)
+    if compiled.is_watched:
+        targets = [_place(group, compiled.operands, result) for result in compiled.instruction.results]
+        _tell(group, compiled.instruction, callee, frame, list(zip(sources, targets, strict=True)))
+
+
+def _place(group: Group, operands: Operands, operand: Operand) -> Operand | Access:
+    if not isinstance(operand, Symbol) or operand.variable.space != "param":
+        return operand
+    if operands.space_of("param", operand) == "entry":
+        return None
+    return Access(group.threads.local, group.mask, _offsets(group, operands, operand), operand.variable.size, False)
+
+
+def _tell(
+    group: Group,
+    call: Instruction,
+    callee: Operands,
+    frame: Frame,
+    moves: _Moves,
+) -> None:
+    """The lanes are by now in the frame that the values go to."""
+    threads, bases = group.threads, np.full(group.mask.bit_count(), frame.base)
+    extent = Access(threads.local, group.mask, bases, callee.frame_bytes, False)
+    handover = Handover(group.mask, callee.function, frame, extent, group.frame is not frame, moves)
+    threads.observer.handed_over(threads.id, call, handover)
 
 
 def move_stack(group: Group, lanes: Array, compiled: Compiled) -> Array:

@@ -1,69 +1,170 @@
-"""Sets the two finders on a run of the reference, and puts what they find into words."""
+"""Sets the finders on a run of the reference, sorts what they find into bugs and notes, and puts that into words."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from translator.errors import EarlyReadError, RunError
+from translator.execute.grid import Limits
+from translator.execute.launch import Launch
 from translator.execute.observer import Observer
-from translator.ptx.locations import Locations
+from translator.execute.reference.run import run_reference
 from translator.ptx.module import Module
 from translator.ptx.program import Instruction
-from translator.verification.bugs.races import Race, RaceFinder
-from translator.verification.bugs.reports import Bug, involved, involving
+from translator.verification.bugs.advice import WAIT, Advisor
+from translator.verification.bugs.barriers import BarrierFinder
+from translator.verification.bugs.control import Control
+from translator.verification.bugs.dropped import AllMatter, RacingLoads
+from translator.verification.bugs.operands import OperandFinder
+from translator.verification.bugs.races import Cause, Race, RaceFinder
+from translator.verification.bugs.reports import Bug, Party, involved, involving
+from translator.verification.bugs.roles import Roles, is_strong
 from translator.verification.bugs.unwritten import UnwrittenFinder, Use
+from translator.verification.taint import Taint
+from translator.wording import counted, some_of
 
-_WAIT = "Wait for it first, and if another thread waits, put a barrier after that wait."
+_EXCUSES = {
+    Cause.GUESS: "the load only gives an atomic its first guess, and the atomic corrects a stale one",
+    Cause.NEEDLESS_ACQUIRE: "PTX wants a fence after the atomic or the flag too, but no cache can hold an older value",
+    Cause.EXCHANGE: "one lane acquires and tells the others by a shuffle or a vote, where PTX wants __syncwarp()",
+}
+_DROPPED = "what is loaded is dropped, and reaches no store to global memory, address or branch"
+_STEERING = "what the volatile load gives reaches no store to global memory and no address"
+
+
+class Report(NamedTuple):
+    bugs: tuple[Bug, ...]
+    #: On what breaks PTX's rules, and does no harm in practice.
+    notes: tuple[str, ...]
 
 
 class BugFinder:
-    def __init__(self, module: Module, kernel: str, threads: int) -> None:
-        functions = module.reachable_from(kernel)
-        self._locations = module.locations_in(functions)
-        self._races = RaceFinder(functions, threads)
-        self._unwritten = UnwrittenFinder(functions, next(x for x in functions if x.name == kernel))
-        self.observers: tuple[Observer[Instruction], ...] = self._races, self._unwritten
+    """Give its `observers` to a run of the reference, and then ask for its `report`."""
 
-    def bugs(self, error: RunError | None) -> Iterator[Bug]:
-        """`error` is what stopped the run, if anything did."""
-        yield from (_race(race, self._locations) for race in self._races.races.values())
+    def __init__(self, module: Module, kernel: str, launch: Launch) -> None:
+        self._module, self._kernel, self._launch = module, kernel, launch
+        functions = module.reachable_from(kernel)
+        entry = next(function for function in functions if function.name == kernel)
+        self._locations = module.locations_in(functions)
+        self._taint = Taint(functions)
+        self._control = Control(functions, self._taint)
+        roles = Roles(self._taint, self._control)
+        self._races = RaceFinder(self._taint.code, roles, launch.threads)
+        self._advisor = Advisor(self._races, self._control, roles, self._locations)
+        self._unwritten = UnwrittenFinder(functions, entry, self._taint)
+        self._barriers = BarrierFinder()
+        # A debug build leaves the waits for a wgmma's registers to ptxas.
+        self._operands = OperandFinder([] if module.is_debug else self._taint.code)
+        self.observers: list[Observer[Instruction]] = [self._races, self._unwritten, self._barriers, self._operands]
+
+    def report(self, error: RunError | None, limits: Limits) -> Report:
+        """`error` is what stopped the run, if anything did. This may run the launch again, within `limits`."""
+        races = list(self._races.races.values())
+        may_excuse = error is None and not self._launch.is_made_up
+        unused = self._unused_loads(races, limits) if may_excuse else set()
+        real, harmless = list[Race](), defaultdict[str, list[Race]](list)
+        for race in races:
+            if race.cause in _EXCUSES:
+                harmless[_EXCUSES[race.cause]].append(race)
+            elif race.load and race.load in unused:
+                harmless[_STEERING if is_strong(race.load) else _DROPPED].append(race)
+            else:
+                real.append(race)
+        mismatched, specialised = self._sorted_barriers()
+        bugs = [*map(self._mismatch, mismatched), *map(self._race, real), *self._overwritten_operands()]
         # A load that wins a race finds nothing there, which is the same bug.
-        racing = {line for lines in self._races.races for line in lines}
-        yield from (_use(use, self._locations) for line, use in self._unwritten.uses.items() if line not in racing)
+        racing = {party.instruction.line for race in real for party in (race.earlier, race.later)}
+        bugs += [self._use(use) for line, use in self._unwritten.uses.items() if line not in racing]
         if isinstance(error, EarlyReadError) and error.line and error.line not in racing:
             ends = involved(error.writer, self._locations), involved(error.line, self._locations)
-            yield Bug("race", error.line, f"A race at {ends[1]}: {error.message}.", _WAIT, ends, None, None)
+            bugs.append(Bug("race", error.line, f"A race at {ends[1]}: {error.message}.", WAIT, ends, None, None))
+        notes = [_note_on_races(why, excused) for why, excused in harmless.items()]
+        if specialised:
+            notes.append(_note_on_barriers(specialised))
+        return Report(tuple(bugs), tuple(notes))
+
+    def _unused_loads(self, races: list[Race], limits: Limits) -> set[Instruction]:
+        """Those that race, and whose values are shown not to matter."""
+        loads = {race.load for race in races if race.load and race.cause not in _EXCUSES}
+        if not (loads and self._races.has_all_racing_loads):
+            return set()
+        follower = RacingLoads(loads, self._races.racing_loads, self._taint)
+        try:
+            run_reference(self._module, self._kernel, self._launch, limits, follower).buffers.memory.release()
+        except (AllMatter, RunError):
+            return set()
+        return follower.met - follower.used if follower.ticks == self._races.ticks else set()
+
+    def _sorted_barriers(self) -> tuple[list[tuple[Party, Party]], list[tuple[Party, Party]]]:
+        """Those that are bugs, and those of warps with loops of their own, as a producer and a consumer have."""
+        pairs, apart, has_loop = list(self._barriers.mismatches.values()), [], False
+        for first, second in pairs:
+            after_first, after_second = map(self._control.after, (first.instruction, second.instruction))
+            if first.warp != second.warp and not (
+                first.instruction in after_second or second.instruction in after_first
+            ):
+                apart.append((first, second))
+                has_loop |= first.instruction in after_first or second.instruction in after_second
+        specialised = apart if has_loop else []
+        return [pair for pair in pairs if pair not in specialised], specialised
+
+    def _mismatch(self, pair: tuple[Party, Party]) -> Bug:
+        first, second = (involving(party, self._locations) for party in pair)
+        message = (
+            f"A mismatched barrier: that of {first} meets that of {second}. An aligned one must be the same for all."
+        )
+        remedy = (
+            "Move the barrier out of the branch, so that all threads reach one instruction. If each way is meant to"
+            " have its own, write barrier.sync, which is not aligned."
+        )
+        return Bug("barrier", second.line, message, remedy, (first, second), None, None)
+
+    def _race(self, race: Race) -> Bug:
+        earlier, later = (involving(party, self._locations) for party in (race.earlier, race.later))
+        first, second = ("stored" if stores else "loaded" for stores in race.stores)
+        what = f"byte {race.offset} of {race.region} is {first} at {earlier}, and {second} at {later}"
+        why = "Nothing orders the two."
+        if race.cause is Cause.PROXY_FENCE:
+            why = "The second reads by the async proxy, and no proxy fence stands between the two."
+        remedy = self._advisor.remedy(race)
+        return Bug("race", later.line, f"A race: {what}. {why}", remedy, (earlier, later), race.region, race.offset)
+
+    def _overwritten_operands(self) -> Iterator[Bug]:
+        for reader, writer, register in self._operands.overwritten.values():
+            wgmma, later = involving(reader, self._locations), involving(writer, self._locations)
+            message = f"A race: {register.name} is written at {later}, while the wgmma of {wgmma} may still read it."
+            remedy = "Wait for that wgmma first, or use other registers."
+            yield Bug("race", later.line, message, remedy, (wgmma, later), register.name, None)
+
+    def _use(self, use: Use) -> Bug:
+        origin, user = use.origin, involving(use.user, self._locations)
+        assert origin.reader
+        reader = involving(origin.reader, self._locations)
+        place = origin.place if origin.offset is None else f"byte {origin.offset} of {origin.place}"
+        reaches = f"The value reaches {use.sink} at {user}."
+        if origin.copy:
+            copy = involving(origin.copy, self._locations)
+            message = f"A race: {place} is loaded at {reader}, while the cp.async of {copy} is under way. {reaches}"
+            return Bug("race", reader.line, message, WAIT, (copy, reader), origin.place, origin.offset)
+        message = f"Nothing has written {place}, which is read at {reader}. {reaches}"
+        remedy = (
+            "Write it first, or choose another value where it is not written. To multiply a float by 0 is not enough."
+        )
+        return Bug("uninitialised", reader.line, message, remedy, (reader, user), origin.place, origin.offset)
 
 
-def _race(race: Race, locations: Locations) -> Bug:
-    earlier, later = (involving(party, locations) for party in (race.earlier, race.later))
-    first, second = ("stored" if stores else "loaded" for stores in race.stores)
-    what = f"byte {race.offset} of {race.region} is {first} at {earlier}, and {second} at {later}"
-    message = f"A race: {what}. Nothing orders the two."
-    return Bug("race", later.line, message, _remedy(race), (earlier, later), race.region, race.offset)
+def _note_on_races(why: str, races: list[Race]) -> str:
+    lines = _lines_of((race.earlier, race.later) for race in races)
+    return f"Harmless in practice: {counted(len(races), 'race')} at {lines}; {why}."
 
 
-def _remedy(race: Race) -> str:
-    (earlier, first, _), (_, second, _) = race.earlier, race.later
-    if first is None or race.earlier.lane is None:
-        return f"The {earlier.opcode.name} of line {earlier.line} is asynchronous. {_WAIT}"
-    if earlier is race.later.instruction and first == second and all(race.stores):
-        return "Let only one lane store there, or use an atomic."
-    if first == second:
-        return "The lanes of a warp need not run in step: put __syncwarp() between the two."
-    if second and first.block == second.block:
-        return "Put __syncthreads() between the two, or make both atomic."
-    return "Make both atomic, or order them with __threadfence() on each side of an atomic flag."
+def _note_on_barriers(pairs: list[tuple[Party, Party]]) -> str:
+    return (
+        "Harmless in practice: warps with loops of their own meet at different aligned barriers, at"
+        f" {_lines_of(pairs)}. GPUs only count the warps that arrive, but PTX promises that for barrier.sync alone."
+    )
 
 
-def _use(use: Use, locations: Locations) -> Bug:
-    origin, user = use.origin, involving(use.user, locations)
-    assert origin.reader
-    reader = involving(origin.reader, locations)
-    place = origin.place if origin.offset is None else f"byte {origin.offset} of {origin.place}"
-    reaches = f"The value reaches {use.sink} at {user}."
-    if origin.copy:
-        copy = involving(origin.copy, locations)
-        message = f"A race: {place} is loaded at {reader}, while the cp.async of {copy} is under way. {reaches}"
-        return Bug("race", reader.line, message, _WAIT, (copy, reader), origin.place, origin.offset)
-    message = f"Nothing has written {place}, which is read at {reader}. {reaches}"
-    remedy = "Write it first, or choose another value where it is not written. To multiply a float by 0 is not enough."
-    return Bug("uninitialised", reader.line, message, remedy, (reader, user), origin.place, origin.offset)
+def _lines_of(pairs: Iterable[tuple[Party, Party]]) -> str:
+    lines = sorted({party.instruction.line for pair in pairs for party in pair})
+    return f"{'line' if len(lines) == 1 else 'lines'} {some_of(list(map(str, lines)))}"

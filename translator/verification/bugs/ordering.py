@@ -6,8 +6,14 @@ from translator.execute.grid import Index
 from translator.execute.lanes import LANES, lanes_of
 from translator.execute.memory import Region
 from translator.execute.observer import Access, Synchronisation
+from translator.ptx.barriers import is_any_barrier, is_barrier, thread_count
+from translator.ptx.facts import Lanes, Trait
 from translator.ptx.opcodes import Opcode
-from translator.verification.bugs.clocks import AGENTS, ByLanes, Clocks, Knowledge
+from translator.ptx.program import Instruction
+from translator.verification.bugs.clocks import AGENTS, Aside, ByLanes, Clocks, Knowledge
+
+#: By the space that a proxy fence names. One that names none is for both.
+_PROXIES = {"shared": [Aside.SHARED_PROXY], "global": [Aside.GLOBAL_PROXY]}
 
 
 def spans_blocks(op: Opcode) -> bool:
@@ -31,6 +37,8 @@ class _Fences:
 
 
 class Ordering(Clocks):
+    """Clocks that are told of barriers, fences and flags, and pass knowledge on through them."""
+
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
         self._published = defaultdict[Region, dict[int, _Published]](dict)
@@ -41,6 +49,8 @@ class Ordering(Clocks):
         self._exited: Knowledge | None = None
         #: By a barrier's number, what is gathering and what was gathered when it last opened. The same for mbarriers.
         self._arrived, self._opened, self._signalled, self._completed = (dict[int, Knowledge]() for _ in range(4))
+        #: By the warp, what its lanes knew after their last exchange.
+        self._exchanged: dict[int, tuple[int, list[Knowledge]]] = {}
         self._agents: dict[int, int] = {}
         for region in [region for region in self._published if not region.address]:
             del self._published[region]
@@ -48,27 +58,54 @@ class Ordering(Clocks):
     def agent_of(self, mbarrier: int) -> int:
         return self._agents.setdefault(mbarrier, self.threads + len(self._agents) % AGENTS)
 
-    def synchronise(self, warp: int, op: Opcode, how: Synchronisation) -> None:
-        (kind, mask, at), lanes = how, self.warps[warp]
+    def synchronise(self, warp: int, instruction: Instruction, how: Synchronisation) -> None:
+        (kind, mask, at), lanes, op = how, self.warps[warp], instruction.opcode
         if kind == "arrive":
-            self._arrived[at] = self.release(warp, mask).joined(self._arrived.get(at))
+            self._arrived[at] = self._at_barrier(warp, mask).joined(self._arrived.get(at))
         elif kind == "pass":
             if at in self._arrived:
-                self._opened[at] = self._arrived.pop(at).joined(self._exited)
+                # A barrier for all counts those that have exited as having arrived.
+                is_for_all = is_any_barrier(op) and not (is_barrier(op) and thread_count(instruction))
+                self._opened[at] = self._arrived.pop(at).joined(self._exited if is_for_all else None)
             lanes.add(mask, self._opened.get(at))
         elif kind == "signal":
-            agent = self.agent_of(at) if op.is_bulk_copy or op.name == "clusterlaunchcontrol" else None
-            self._signalled[at] = self.release(warp, mask, agent).joined(self._signalled.get(at))
+            is_agent = op.is_bulk_copy or op.name == "clusterlaunchcontrol"
+            released = self.release(warp, mask, self.agent_of(at) if is_agent else None)
+            if Trait.AWAITS_COPIES in op.facts.traits:
+                released = released.joined(self.release(warp, mask, self.agent_of(at)))
+            self._signalled[at] = released.joined(self._signalled.get(at))
         elif kind == "complete":
             self._completed[at] = self._signalled[at]
         elif kind == "see":
             lanes.add(mask, self._completed.get(at))
         elif kind == "exit":
             self._exited = self.release(warp, mask).joined(self._exited)
-        elif kind == "meet" and op.name == "bar":  # Shuffles and MMAs meet too, and order no memory.
-            lanes.set(mask, self.release(warp, mask))
-        elif kind == "fence" and "proxy" not in op:
+        elif kind == "meet" and is_any_barrier(op):
+            lanes.set(mask, self._at_barrier(warp, mask))
+        elif kind == "meet" and op.facts.lanes is Lanes.MEMBERS:
+            self._exchange(warp, mask)
+        elif kind == "fence" and Trait.BETWEEN_PROXIES not in op.facts.traits:
             self._fence(warp, mask, spans_blocks(op))
+        elif kind == "fence" and op.one_of(("async", "async::generic")):
+            proxies = _PROXIES.get(op.space, [Aside.SHARED_PROXY, Aside.GLOBAL_PROXY])
+            fenced = self.release(warp, mask).with_asides({})
+            lanes.add(mask, self.nothing.with_asides(dict.fromkeys(proxies, fenced)))
+
+    def _at_barrier(self, warp: int, mask: int) -> Knowledge:
+        released = self.release(warp, mask)
+        if warp in self._fences and (flushed := self._fences[warp].released[1].of(mask)):
+            return released.joined(self.nothing.with_asides({Aside.FLUSHED: flushed.with_asides({})}))
+        return released
+
+    def _exchange(self, warp: int, mask: int) -> None:
+        """Shuffles and votes order no memory, but one lane often waits for all and tells the others in this way."""
+        lanes = self.warps[warp]
+        if len(lanes.groups) > 1 and self._exchanged.get(warp) != (mask, list(lanes.groups)):
+            known = lanes.of(mask)
+            assert known
+            own = known.with_asides({}).joined(known.asides.get(Aside.EXCHANGE))
+            lanes.add(mask, self.nothing.with_asides(known.asides | {Aside.EXCHANGE: own}))
+            self._exchanged[warp] = mask, list(lanes.groups)
 
     def _fence(self, warp: int, mask: int, is_far: bool) -> None:
         fences, lanes = self._fences[warp], self.warps[warp]
@@ -82,8 +119,11 @@ class Ordering(Clocks):
             for released in fences.released[: 1 + is_far]:
                 released.set(1 << lane, knowledge)
 
-    def observe(self, warp: int, op: Opcode, access: Access) -> None:
-        """A strong load takes what was released at its location: at once if it acquires, and else at the next fence."""
+    def observe(self, warp: int, op: Opcode, access: Access, asides: list[Aside]) -> None:
+        """A strong load takes what was released at its location: at once if it acquires, and else at the next fence.
+
+        Until then its lanes know that only as these `asides`.
+        """
         if not (published := self._published.get(access.region)):
             return
         masks = defaultdict[_Published | None, int](int)
@@ -93,21 +133,42 @@ class Ordering(Clocks):
             if found:
                 near = found.near if found.near and found.near.block == len(self.starts) - 1 else None
                 for is_far, knowledge in enumerate((near, found.far)[: 1 + spans_blocks(op)]):
-                    acquires = op.one_of(("acquire", "acq_rel"))
-                    (self.warps[warp] if acquires else self._fences[warp].observed[is_far]).add(mask, knowledge)
+                    if op.one_of(("acquire", "acq_rel")):
+                        self.warps[warp].add(mask, knowledge)
+                    elif knowledge:
+                        self._fences[warp].observed[is_far].add(mask, knowledge)
+                        self._hear(warp, mask, knowledge, asides)
+
+    def _hear(self, warp: int, mask: int, released: Knowledge, asides: list[Aside]) -> None:
+        if asides:
+            own = released.with_asides({})
+            heard = {aside: own.joined(released.asides.get(aside)) for aside in asides}
+            self.warps[warp].add(mask, self.nothing.with_asides(released.asides | heard))
 
     def publish(self, warp: int, op: Opcode, access: Access) -> None:
         """A strong store starts a new release at its location, and an atomic adds to the one that is there."""
         releases, published = op.one_of(("release", "acq_rel")), self._published[access.region]
-        fenced = self._fences[warp].released
-        if not (releases or fenced[0].groups or (published and op.name == "st")):
+        lanes, fenced, starts_anew = self.warps[warp], self._fences[warp].released, op.facts.kind == "strong_store"
+        has_flushed = any(Aside.FLUSHED in known.asides for known in lanes.groups)
+        if not (releases or fenced[0].groups or has_flushed or (published and starts_anew)):
             return
         for lane, offset in zip(LANES[lanes_of(access.mask)].tolist(), access.offsets.tolist(), strict=True):
-            own = self.release(warp, 1 << lane) if releases else None
-            near, far = own or fenced[0].of(1 << lane), (own or fenced[1].of(1 << lane)) if spans_blocks(op) else None
-            if op.name == "st":
+            near: Knowledge | None
+            far: Knowledge | None
+            if releases:
+                near = far = self.release(warp, 1 << lane)
+            else:
+                known = lanes.of(1 << lane)
+                flushed = known.asides.get(Aside.FLUSHED) if known else None
+                near, far = (_joined(released.of(1 << lane), flushed) for released in fenced)
+            if starts_anew:
                 published.pop(offset, None)
             if near:
                 there = published.setdefault(offset, _Published())
                 there.near = near.joined(there.near if there.near and there.near.block == near.block else None)
-                there.far = far.joined(there.far) if far else there.far
+                if spans_blocks(op):
+                    there.far = _joined(far, there.far)
+
+
+def _joined(first: Knowledge | None, second: Knowledge | None) -> Knowledge | None:
+    return first.joined(second) if first else second

@@ -2,42 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from translator.execute.grid import WarpId
-from translator.execute.lanes import FULL_MASK, LANES, Array, lanes_of
-from translator.execute.memory import Private, Region
+from translator.execute.lanes import FULL_MASK, Array, lanes_of
+from translator.execute.memory import Private
 from translator.execute.observer import Access, Observer, Synchronisation
-from translator.graphs import reachable
-from translator.ptx.facts import ControlFlow
-from translator.ptx.program import Function, Instruction, Register
-from translator.verification.bugs.clocks import THREAD_BITS, THREAD_MASK, TICK
-from translator.verification.bugs.histories import History
+from translator.ptx.facts import ControlFlow, Lanes, Trait
+from translator.ptx.program import Instruction
+from translator.verification.bugs.clocks import THREAD_MASK, TICK, Aside, first_of_each_instruction, threads_of
+from translator.verification.bugs.conflicts import PLAIN_STORE, Conflicts, Event, Kind, Past
+from translator.verification.bugs.in_flight import InFlight
 from translator.verification.bugs.ordering import Ordering, spans_blocks
+from translator.verification.bugs.proxies import Proxies
 from translator.verification.bugs.reports import Party
-
-#: In a stamp, it marks a store of the value that another thread was storing too.
-_TWIN = TICK >> 1
-_STRONG = ("strong_load", "strong_store", "atomic", "reduction")
-_SYNCHRONISING = ("fence", "barrier", "aligned_barrier", "wait", "wgmma_marker", "wgmma_wait", "leave")
+from translator.verification.bugs.roles import Role, Roles, is_atomic, is_strong
 
 
-class _Strength(Enum):
-    """Two strong accesses do not race if each is in the other's scope."""
+class Cause(IntEnum):
+    """Why two accesses are not ordered. Of several between the same two lines, the last in this list is told."""
 
-    WEAK = auto()
-    BLOCK = auto()
-    DEVICE = auto()
-
-
-class _Kind(NamedTuple):
-    is_store: bool
-    strength: _Strength
-    #: It is a bulk copy's, so barriers say nothing about it.
-    by_agent: bool = False
+    #: A load that an atomic corrects.
+    GUESS = auto()
+    #: There is a release, and the fence that would acquire it is missing, where no cache can have an older value.
+    NEEDLESS_ACQUIRE = auto()
+    #: One lane acquires, and tells the others by a shuffle or a vote.
+    EXCHANGE = auto()
+    PROXY_FENCE = auto()
+    ACQUIRE = auto()
+    #: Nothing orders two lanes of a warp, two warps of a block, or two blocks.
+    LANES = auto()
+    WARPS = auto()
+    BLOCKS = auto()
+    #: The first is a copy or a wgmma, and is not known to be done.
+    WAIT = auto()
 
 
 class Race(NamedTuple):
@@ -47,232 +48,236 @@ class Race(NamedTuple):
     stores: tuple[bool, bool]
     region: str
     offset: int
+    cause: Cause
+
+    @property
+    def load(self) -> Instruction | None:
+        """If one of the two loads into registers."""
+        for party, stores in zip((self.earlier, self.later), self.stores, strict=True):
+            if not (stores or is_asynchronous(party.instruction)):
+                return party.instruction
+        return None
 
 
-class _Reading(NamedTuple):
-    """A `wgmma` or a bulk copy reads shared memory until its commit group is waited for."""
+def is_asynchronous(instruction: Instruction) -> bool:
+    return instruction.facts.kind in ("copy_in", "copy_within", "copy_out", "wgmma")
 
-    instruction: Instruction
-    access: Access
-    group: int
+
+def _uses_async_proxy(instruction: Instruction) -> bool:
+    return instruction.opcode.is_bulk_copy or instruction.facts.kind == "wgmma"
+
+
+def takes_time(instruction: Instruction) -> bool:
+    """Whether the clocks go on with it: it may touch memory that threads share, or synchronise."""
+    facts = instruction.facts
+    if facts.flow is not ControlFlow.NEXT:
+        return facts.flow is ControlFlow.LEAVE
+    is_shared = not (facts.reads | facts.writes).isdisjoint(("shared", "global")) or (
+        facts.kind == "constant_load" and instruction.opcode.space in ("global", "generic")
+    )
+    return is_shared or facts.orders or facts.lanes is Lanes.MEMBERS or facts.kind == "wgmma_marker"
 
 
 class RaceFinder(Observer[Instruction]):
-    def __init__(self, functions: Iterable[Function], threads: int) -> None:
-        self._ordering, self._block = Ordering(threads), (-1, -1, -1)
-        self._deciding = _registers_that_decide_branches(functions)
-        self._instructions: list[Instruction] = []
-        self._numbers: dict[Instruction, int] = {}
-        self._histories = defaultdict[Region, dict[_Kind, History]](dict)
-        #: By the warp and the opcode's name: the reads that are under way, and the commits so far.
-        self._readings = defaultdict[tuple[int, str], list[_Reading]](list)
-        self._commits = defaultdict[tuple[int, str], int](int)
+    """Holds each access of a run of the reference against those before it."""
+
+    def __init__(self, code: Iterable[Instruction], roles: Roles, threads: int) -> None:
+        self._roles = roles
+        self._ordering = Ordering(threads)
+        self._past = Past(self._ordering)
+        self._in_flight = InFlight(self._past)
+        self._proxies = Proxies(self._ordering) if any(map(_uses_async_proxy, code)) else None
+        self._block = (-1, -1, -1)
+        self._kinds: dict[tuple[Instruction, bool, bool], Kind] = {}
         #: By the warp, what each lane last gave a `bar.warp.sync`.
         self._members = defaultdict[int, Array](int)
-        #: The first for each two lines.
+        #: Of the instruction that is running: the mbarrier of each lane, if it has one tell of that lane's copies.
+        self._mbarriers: Array = None
+        self._has_read_map = False
+        #: The gravest for each two lines.
         self.races: dict[frozenset[int], Race] = {}
+        #: Those that some lanes of a warp have run without the others.
+        self.partial: set[Instruction] = set()
+        #: By the number of the tick, the lanes whose loads race.
+        self.racing_loads = defaultdict[int, int](int)
+
+    @property
+    def ticks(self) -> int:
+        return self._ordering.now // TICK
+
+    @property
+    def has_all_racing_loads(self) -> bool:
+        return self._past.gave_all_loads
 
     def watches(self, instruction: Instruction) -> bool:
-        facts = instruction.facts
-        self._numbers[instruction] = len(self._instructions) << THREAD_BITS
-        self._instructions.append(instruction)
-        touched = facts.reads | facts.writes
-        is_shared = not touched.isdisjoint(("shared", "global")) or instruction.opcode.text.startswith("ld.global")
-        return is_shared or facts.kind in _SYNCHRONISING
+        return takes_time(instruction)
 
     def issued(self, warp: WarpId, instruction: Instruction, mask: int, sources: Callable[[], list[Any]]) -> None:
         self._enter(warp)
-        op = instruction.opcode
+        self._ordering.now += TICK
+        self._mbarriers, op = None, instruction.opcode
+        if mask != FULL_MASK:
+            self.partial.add(instruction)
         if op.name == "bar" and "warp" in op:
             self._members[warp.number] = np.where(lanes_of(mask), sources()[0], self._members[warp.number])
+        elif op.facts.kind == "mbarrier_update" and Trait.AWAITS_COPIES in op.facts.traits:
+            self._mbarriers = sources()[0] & 0xFFFFFFFF
         elif mask and (op.name == "wgmma" or "bulk" in op):
-            key = warp.number, op.name
-            self._commits[key] += "commit_group" in op
+            self._has_read_map = False
+            if "commit_group" in op:
+                self._in_flight.commit(warp.number, op.name)
             if "wait_group" in op:
-                self._end_readings(key, self._commits[key] - int(sources()[0][0]))
+                self._in_flight.wait(warp.number, op.name, int(sources()[0][0]), only_reads="read" in op)
 
     def synchronised(self, warp: WarpId, instruction: Instruction, how: Synchronisation) -> None:
         self._enter(warp)
         masks = [how.mask]
         if how.kind == "meet" and instruction.opcode.name == "bar":
             # Lanes that run it together meet only those with the same members.
-            masks = [how.mask & x for x in set(self._members[warp.number][lanes_of(how.mask)].tolist())]
+            masks = [how.mask & members for members in set(self._members[warp.number][lanes_of(how.mask)].tolist())]
+        if how.kind == "signal" and instruction.opcode.is_bulk_copy:
+            self._in_flight.hand_over(self._ordering.agent_of(how.at))
+            self._has_read_map = False
         for mask in filter(None, masks):
-            self._ordering.synchronise(warp.number, instruction.opcode, how._replace(mask=mask))
+            self._ordering.synchronise(warp.number, instruction, how._replace(mask=mask))
 
     def reserved(self, warp: WarpId, instruction: Instruction, access: Access) -> None:
-        self._check(warp, instruction, access, _Kind(True, _Strength.WEAK), against_stores=False)
+        self._in_flight.reserve(warp.number, instruction, access.mask)
+        self._check(Event(warp.number, instruction, access, PLAIN_STORE), with_stores=False)
 
     def accessed(self, warp: WarpId, instruction: Instruction, access: Access) -> None:
-        region, op = access.region, instruction.opcode
-        if isinstance(region, Private) or not region.writable or not len(access.offsets):
+        op = instruction.opcode
+        is_map = op.is_bulk_copy and "tensor" in op and not access.is_store and not self._has_read_map
+        if op.is_bulk_copy:
+            self._has_read_map = not access.is_store
+        if isinstance(access.region, Private) or not access.region.writable or not len(access.offsets):
             return
-        kind = _Kind(access.is_store, self._strength(instruction, region), access.mbarrier is not None)
-        is_strong, is_atomic = kind.strength is not _Strength.WEAK, op.name in ("atom", "red")
-        if is_strong and not access.is_store and op.name != "red":
-            self._ordering.observe(warp.number, op, access)
-        if is_atomic and not access.is_store:
-            return
-        # A `cp.async` was held against the loads when it was issued. Those since then get a value that nothing wrote.
-        has_arrived = access.is_store and op.name == "cp" and not op.is_bulk_copy
-        if self._check(warp, instruction, access, kind, against_loads=not has_arrived):
-            self._record(warp.number, instruction, access, kind, _TWIN)
-        elif not access.is_store and not region.address and (op.name == "wgmma" or op.is_bulk_copy):
-            key = warp.number, op.name
-            self._readings[key].append(_Reading(instruction, access, self._commits[key]))
+        event = Event(warp.number, instruction, access, self._kind_of(instruction, access))
+        if access.is_store:
+            self._stored(event)
+        elif is_asynchronous(instruction) and not is_map:
+            self._check(event)
+            self._check_proxy(event)
+            self._in_flight.start(event)
         else:
-            self._record(warp.number, instruction, access, kind)
-        if is_strong and access.is_store:
-            self._ordering.publish(warp.number, op, access)
+            self._loaded(event)
 
     def _enter(self, warp: WarpId) -> None:
         if warp.block != self._block:
             self._block = warp.block
+            self._in_flight.end_block()
             self._ordering.start_block(warp.block)
-            self._readings.clear()
-            for region in [region for region in self._histories if not region.address]:
-                del self._histories[region]
+            self._past.start_block()
+            if self._proxies:
+                self._proxies.start_block()
 
-    def _strength(self, instruction: Instruction, region: Region) -> _Strength:
-        op = instruction.opcode
-        if instruction.facts.kind not in _STRONG or op.name == "tensormap":
-            return _Strength.WEAK
-        # `volatile` is how old code counts on a warp's running in step. A load that is no flag is held to the rules.
-        if op.name == "ld" and "volatile" in op and not region.address:
-            return _Strength.WEAK if self._deciding.isdisjoint(instruction.writes()) else _Strength.BLOCK
-        return _Strength.DEVICE if spans_blocks(op) and region.address else _Strength.BLOCK
+    def _kind_of(self, instruction: Instruction, access: Access) -> Kind:
+        is_in_shared = not access.region.address
+        key = instruction, access.is_store, is_in_shared
+        if key not in self._kinds:
+            role = self._roles.of(instruction, is_in_shared)
+            reaches_far = not role.is_strong or is_in_shared or spans_blocks(instruction.opcode)
+            self._kinds[key] = Kind(access.is_store, role, reaches_far, by_agent=access.mbarrier is not None)
+        return self._kinds[key]
 
-    def _threads(self, warp: int, access: Access) -> Array:
-        """For each offset. What lanes move together counts as the lowest one's."""
-        lanes = LANES if access.mask == FULL_MASK else LANES[lanes_of(access.mask)]
-        return 32 * warp + (lanes if len(lanes) == len(access.offsets) else lanes[:1].repeat(len(access.offsets)))
+    def _loaded(self, load: Event) -> None:
+        warp, instruction, access, kind = load
+        if is_strong(instruction) and self._roles.is_result_used(instruction):
+            asides = [Aside.FLAG] if kind.role is Role.WAITING or not is_atomic(instruction) else []
+            if kind.role is Role.WAITING and is_atomic(instruction):
+                asides.append(Aside.TICKET)
+            self._ordering.observe(warp, instruction.opcode, access, asides if kind.role.is_strong else [])
+        if not is_atomic(instruction):
+            self._check(load)
+            self._past.record(load)
 
-    def _record(self, warp: int, instruction: Instruction, access: Access, kind: _Kind, twin: int = 0) -> None:
-        region, histories, clocks = access.region, self._histories[access.region], self._ordering
-        # Of weak stores the last is enough, since it is ordered after the others.
-        is_sole = kind.is_store and kind.strength is _Strength.WEAK
-        by_warp = not (is_sole or region.address)
-        if kind not in histories:
-            histories[kind] = History(region.size, len(clocks.warps) if by_warp else 1, not is_sole)
-        threads = self._threads(warp, access)
-        if access.mbarrier is not None:
-            threads = np.full_like(threads, clocks.agent_of(access.mbarrier))
-        stamp = clocks.now + twin + self._numbers[instruction]
-        histories[kind].add(warp * by_warp, access.offsets, access.size, threads, stamp)
+    def _stored(self, store: Event) -> None:
+        warp, instruction, access, _ = store
+        # A `cp.async` was held against the loads when it was issued. Those since then get a value that nothing wrote.
+        has_arrived = is_asynchronous(instruction) and not instruction.opcode.is_bulk_copy
+        if has_arrived:
+            mbarrier = None if self._mbarriers is None else self._mbarriers.item(access.mask.bit_length() - 1)
+            self._in_flight.arrive(warp, instruction, access.mask, self._agent_of(mbarrier))
+        has_twin = self._check(store, with_loads=not has_arrived)
+        self._past.record(store, self._agent_of(access.mbarrier), has_twin)
+        if "bulk_group" in instruction.opcode:
+            self._in_flight.start(store)
+        if self._proxies:
+            self._proxies.stored(store)
+        if is_strong(instruction):
+            self._ordering.publish(warp, instruction.opcode, access)
 
-    def _end_readings(self, key: tuple[int, str], before_group: int) -> None:
-        readings = self._readings[key]
-        while readings and readings[0].group < before_group:
-            self._record(key[0], *readings.pop(0)[:2], _Kind(False, _Strength.WEAK))
+    def _agent_of(self, mbarrier: int | None) -> int | None:
+        return None if mbarrier is None else self._ordering.agent_of(mbarrier)
 
-    def _check(
-        self,
-        warp: WarpId,
-        instruction: Instruction,
-        access: Access,
-        kind: _Kind,
-        against_loads: bool = True,
-        against_stores: bool = True,
-    ) -> bool:
+    def _check(self, event: Event, with_loads: bool = True, with_stores: bool = True) -> bool:
         """Notes the races of this access. Says whether it is a store with a twin, whose value is the same."""
-        region, clocks, has_twin = access.region, self._ordering, False
-        if kind.is_store:
-            has_twin = kind.strength is _Strength.WEAK and self._check_lanes(warp, instruction, access)
-            if against_loads and not region.address:
-                self._check_readings(warp, instruction, access)
-        for other, history in self._histories[region].items():
-            if not (against_stores if other.is_store else against_loads and kind.is_store):
-                continue
-            are_strong = _Strength.WEAK not in (kind.strength, other.strength)
-            if are_strong and (not region.address or _Strength.BLOCK not in (kind.strength, other.strength)):
-                continue
-            for known, mask in clocks.warps[warp.number].groups.items():
-                is_covered = history.latest <= known.floor and not other.by_agent
-                if not mask & access.mask or (is_covered and not (region.address and known.block)):
-                    continue
-                threads, stamps = self._threads(warp.number, access), history.stamps_at(access.offsets, access.size)
-                found = clocks.unordered(stamps, threads[:, None], known)
-                if found.any():
-                    found &= lanes_of(mask)[threads % 32, None] & ((stamps < clocks.starts[-1]) | (not are_strong))
-                    has_twin |= self._excuse_twins(found, stamps, warp.number, instruction, access, other)
-                    self._note(found, stamps, threads, warp, instruction, access, other.is_store)
+        has_twin = event.kind.is_weak_store and self._check_lanes(event)
+        for other, row in self._in_flight.met_by(event.access) if with_loads else ():
+            party = Party(other.instruction, WarpId(self._block, other.warp), None)
+            self._keep(party, other.kind.is_store, event, row, Cause.WAIT)
+            if not event.kind.is_store:
+                self.racing_loads[self.ticks] |= event.access.mask
+        for found in self._past.conflicts(event, with_loads, with_stores):
+            are_twins = self._past.are_twins(event, found)
+            has_twin |= event.kind.is_store and bool(are_twins.any())
+            if not are_twins.all():
+                self._note(event, found.where(~are_twins))
         return has_twin
 
-    def _excuse_twins(
-        self, found: Array, stamps: Array, warp: int, instruction: Instruction, access: Access, other: _Kind
-    ) -> bool:
-        """Takes out of `found` the stores that change nothing, and the loads that follow their own warp's twin."""
-        if not access.is_store:
-            is_own = ((stamps & THREAD_MASK) // 32 == warp) & (stamps >= self._ordering.starts[-1])
-            found &= ~(is_own & (stamps & _TWIN != 0))
-            return False
-        if access.data is None or instruction.opcode.name in ("atom", "red"):
-            return False
-        is_same = (access.data == access.replaced).all(1)
-        if not other.is_store:
-            # It is a twin only if a store that it is not ordered after made that value.
-            stores = self._histories[access.region].get(_Kind(True, _Strength.WEAK))
-            known, threads = self._ordering.warps[warp].of(access.mask), self._threads(warp, access)[:, None]
-            assert known
-            last = stores.stamps_at(access.offsets, access.size) if stores else 0 * threads
-            is_same &= (self._ordering.unordered(last, threads, known) | (last & _TWIN != 0)).any(1)
-        has_twin = bool(found[is_same].any())
-        found[is_same] = False
-        return has_twin
-
-    def _check_lanes(self, warp: WarpId, instruction: Instruction, access: Access) -> bool:
+    def _check_lanes(self, store: Event) -> bool:
         """The lanes of one store against each other. Says whether any are twins."""
-        offsets = access.offsets.tolist()
-        if access.data is None or len(set(offsets)) == len(offsets):
+        access = store.access
+        if access.data is None or len(set(access.offsets.tolist())) == len(access.offsets):
             return False
-        _, first, inverse = np.unique(access.offsets, return_index=True, return_inverse=True)
-        lanes = self._threads(warp.number, access) % 32
-        for index in np.flatnonzero((access.data != access.data[first[inverse]]).any(1))[:1]:
-            earlier, later = (Party(instruction, warp, int(lanes[x])) for x in (first[inverse[index]], index))
-            self._keep(Race(earlier, later, (True, True), access.region.name, offsets[index]))
+        _, firsts, inverse = np.unique(access.offsets, return_index=True, return_inverse=True)
+        for row in np.flatnonzero((access.data != access.data[firsts[inverse]]).any(1))[:1]:
+            self._keep(self._party(store, firsts[inverse[row]]), True, store, row, Cause.LANES)
         return True
 
-    def _check_readings(self, warp: WarpId, instruction: Instruction, access: Access) -> None:
-        for (number, _), readings in self._readings.items():
-            for reader, read, _ in readings:
-                cell = max(read.size, access.size)
-                for index in np.flatnonzero(np.isin(access.offsets // cell, read.offsets // cell, kind="table"))[:1]:
-                    earlier = Party(reader, WarpId(warp.block, number), None)
-                    later = Party(instruction, warp, int(self._threads(0, access)[index]))
-                    self._keep(Race(earlier, later, (False, True), access.region.name, int(access.offsets[index])))
+    def _check_proxy(self, read: Event) -> None:
+        if self._proxies and _uses_async_proxy(read.instruction):
+            for row, stamp in self._proxies.unfenced(read):
+                self._keep(self._ordering.party_of(stamp), True, read, row, Cause.PROXY_FENCE)
 
-    def _note(
-        self,
-        found: Array,
-        stamps: Array,
-        threads: Array,
-        warp: WarpId,
-        instruction: Instruction,
-        access: Access,
-        was_store: bool,
-    ) -> None:
-        rows, racing, clocks = np.nonzero(found)[0], stamps[found], self._ordering
-        numbers, firsts = np.unique(racing % _TWIN >> THREAD_BITS, return_index=True)
-        for number, row, stamp in zip(numbers.tolist(), rows[firsts], racing[firsts].tolist(), strict=True):
-            thread, block = stamp & THREAD_MASK, clocks.blocks[clocks.block_of(stamp)]
-            is_thread = thread < clocks.threads
-            earlier = Party(
-                self._instructions[number],
-                WarpId(block, thread // 32) if is_thread else None,
-                thread % 32 if is_thread else None,
-            )
-            later, offset = Party(instruction, warp, int(threads[row]) % 32), int(access.offsets[row])
-            self._keep(Race(earlier, later, (was_store, access.is_store), access.region.name, offset))
+    def _note(self, event: Event, found: Conflicts) -> None:
+        causes = self._causes(event, found)
+        gravest_first = np.argsort(-causes, kind="stable")
+        for index in gravest_first[first_of_each_instruction(found.stamps[gravest_first])]:
+            earlier = self._ordering.party_of(int(found.stamps[index]))
+            self._keep(earlier, found.kind.is_store, event, found.rows[index], Cause(causes[index]))
+        found = found.where(causes > Cause.EXCHANGE)
+        if not event.kind.is_store:
+            loads = self._ordering.now + threads_of(event.warp, event.access)[found.rows]
+        else:
+            loads = found.stamps[:0] if found.kind.is_store else found.stamps
+        for stamp in np.unique(loads).tolist():
+            self.racing_loads[stamp // TICK] |= 1 << stamp % 32
 
-    def _keep(self, race: Race) -> None:
-        self.races.setdefault(frozenset((race.earlier.instruction.line, race.later.instruction.line)), race)
+    def _causes(self, event: Event, found: Conflicts) -> Array:
+        """For each conflict."""
+        clocks, threads = self._ordering, found.stamps & THREAD_MASK
+        causes = np.where(threads // 32 == event.warp, Cause.LANES, Cause.WARPS)
+        causes[threads >= clocks.threads] = Cause.WAIT
+        causes[found.stamps < clocks.starts[-1]] = Cause.BLOCKS
+        causes[(causes != Cause.LANES) & self._past.are_heard_of(event, found, Aside.EXCHANGE)] = Cause.EXCHANGE
+        is_heard_of = self._past.are_heard_of(event, found, Aside.FLAG) & (causes != Cause.EXCHANGE)
+        causes[is_heard_of] = Cause.ACQUIRE
+        if is_heard_of.any() and not (event.kind.is_store or is_strong(event.instruction)):
+            is_heard_of &= self._past.are_heard_of(event, found, Aside.TICKET) & ~self._past.may_be_stale(event, found)
+        causes[is_heard_of] = Cause.NEEDLESS_ACQUIRE
+        if Role.GUESS in (event.kind.role, found.kind.role):
+            store = event.kind if event.kind.is_store else found.kind
+            if store.role.is_strong:
+                causes[:] = Cause.GUESS
+        return causes
 
+    def _party(self, event: Event, row: int) -> Party:
+        return Party(event.instruction, WarpId(self._block, event.warp), int(threads_of(0, event.access)[row]))
 
-def _registers_that_decide_branches(functions: Iterable[Function]) -> set[Register]:
-    feeding, deciding = defaultdict[Register, list[Register]](list), []
-    for instruction in (x for function in functions for x in function.instructions):
-        if instruction.facts.flow is not ControlFlow.NEXT:
-            deciding += instruction.reads()
-        for register in instruction.writes() if not instruction.facts.reads else ():
-            feeding[register] += instruction.reads()
-    return reachable(deciding, feeding.__getitem__)
+    def _keep(self, earlier: Party, was_store: bool, event: Event, row: int, cause: Cause) -> None:
+        lines = frozenset((earlier.instruction.line, event.instruction.line))
+        if lines not in self.races or self.races[lines].cause < cause:
+            access, later = event.access, self._party(event, row)
+            stores = was_store, access.is_store
+            self.races[lines] = Race(earlier, later, stores, access.region.name, int(access.offsets[row]), cause)

@@ -28,20 +28,21 @@ class Involved:
     lane: int | None
 
     def __str__(self) -> str:
+        place = f"line {self.line} ({self.source})" if self.source else f"line {self.line}"
         lane = "" if self.lane is None else f"lane {self.lane} of "
-        return f"line {self.line}{f' ({self.source})' if self.source else ''}" + (
-            f", in {lane}{self.warp}" if self.warp else ""
-        )
+        return f"{place}, in {lane}{self.warp}" if self.warp else place
 
 
 @dataclass(frozen=True)
 class Bug:
-    kind: Literal["race", "uninitialised"]
-    #: That of the later access of a race, or of the read of what nothing wrote.
+    """A fault of the kernel itself, with what would mend it."""
+
+    kind: Literal["race", "uninitialised", "barrier"]
+    #: That of the later access of a race, of the read of what nothing wrote, or of the later barrier.
     line: int
     message: str
     remedy: str
-    #: The two accesses of a race; or the read, and the use that makes it matter.
+    #: The two accesses of a race; the read, and the use that makes it matter; or the two barriers.
     accesses: tuple[Involved, Involved]
     #: The memory or the register, and the byte in that memory.
     place: str | None

@@ -1,4 +1,4 @@
-"""The bits of shared and local memory that nothing has written, and how they move to and from registers."""
+"""The bits of shared and local memory that are in doubt, and how they move to and from registers."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from translator.execute.lanes import LANES, Array, lanes_of
 from translator.execute.memory import Private, Region
 from translator.execute.observer import Access
-from translator.ptx.program import Instruction, Slot, items_of
+from translator.ptx.program import Instruction, items_of
 from translator.verification.bugs.reports import Party
 
 
@@ -19,13 +19,20 @@ class Origin(NamedTuple):
     offset: int | None = None
     #: The `cp.async` that is under way to this place, if any.
     copy: Party | None = None
+    #: Of a value that comes from loads that race: all of those.
+    loads: frozenset[Instruction] = frozenset()
+
+    def along_with(self, other: "Origin | None") -> "Origin":
+        return self if other is None or other.loads <= self.loads else self._replace(loads=self.loads | other.loads)
 
 
 class Shadow:
-    def __init__(self, region: Region) -> None:
+    """The doubt of each bit of a region, and where it comes from."""
+
+    def __init__(self, region: Region, starts_in_doubt: bool) -> None:
         self._name, self._stride = region.name, region.size if isinstance(region, Private) else 0
         size = 32 * self._stride or region.size
-        self._doubts = Region(region.name, size, b"\xff" * size)
+        self._doubts = Region(region.name, size, b"\xff" * size if starts_in_doubt else b"")
         #: For each byte, what brought its doubt here, as an index into the list. It is 0 where nothing did.
         self._causes, self._origins = np.zeros(size, np.int32), list[Origin | None]([None])
         self._numbers: dict[Instruction, int] = {}
@@ -40,6 +47,10 @@ class Shadow:
             return None
         row, byte = np.argwhere(rows)[0].tolist()
         origin = self._origins[self._causes[offsets[row] + byte]] or Origin(None, self._name)
+        if origin.loads:
+            causes = self._causes[offsets[:, None] + np.arange(access.size)][rows != 0]
+            for cause in np.unique(causes):
+                origin = origin.along_with(self._origins[cause])
         if origin.reader is None:
             lanes = LANES[lanes_of(access.mask)]
             reader = reader._replace(lane=int(lanes[row]) if len(lanes) == len(rows) else None)
@@ -53,6 +64,15 @@ class Shadow:
         else:
             self._mark(access, rows[lanes_of(access.mask)], origin.reader.instruction, origin)
 
+    def all_origins(self) -> list[Origin]:
+        causes = np.unique(self._causes[self._doubts.bytes[: len(self._causes)] != 0])
+        return [origin for cause in causes if (origin := self._origins[cause])]
+
+    def forget(self, access: Access) -> None:
+        """Makes it unwritten again."""
+        offsets = self._offsets(access)[:, None] + np.arange(access.size)
+        self._doubts.bytes[offsets], self._causes[offsets] = 0xFF, 0
+
     def reserve(self, access: Access, copy: Party) -> None:
         rows = np.full((len(access.offsets), access.size), 0xFF, np.uint8)
         self._mark(access, rows, copy.instruction, Origin(None, self._name, copy=copy))
@@ -61,7 +81,7 @@ class Shadow:
         """Of the origins at one instruction only the last is kept, so that memory does not grow with the run."""
         if (number := self._numbers.setdefault(key, len(self._origins))) == len(self._origins):
             self._origins.append(origin)
-        self._origins[number] = origin
+        self._origins[number] = origin.along_with(self._origins[number])
         self._doubts.store(offsets := self._offsets(access), rows)
         self._causes[offsets[:, None] + np.arange(access.size)] = number
 
@@ -71,9 +91,9 @@ def _transposed(instruction: Instruction, matrices: Array) -> Array:
     return np.ascontiguousarray(halves.transpose(0, 2, 1) if "trans" in instruction.opcode else halves)
 
 
-def as_rows(store: Instruction, doubt: Any, slot: Slot) -> Array:
-    """The doubt of what each lane stores, as bytes."""
-    words, size = doubt if isinstance(doubt, list) else [doubt], max(1, slot.type.bytes)
+def as_rows(store: Instruction, doubt: Any, size: int) -> Array:
+    """The doubt of what each lane stores, as bytes. Each element has `size` of them."""
+    words = doubt if isinstance(doubt, list) else [doubt]
     if store.opcode.name == "stmatrix":
         return _transposed(store, np.array((words * 4)[:4], np.uint32)).view(np.uint8).reshape(32, 16)
     words = [word for word in words for _ in range(-(-size // 8))]
@@ -87,5 +107,10 @@ def as_words(load: Instruction, access: Access, piece: int, rows: Array) -> list
     whole[lanes_of(access.mask), piece * access.size : (piece + 1) * access.size] = rows
     if load.opcode.name == "ldmatrix":
         return list(_transposed(load, whole).reshape(4, 64).view(np.uint32).astype(np.uint64))
-    words = whole.view(f"u{min(size, 8)}").astype(np.uint64)
+    return words_of(whole, size)
+
+
+def words_of(rows: Array, size: int) -> list[Array]:
+    """The doubt of each element of `size` bytes."""
+    words = np.ascontiguousarray(rows).view(f"u{min(size, 8)}").astype(np.uint64)
     return list((words if size <= 8 else words[:, ::2] | words[:, 1::2]).T)

@@ -1,11 +1,12 @@
-"""Which bits of a result depend on the unwritten bits of one source.
+"""Which bits of a result depend on the doubtful bits of one source.
 
-A register's doubt has, for each lane, a 1 in each bit that nothing wrote. A rule gets one source's doubt, and the
-values of all sources. Where an instruction only moves bits, it is its own rule.
+A register's doubt has, for each lane, a 1 in each bit that cannot be relied on. A rule gets one source's doubt, and
+the values of all sources. Where an instruction only moves bits, it is its own rule.
 """
 
 from collections.abc import Callable
 from functools import cache, reduce
+from itertools import combinations
 from operator import or_
 from typing import Any, TypeAlias
 
@@ -15,15 +16,15 @@ from translator.execute.lanes import ALL_LANES, Array
 from translator.execute.reference.collectives import collective_meaning
 from translator.execute.reference.fragments import matrix_reader, matrix_writer, multiplier
 from translator.execute.reference.program import computation_of
+from translator.ptx.facts import Lanes, Trait
 from translator.ptx.matrices import is_mma, is_wgmma, mma_form
 from translator.ptx.program import Instruction
+from translator.ptx.types import PRED
 
 #: From the index of a source, its doubt and a function that reads all sources, to the doubt of the first result.
 Rule: TypeAlias = Callable[[int, Any, Callable[[], list[Any]]], Any]
 
 ALL_BITS = np.uint64(2**64 - 1)
-#: The sources that these take their bits from. Their others say which bits.
-_MOVED = {"mov": 1, "selp": 2, "slct": 2, "prmt": 2, "shl": 1, "shr": 1, "shf": 2, "bfe": 1, "bfi": 2, "brev": 1}
 
 
 def everywhere(doubt: Any) -> Array:
@@ -50,32 +51,49 @@ def _as_doubt(result: Any) -> Any:
 
 @cache
 def rule_for(instruction: Instruction) -> Rule:
-    op, name = instruction.opcode, instruction.opcode.name
+    """What no trait says more of puts all of its result in doubt, and in all the lanes that it has to do with."""
+    op, traits = instruction.opcode, instruction.facts.traits
     type, compute = op.types[0] if op.types else None, computation_of(op)
     if is_mma(op) or is_wgmma(op):
         return _through_product(instruction)
-    if name in ("shfl", "movmatrix") and (meaning := collective_meaning(instruction, False)):
-        return _moving(lambda *sources: meaning(None, ALL_LANES, *sources), 1)
-    if name in ("vote", "redux", "match"):
+    if op.facts.lanes is not Lanes.ALONE:
+        if Trait.MOVES_BITS_OF_ONE in traits and (meaning := collective_meaning(instruction, False)):
+            return _moving(lambda *sources: meaning(None, ALL_LANES, *sources), 1)
         return lambda index, doubt, read: np.full(32, everywhere(doubt).max())
-    if not (type and compute) or max(x.bits for x in op.types) > 64:
+    if not (type and compute) or max(each.bits for each in op.types) > 64:
         return lambda index, doubt, read: everywhere(doubt)
-    if name in _MOVED:
-        return _moving(compute, _MOVED[name])
-    if name == "cvt" and all(x.is_integer for x in op.types) and "sat" not in op:
+    is_resizing = Trait.CONVERTS in traits and all(each.is_integer for each in op.types) and "sat" not in op
+    if is_resizing or traits & {Trait.COPIES, Trait.MOVES_BITS_OF_ONE}:
         return _moving(compute, 1)
-    if name in ("and", "or", "xor", "not", "lop3"):
+    if traits & {Trait.SELECTS, Trait.MOVES_BITS_OF_TWO}:
+        return _moving(compute, 2)
+    if Trait.BITWISE in traits:
         return _bit_by_bit(compute)
-    if name == "setp" and op.one_of(("and", "or")):
+    if traits & {Trait.ADDS, Trait.MULTIPLIES} and len(instruction.results) == 1:
+        return _carrying(is_product=Trait.MULTIPLIES in traits)
+    gives_predicate = instruction.signature.results[0].type == PRED
+    if _is_combined_test(instruction):
         return lambda index, doubt, read: everywhere(doubt) * (index == 2 or read()[2] == ("and" in op))
-    if name == "cvt" and type.count == 2 and len(instruction.sources) == 2:
+    if type.count == 2 and Trait.CONVERTS in traits and len(instruction.sources) == 2:
         half = np.uint64(2**type.element_bits - 1)
         return lambda index, doubt, read: everywhere(doubt) & (half if index else half << type.element_bits)
-    if type.count == 2 and name not in ("cvt", "setp"):
+    if type.count == 2 and not (Trait.CONVERTS in traits or gives_predicate):
         return lambda index, doubt, read: _by_elements(doubt, type.element_bits)
-    if type.is_integer and name in ("add", "sub", "mul", "mad") and not op.one_of(("hi", "sat")):
-        return _carrying(is_product=name in ("mul", "mad"))
     return lambda index, doubt, read: everywhere(doubt)
+
+
+def _is_combined_test(instruction: Instruction) -> bool:
+    return Trait.COMPARES in instruction.facts.traits and bool(instruction.opcode.one_of(("and", "or")))
+
+
+def jointly(instruction: Instruction, doubts: list[Any]) -> Array | None:
+    """The doubt that the rules miss, since they let one source's zero hide another's doubt even if it has its own."""
+    traits = instruction.facts.traits
+    if len(doubts) < 2 or not traits & {Trait.BITWISE, Trait.MULTIPLIES}:
+        return None
+    if Trait.MULTIPLIES in traits:
+        doubts = list(map(everywhere, doubts))
+    return reduce(or_, (first & second for first, second in combinations(doubts, 2)))
 
 
 def _moving(compute: Callable[..., Any], moved: int) -> Rule:

@@ -1,0 +1,97 @@
+"""What breaks PTX's rules and does no harm is a note. Each stands beside a twin in which it does harm."""
+
+import numpy as np
+import pytest
+
+from tests.bugs import FILL, KEEP, report_on, text_of
+from tests.executors import launch_of
+from tests.kernels import module_of
+from translator import translate, verify
+
+PREFETCH = f"""{FILL} mov.u32 %r3, 0; mov.u32 %r5, 0; mov.u32 %r6, 0;
+$again: add.u32 %r3, %r3, %r5; bar.sync 0; ld.shared.u32 %r5, [%r2]; mul.lo.u32 %r5, %r5, 3;
+add.u32 %r6, %r6, 1; setp.lt.u32 %p3, %r6, 3; @%p3 bra $again;
+st.shared.u32 [%r1], 99; {{}} {KEEP}"""
+LAST_BLOCK = """@!%p0 bra $told; mad.wide.u32 %d2, %block, 4, %d0; st{kind}.global.u32 [%d2], %block; {{}}
+atom.global.inc.u32 %r3, [%d0+64], 3; st.shared.u32 [tile], %r3;
+$told: bar.sync 0; ld.shared.u32 %r3, [tile]; setp.ne.u32 %p3, %r3, 2; @%p3 ret;
+ld{kind}.global.u32 %r4, [%d0+4]; st.global.u32 [%d1+256], %r4; @%p0 st.global.u32 [%d0+64], 0;"""
+#: The number of blocks, words of the note, the text, and what makes it harmless and harmful.
+CASES = {
+    "last prefetch": (1, "dropped", PREFETCH, "", "add.u32 %r3, %r3, %r5;"),
+    "last block sums up": (3, "fence after the atomic", LAST_BLOCK.format(kind=""), "membar.gl;", ""),
+    "last block sums volatile words": (3, "fence after the", LAST_BLOCK.format(kind=".volatile"), "membar.gl;", ""),
+    "ticket that is not looked at": (
+        3,
+        "fence after the atomic",
+        "@!%p0 ret; mad.wide.u32 %d2, %block, 4, %d0; st.global.u32 [%d2], 1; membar.gl;"
+        "atom.global.add.u32 %r3, [%d0+64], 1; setp.ne.u32 %p3, {}, 2; @%p3 ret;\n"
+        "ld.global.u32 %r4, [%d0]; st.global.u32 [%d0+32], %r4;",
+        "%r3",
+        "%block",
+    ),
+    "compare-and-swap loop": (
+        2,
+        "first guess",
+        "ld.global.u32 %r3, [%d0];\n $again: add.u32 %r4, %r3, 1; atom.global.cas.b32 %r5, [%d0], %r3, %r4;"
+        "setp.ne.u32 %p3, %r5, %r3; mov.u32 %r3, %r5; {}",
+        "@%p3 bra $again;",
+        "",
+    ),
+    "look before an atomic": (
+        2,
+        "first guess",
+        "ld.global.u32 %r3, [%d0];\n setp.ge.u32 %p3, %r3, %r0; @%p3 ret; red.global.{}.u32 [%d0], %r0;",
+        "max",
+        "add",
+    ),
+    "volatile flag with no loop": (
+        1,
+        "volatile load",
+        f"{FILL} @%p0 st.volatile.shared.u32 [tile], 5;\n ld.volatile.shared.u32 %r3, [tile];"
+        "setp.eq.u32 %p3, %r3, 6; @%p3 ret; st.global.u32 [%d1], {};",
+        "1",
+        "%r3",
+    ),
+    "one lane waits for all": (
+        1,
+        "shuffle",
+        "@%p0 st.shared.u32 [tile], 0; bar.sync 0; @%p1 bra $take;"
+        "st.shared.u32 [%r1], 1; bar.warp.sync -1; red.release.cta.shared.or.b32 [tile], 1; ret;\n"
+        "$take: @!%p0 bra $told; $spin: ld.acquire.cta.shared.u32 %r5, [tile]; setp.eq.u32 %p3, %r5, 0; @%p3 bra $spin;"
+        f"$told: {{}} ld.shared.u32 %r3, [%r2]; {KEEP}",
+        "shfl.sync.idx.b32 %r6, %r0, 0, 31, -1;",
+        "",
+    ),
+    "producer and consumer": (
+        1,
+        "different aligned barriers",
+        "setp.gt.u32 %p3, %r0, 99; @%p1 bra $take; $give: bar.sync 0; {0[0]} ret;\n $take: bar.sync 0; {0[1]}",
+        ("@%p3 bra $give;", "@%p3 bra $take;"),
+        ("", ""),
+    ),
+}
+
+
+@pytest.mark.parametrize(("blocks", "words", "template", "harmless", "harmful"), CASES.values(), ids=CASES)
+def test_it_is_a_note_and_its_twin_is_a_bug(blocks, words, template, harmless, harmful):
+    bugs, (note,) = report_on(text_of(template.format(harmless)), blocks)
+    assert (bugs, words in note) == ((), True)
+    assert report_on(text_of(template.format(harmful)), blocks).bugs
+
+
+def test_only_the_load_that_is_dropped_is_excused():
+    text = text_of(
+        "st.shared.u32 [%r1], 1;\n ld.shared.u32 %r3, [%r2];\n ld.shared.u32 %r4, [%r2];\n ld.shared.u32 %r5, [%r2];\n"
+        f"add.u32 %r3, %r3, %r4; {KEEP}"
+    )
+    store, *loads = (number for number, line in enumerate(text.splitlines(), 1) if ".shared.u32" in line)
+    bugs, (note,) = report_on(text)
+    assert {end.line for bug in bugs for end in bug.accesses} == {store, *loads[:2]}
+    assert f"1 race at lines {store}, {loads[2]};" in note
+
+
+def test_a_note_leaves_the_verdict_as_it_is():
+    result = verify(translate(module_of(text_of(PREFETCH.format("")))), launch_of(np.zeros(64, np.uint32), threads=64))
+    (note,) = result.as_json()["notes"]
+    assert (bool(result), result.bugs, note.startswith("Harmless in practice")) == (True, (), True)

@@ -1,0 +1,116 @@
+"""The ways through a kernel and its callees, from instruction to instruction, and where a block's threads may part."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from translator.graphs import immediate_dominators, reachable, reverse_postorder
+from translator.ptx.facts import ControlFlow, Uniform
+from translator.ptx.program import Function, Instruction, Label, Special, items_of
+from translator.verification.taint import Holder, Taint, through_registers
+
+_OF_THE_THREAD = ("tid", "laneid", "warpid", "lanemask", "clock", "globaltimer")
+
+
+class Control:
+    """Each function has a graph of its own, in which a call is like any other instruction."""
+
+    def __init__(self, functions: list[Function], taint: Taint) -> None:
+        self._functions, self._taint = functions, taint
+
+    @cached_property
+    def successors(self) -> dict[Instruction, list[Instruction]]:
+        found: dict[Instruction, list[Instruction]] = {}
+        for function in self._functions:
+            # The instruction that follows each item of the body, where there is one.
+            following: dict[object, list[Instruction]] = {}
+            latest: list[Instruction] = []
+            for item in reversed(function.body):
+                following[item] = latest
+                latest = latest if isinstance(item, Label) else [item]
+            for instruction in function.instructions:
+                flow = instruction.facts.flow
+                falls_through = instruction.guard or flow in (ControlFlow.NEXT, ControlFlow.CALL)
+                labels = items_of(instruction.sources[-1]) if flow is ControlFlow.BRANCH else ()
+                ways = [*labels, instruction] if falls_through else labels
+                found[instruction] = [after for way in ways for after in following[way]]
+        return found
+
+    def after(self, start: Instruction, passes: Callable[[Instruction], bool] = lambda _: True) -> set[Instruction]:
+        """What may run after `start`, with only instructions that `passes` between the two."""
+        successors = self.successors
+        return reachable(successors[start], lambda instruction: successors[instruction] if passes(instruction) else ())
+
+    def divergent_branch_over(self, instruction: Instruction) -> Instruction | None:
+        """The outermost branch that may send only some of a block's threads to this instruction."""
+        return self._divergent.get(instruction)
+
+    def last_for_all_before(self, instruction: Instruction) -> Instruction | None:
+        """The nearest instruction that all threads run on every way to this one, which may be itself."""
+        found: Instruction | None = instruction
+        while found in self._divergent:
+            found = self._dominators.get(found)
+        return found
+
+    @cached_property
+    def _predecessors(self) -> dict[Instruction, list[Instruction]]:
+        found: dict[Instruction, list[Instruction]] = {instruction: [] for instruction in self.successors}
+        for instruction, successors in self.successors.items():
+            for successor in successors:
+                found[successor].append(instruction)
+        return found
+
+    @cached_property
+    def _dominators(self) -> dict[Instruction, Instruction]:
+        found: dict[Instruction, Instruction] = {}
+        for function in self._functions:
+            for entry in function.instructions[:1]:
+                order = reverse_postorder(entry, self.successors.__getitem__)
+                found |= immediate_dominators(order, self._predecessors.__getitem__)
+        return found
+
+    @cached_property
+    def _reconvergence(self) -> dict[Instruction | None, Instruction | None]:
+        """For each instruction, the first that all ways from it lead through. None is the end."""
+        last = [instruction for instruction, successors in self.successors.items() if not successors]
+
+        def before(node: Instruction | None) -> Iterable[Instruction | None]:
+            return self._predecessors[node] if node else last
+
+        def after(node: Instruction | None) -> Iterable[Instruction | None]:
+            return self.successors[node] or [None] if node else []
+
+        return immediate_dominators(reverse_postorder(None, before), after)
+
+    @cached_property
+    def _divergent(self) -> dict[Instruction, Instruction]:
+        """The instructions that only some threads may run, each with the outermost branch that decides that."""
+        starts: list[Holder] = [
+            register for instruction in self._taint.code if _varies(instruction) for register in instruction.writes()
+        ]
+        branches = [instruction for instruction in self._taint.code if self._parts_threads(instruction)]
+        regions: dict[Instruction, set[Instruction]] = {}
+        while True:
+            varying = self._taint.reached_from(starts, through_registers)
+            new = [branch for branch in branches if branch not in regions and not varying.isdisjoint(branch.reads())]
+            if not new:
+                break
+            for branch in new:
+                regions[branch] = self._region_of(branch)
+                starts += [register for instruction in regions[branch] for register in instruction.writes()]
+        smallest_first = sorted(regions, key=lambda branch: len(regions[branch]))
+        return {instruction: branch for branch in smallest_first for instruction in regions[branch]}
+
+    def _region_of(self, branch: Instruction) -> set[Instruction]:
+        end = self._reconvergence.get(branch)
+        return self.after(branch, lambda instruction: instruction is not end) - {end}
+
+    def _parts_threads(self, instruction: Instruction) -> bool:
+        """A way that only leaves does not count, since a barrier does not wait for threads that have exited."""
+        ways = self.successors[instruction]
+        return len([way for way in ways if way.guard or way.facts.flow is not ControlFlow.LEAVE]) > 1
+
+
+def _varies(instruction: Instruction) -> bool:
+    if instruction.facts.uniform is Uniform.NEVER or "local" in instruction.facts.reads:
+        return True
+    return any(isinstance(source, Special) and source.name.startswith(_OF_THE_THREAD) for source in instruction.sources)

@@ -1,0 +1,163 @@
+"""What each access is for. `volatile` and `.cg` are on flags and on data alike, so this looks at the code round it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cached_property
+
+from translator.ptx.facts import ControlFlow
+from translator.ptx.program import Instruction, Operand, registers_in
+from translator.verification.bugs.control import Control
+from translator.verification.taint import Holder, Taint, through_anything, through_computation
+
+_LOADS = ("load", "strong_load")
+_STORES = ("store", "strong_store")
+_ATOMICS = ("atomic", "reduction")
+
+
+class Role(Enum):
+    PLAIN = auto()
+    #: It passes the caches by, but it moves data, which needs ordering like any other.
+    UNCACHED = auto()
+    #: A plain load that only saves an atomic some work. That atomic corrects a stale value.
+    GUESS = auto()
+    #: A flag or an atomic, which may meet others of its like.
+    STRONG = auto()
+    #: A strong access on which its thread's way depends: a load that it spins on, or an atomic that gives it a ticket.
+    WAITING = auto()
+
+    @property
+    def is_strong(self) -> bool:
+        return self in (Role.STRONG, Role.WAITING)
+
+
+def is_atomic(instruction: Instruction) -> bool:
+    return instruction.facts.kind in _ATOMICS
+
+
+def is_strong(instruction: Instruction) -> bool:
+    """Whether it can carry a release or an acquire."""
+    return instruction.facts.kind in ("strong_load", "strong_store", *_ATOMICS) and not _edits_a_map(instruction)
+
+
+def _edits_a_map(instruction: Instruction) -> bool:
+    return instruction.opcode.name == "tensormap"
+
+
+def _is_relaxed_or_stronger(instruction: Instruction) -> bool:
+    return bool(instruction.opcode.one_of(("relaxed", "acquire", "release")))
+
+
+class Roles:
+    def __init__(self, taint: Taint, control: Control) -> None:
+        self._taint, self._control = taint, control
+        self._awaited: dict[Operand, bool] = {}
+
+    def of(self, instruction: Instruction, is_in_shared: bool) -> Role:
+        kind = instruction.facts.kind
+        if is_atomic(instruction):
+            return Role.STRONG if self._deciding_from_afar.isdisjoint(instruction.writes()) else Role.WAITING
+        if not is_strong(instruction):
+            return Role.GUESS if kind == "load" and self._is_guess(instruction) else Role.PLAIN
+        if kind == "strong_store":
+            is_hinted = not (_is_relaxed_or_stronger(instruction) or "volatile" in instruction.opcode)
+            is_update = any(map(is_strong, self.updates_with(instruction)))
+            return Role.UNCACHED if is_hinted or is_update else Role.STRONG
+        if self._decides(instruction) and self._is_awaited(instruction.sources[0]):
+            return Role.WAITING
+        if self.updates_with(instruction):
+            return Role.UNCACHED
+        # In shared memory, `volatile` is how old code counts on a warp's lanes running in step.
+        is_flag = _is_relaxed_or_stronger(instruction) or (self._decides(instruction) and not is_in_shared)
+        return Role.STRONG if is_flag or self._is_guess(instruction) else Role.UNCACHED
+
+    def is_result_used(self, instruction: Instruction) -> bool:
+        return any(map(self._taint.readers, instruction.writes()))
+
+    def updates_with(self, access: Instruction) -> list[Instruction]:
+        """The stores that make an update of one place with this load, as in `*p += 1`, or the loads with this store."""
+        if access.facts.kind in _LOADS:
+            return [store for store in self._at_same_address(access, _STORES) if self._is_update(access, store)]
+        if access.facts.kind in _STORES:
+            return [load for load in self._at_same_address(access, _LOADS) if self._is_update(load, access)]
+        return []
+
+    def _is_update(self, load: Instruction, store: Instruction) -> bool:
+        """The store's data is computed from the load's or compared with it, and the load is not spun on."""
+        data = registers_in(store.sources[1])
+        comparisons = (reader for register in data for reader in self._taint.readers(register) if _compares(reader))
+        compared = [register for comparison in comparisons for register in comparison.reads()]
+        if self._taint.sources_of([*data, *compared], through_computation).isdisjoint(load.writes()):
+            return False
+        return not (self._decides(load) and self._is_awaited(load.sources[0]))
+
+    def _is_guess(self, load: Instruction) -> bool:
+        """It gives a compare-and-swap its first try, or only tells whether a minimum or a maximum is worth taking."""
+        if not self._guessed.isdisjoint(load.writes()):
+            return True
+        atomics = self._at_same_address(load, _ATOMICS)
+        if not any(atomic.opcode.one_of(("min", "max")) or atomic in self._checked_swaps for atomic in atomics):
+            return False
+        fed = self._taint.reached_from(load.writes(), through_computation)
+        return not any(reader.facts.writes for holder in fed for reader in self._taint.readers(holder))
+
+    def _decides(self, load: Instruction) -> bool:
+        return not self._deciding.isdisjoint(load.writes())
+
+    def _is_awaited(self, address: Operand) -> bool:
+        """Compilers peel a spin's first try, so this goes by the address and not by the load."""
+        if address not in self._awaited:
+            loads = [access for access in self._by_address[address] if access.facts.kind == "strong_load"]
+            self._awaited[address] = any(self._decides(load) and self._spins(load) for load in loads)
+        return self._awaited[address]
+
+    def _spins(self, load: Instruction) -> bool:
+        """Whether its value alone can lead back to it, with nothing stored on the way."""
+        fed = self._taint.reached_from(load.writes(), through_computation)
+
+        def passes(instruction: Instruction) -> bool:
+            if len(self._control.successors[instruction]) > 1:
+                return not fed.isdisjoint(instruction.reads())
+            return instruction.facts.kind not in _STORES
+
+        return load in self._control.after(load, passes)
+
+    def _at_same_address(self, access: Instruction, kinds: tuple[str, ...]) -> Iterator[Instruction]:
+        return (other for other in self._by_address[access.sources[0]] if other.facts.kind in kinds)
+
+    @cached_property
+    def _by_address(self) -> dict[Operand, list[Instruction]]:
+        found = defaultdict[Operand, list[Instruction]](list)
+        for instruction in self._taint.code:
+            if instruction.facts.kind in (*_LOADS, *_STORES, *_ATOMICS) and len(instruction.sources) > 1:
+                found[instruction.sources[0]].append(instruction)
+        return found
+
+    @cached_property
+    def _conditions(self) -> list[Holder]:
+        branches = (each for each in self._taint.code if each.facts.flow in (ControlFlow.BRANCH, ControlFlow.LEAVE))
+        return [register for branch in branches for register in branch.reads()]
+
+    @cached_property
+    def _deciding(self) -> set[Holder]:
+        return self._taint.sources_of(self._conditions, through_computation)
+
+    @cached_property
+    def _deciding_from_afar(self) -> set[Holder]:
+        """One thread takes a ticket, and tells the others through shared memory."""
+        guards = [register for each in self._taint.code for register in registers_in(each.guard)]
+        return self._taint.sources_of([*self._conditions, *guards], through_anything)
+
+    @cached_property
+    def _checked_swaps(self) -> list[Instruction]:
+        """The compare-and-swaps whose thread looks at whether they took."""
+        return [each for each in self._taint.code if is_atomic(each) and "cas" in each.opcode and self._decides(each)]
+
+    @cached_property
+    def _guessed(self) -> set[Holder]:
+        expected = [register for swap in self._checked_swaps for register in registers_in(swap.sources[1])]
+        return self._taint.sources_of(expected, through_computation) if expected else set()
+
+
+def _compares(instruction: Instruction) -> bool:
+    return instruction.facts.is_pure and any(register.type.name == "pred" for register in instruction.writes())
