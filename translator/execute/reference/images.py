@@ -20,12 +20,15 @@ def image_meaning(op: Opcode, watched: Instruction | None) -> Compute:
     def for_each_object(threads: Threads, lanes: Array, handles: Array, *sources: Any) -> Any:
         rows = None
         for handle in set(handles[lanes].tolist()):
-            if handle not in threads.images:
-                raise Fault(f"{handle:#x} is no texture or surface of the launch")
             own = lanes & (handles == handle)
-            if op.name in ("tex", "tld4", "suld"):
-                threads.reads_anywhere(threads.images[handle][1])
-            new = one(op, *threads.images[handle], *((threads, own, watched) if one is _access else ()), *sources)
+            if handle == 0 and one is _fetch:  # NVIDIA's GPUs read zeros from it.
+                new = np.zeros((len(lanes), op.vector_size), dtype_of(op.type))
+            elif handle in threads.images:
+                if op.name in ("tex", "tld4", "suld"):
+                    threads.reads_anywhere(threads.images[handle][1])
+                new = one(op, *threads.images[handle], *((threads, own, watched) if one is _access else ()), *sources)
+            else:
+                raise Fault(f"{handle:#x} is no texture or surface of the launch")
             rows = new if rows is None or new is None else np.where(own[:, None], new, rows)
         if rows is None:
             return None

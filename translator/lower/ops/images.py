@@ -1,13 +1,22 @@
 """Textures and surfaces: the manual's chapters 9.7.10 and 9.7.11. Nearly all of it is the target's."""
 
+from collections.abc import Callable
 from typing import Any
 
-from translator.llvm.values import Value, i1
+from translator.llvm.values import Value, constant, i1
 from translator.lower.emitter import Emitter
 from translator.ptx.dispatch import Family
 from translator.ptx.opcodes import Opcode
 
 lowers = Family()
+
+
+def _unless_null(ir: Emitter, handle: Value, read: Callable[[], Value]) -> Value:
+    """A texture object of 0 reads as zeros on NVIDIA's GPUs, and DLSS counts on that."""
+    with ir.only_if(ir.icmp("ne", handle, 0)) as skipping:
+        value = read()
+        reading = ir.block
+    return ir.phi((value, reading), (constant(value.type, 0), skipping))
 
 
 @lowers("txq", "suq")
@@ -16,9 +25,9 @@ def query(ir: Emitter, op: Opcode, handle: Value) -> Value:
 
 
 @lowers("tex", "tld4")
-def fetch(ir: Emitter, op: Opcode, *sources: Any) -> tuple[Value, Value]:
+def fetch(ir: Emitter, op: Opcode, handle: Value, *sources: Any) -> tuple[Value, Value]:
     """The second result says that the data is resident: we have no sparse textures."""
-    return ir.images.fetch(op, *sources), i1(True)
+    return _unless_null(ir, handle, lambda: ir.images.fetch(op, handle, *sources)), i1(True)
 
 
 @lowers("suld")

@@ -80,6 +80,16 @@ def test_fetches(on, arch, statement, array, settings, right):
 
 
 @everywhere
+@pytest.mark.parametrize("fetch", ["filtered", "gathered", "linear memory", "halves"])
+def test_a_texture_object_of_0_reads_as_zeros(on, arch, fetch):
+    """The second thread alone has one."""
+    statement, array, settings, right = FETCHES[fetch]
+    nulled = f"setp.eq.u32 %p1, %r4, 1; selp.b64 %d2, 0, %d2, %p1; {statement}"
+    out = buffers_after(on, arch, nulled, {"texture": {"array": array} | settings}, threads=2)["out"]
+    assert out.tolist() == [right, [0, 0, 0, 0]]
+
+
+@everywhere
 @pytest.mark.parametrize(("dtype", "channels"), [("u1", 1), ("f2", 1), ("u2", 4), ("f4", 4)])
 def test_a_surface_counts_bytes_whatever_its_texels(on, arch, dtype, channels):
     """Each lane copies a word of the first row to the second, which it reverses."""
