@@ -241,6 +241,12 @@ class RaceFinder(Observer[Instruction]):
                 self._keep(self._ordering.party_of(stamp), True, read, row, Cause.PROXY_FENCE)
 
     def _note(self, event: Event, found: Conflicts) -> None:
+        load, store = (found.kind, event.kind) if event.kind.is_store else (event.kind, found.kind)
+        if load.role is Role.GUESS and store.role.is_strong:
+            self._keep(
+                self._ordering.party_of(found.stamps.item(0)), found.kind.is_store, event, found.rows[0], Cause.GUESS
+            )
+            return
         causes = self._causes(event, found)
         gravest_first = np.argsort(-causes, kind="stable")
         for index in gravest_first[first_of_each_instruction(found.stamps[gravest_first])]:
@@ -251,8 +257,10 @@ class RaceFinder(Observer[Instruction]):
             loads = self._ordering.now + threads_of(event.warp, event.access)[found.rows]
         else:
             loads = found.stamps[:0] if found.kind.is_store else found.stamps
-        for stamp in np.unique(loads).tolist():
-            self.racing_loads[stamp // TICK] |= 1 << stamp % 32
+        loads = np.sort(loads)
+        ticks, starts = np.unique(loads // TICK, return_index=True)
+        for tick, mask in zip(ticks.tolist(), np.bitwise_or.reduceat(1 << loads % 32, starts).tolist(), strict=True):
+            self.racing_loads[tick] |= mask
 
     def _causes(self, event: Event, found: Conflicts) -> Array:
         """For each conflict."""
@@ -266,10 +274,6 @@ class RaceFinder(Observer[Instruction]):
         if is_heard_of.any() and not (event.kind.is_store or is_strong(event.instruction)):
             is_heard_of &= self._past.are_heard_of(event, found, Aside.TICKET) & ~self._past.may_be_stale(event, found)
         causes[is_heard_of] = Cause.NEEDLESS_ACQUIRE
-        if Role.GUESS in (event.kind.role, found.kind.role):
-            store = event.kind if event.kind.is_store else found.kind
-            if store.role.is_strong:
-                causes[:] = Cause.GUESS
         return causes
 
     def _party(self, event: Event, row: int) -> Party:
