@@ -242,6 +242,13 @@ BETWEEN_BLOCKS = {
         "",
         "membar.gl;",
     ),
+    "semaphore by .cg": (
+        "mov.u32 %r3, 9; $wait: @!%p0 bra $told; ld.global.cg.u32 %r3, [%d0+{}]; $told: setp.eq.u32 %p3, %r3, %block;"
+        "setp.eq.or.u32 %p3, %r3, 0, %p3; bar.red.or.pred %p3, 0, %p3; @!%p3 bra $wait; add.u32 %r4, %block, 1;"
+        "@%p0 st.global.cg.u32 [%d0], %r4; // here",
+        "4",
+        "0",
+    ),
     "fences of all threads, and no barrier": (
         "mad.wide.u32 %d2, %block, 256, %d1; st.global.u32 [%d2], 1; // here\n membar.gl; {} @!%p0 ret;"
         "atom.global.add.u32 %r3, [%d0+1024], 1; setp.ne.u32 %p3, %r3, 2; @%p3 ret; membar.gl;"

@@ -63,6 +63,14 @@ CASES = {
         "shfl.sync.idx.b32 %r6, %r0, 0, 31, -1;",
         "",
     ),
+    "one lane stores and tells": (
+        1,
+        "shuffle",
+        "@!%p1 ret; @%p0 st.shared.u32 [tile], 1; {} shfl.sync.idx.b32 %r6, %r0, 0, 31, -1;\n"
+        f"ld.shared.u32 %r3, [tile]; {KEEP}",
+        "@%p0 membar.gl;",
+        "",
+    ),
     "producer and consumer": (
         1,
         "different aligned barriers",

@@ -32,7 +32,7 @@ class Aside(Enum):
     #: Released, and seen by an atomic or by any flag, but with no fence after that to acquire it.
     TICKET = auto()
     FLAG = auto()
-    #: Acquired by another lane, with which these have since exchanged a value.
+    #: Acquired or fenced by another lane, with which these have since exchanged a value.
     EXCHANGE = auto()
     #: Put behind a fence for the whole GPU by a thread that these have since met at a barrier.
     FLUSHED = auto()

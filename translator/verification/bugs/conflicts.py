@@ -157,11 +157,12 @@ class Past:
         return history.stamps_at(access.offsets, access.size) if history else np.zeros((len(access.offsets), 1), int)
 
     def _seen_until(self, event: Event, known: Knowledge) -> Array:
-        """For each offset. A thread that waits on a place comes after all that was done to that very place before."""
+        """For each offset. A thread that looks at a flag comes after all that was done to that very place before."""
         threads = threads_of(event.warp, event.access)[:, None]
         until = np.zeros(len(threads), int)
         for kind in self._histories[event.access.region]:
-            if kind.role is Role.WAITING and (kind.spans_blocks or not event.access.region.address):
+            looks = kind.role is Role.WAITING or (kind.role.is_strong and not kind.is_store)
+            if looks and (kind.spans_blocks or not event.access.region.address):
                 stamps = self._last(event.access, kind)
                 is_ordered = (stamps != 0) & ~self._clocks.unordered(stamps, threads, known)
                 until = np.maximum(until, np.where(is_ordered, stamps | TICK - 1, 0).max(1))

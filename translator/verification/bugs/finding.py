@@ -26,7 +26,7 @@ from translator.wording import counted, some_of
 _EXCUSES = {
     Cause.GUESS: "the load only gives an atomic its first guess, and the atomic corrects a stale one",
     Cause.NEEDLESS_ACQUIRE: "PTX wants a fence after the atomic or the flag too, but no cache can hold an older value",
-    Cause.EXCHANGE: "one lane acquires and tells the others by a shuffle or a vote, where PTX wants __syncwarp()",
+    Cause.EXCHANGE: "one lane synchronises and tells the others by a shuffle or a vote, where PTX wants __syncwarp()",
 }
 _DROPPED = "what is loaded is dropped, and reaches no store to global memory, address or branch"
 _STEERING = "what the volatile load gives reaches no store to global memory and no address"

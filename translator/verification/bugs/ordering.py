@@ -100,12 +100,15 @@ class Ordering(Clocks):
     def _exchange(self, warp: int, mask: int) -> None:
         """Shuffles and votes order no memory, but one lane often waits for all and tells the others in this way."""
         lanes = self.warps[warp]
-        if len(lanes.groups) > 1 and self._exchanged.get(warp) != (mask, list(lanes.groups)):
-            known = lanes.of(mask)
+        fenced = self._fences[warp].released[0]
+        if len(lanes.groups) == 1 and not fenced.groups:
+            return
+        if self._exchanged.get(warp) != (mask, [*lanes.groups, *fenced.groups]):
+            known = _joined(lanes.of(mask), fenced.of(mask))
             assert known
             own = known.with_asides({}).joined(known.asides.get(Aside.EXCHANGE))
             lanes.add(mask, self.nothing.with_asides(known.asides | {Aside.EXCHANGE: own}))
-            self._exchanged[warp] = mask, list(lanes.groups)
+            self._exchanged[warp] = mask, [*lanes.groups, *fenced.groups]
 
     def _fence(self, warp: int, mask: int, is_far: bool) -> None:
         fences, lanes = self._fences[warp], self.warps[warp]

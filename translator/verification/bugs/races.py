@@ -29,7 +29,7 @@ class Cause(IntEnum):
     GUESS = auto()
     #: There is a release, and the fence that would acquire it is missing, where no cache can have an older value.
     NEEDLESS_ACQUIRE = auto()
-    #: One lane acquires, and tells the others by a shuffle or a vote.
+    #: One lane acquires or has a fence, and tells the others by a shuffle or a vote.
     EXCHANGE = auto()
     PROXY_FENCE = auto()
     ACQUIRE = auto()
@@ -268,7 +268,7 @@ class RaceFinder(Observer[Instruction]):
         causes = np.where(threads // 32 == event.warp, Cause.LANES, Cause.WARPS)
         causes[threads >= clocks.threads] = Cause.WAIT
         causes[found.stamps < clocks.starts[-1]] = Cause.BLOCKS
-        causes[(causes != Cause.LANES) & self._past.are_heard_of(event, found, Aside.EXCHANGE)] = Cause.EXCHANGE
+        causes[self._past.are_heard_of(event, found, Aside.EXCHANGE)] = Cause.EXCHANGE
         is_heard_of = self._past.are_heard_of(event, found, Aside.FLAG) & (causes != Cause.EXCHANGE)
         causes[is_heard_of] = Cause.ACQUIRE
         if is_heard_of.any() and not (event.kind.is_store or is_strong(event.instruction)):
