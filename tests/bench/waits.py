@@ -1,8 +1,9 @@
 """Takes each wait out of some kernels in turn, and lists those whose loss the checks do not notice.
 
-    python -m tests.bench.waits [--arch GPU...] [--weaken] [FILE.ptx...]
+    python -m tests.bench.waits [--arch GPU...] [--weaken] [FILE...]
 
-Without files it takes the samples. `--weaken` leaves each wait in place, and only makes it one step shorter.
+The files are PTX, by default the samples, or another compiler's assembly. `--weaken` leaves each wait in place, and
+only makes it one step shorter. The waits of fences are counted apart, since we ask for all of them, needed or not.
 """
 
 import argparse
@@ -11,9 +12,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from tests.kernels import SAMPLES, translated
+from translator import load_assembly
 from translator.options import ARCHITECTURES
 
-_WAIT = re.compile(r"\t(s_wait\w*|s_nop|v_nop)\b")
+FAMILIES = "gfx1100", "gfx1151", "gfx1201", "gfx908", "gfx90a", "gfx942", "gfx950"
+_ORDERING = re.compile(r"\b(?:bar|barrier|membar|fence|mbarrier|wgmma|cp\.async|sust)\b|\.(?:release|acq\w+)")
+_WAIT = re.compile(r"\s+(s_wait\w*|s_nop|v_nop)\b")
 _COUNT = re.compile(r"(?<=cnt\()\d+|(?<=cnt )0x\w+$|(?<=null, )0x\w+$")
 
 
@@ -46,24 +50,42 @@ def surroundings(lines, row):
     return f"{before} | {re.sub(r'0x[0-9a-f]+|[0-9]+', 'N', lines[row].strip())} | {after}"
 
 
+def belongs_to_a_fence(code, target, row, file):
+    listing = target.assembly.lines(code.text, code.source_map)
+    origin = listing[row].origin if code.source_map else None
+    return bool(origin and _ORDERING.search(file.read_text().split("\n")[origin.line - 1]))
+
+
+def kernels_in(files, arches):
+    for file in files:
+        if file.suffix == ".ptx":
+            yield from ((file, *code_and_target(file.read_text(), arch)) for arch in arches)
+        else:
+            foreign = load_assembly(file)
+            yield file, foreign.code, foreign.target
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, default=sorted(SAMPLES.glob("*.ptx")))
     parser.add_argument("--arch", action="append", choices=ARCHITECTURES)
     parser.add_argument("--weaken", action="store_true")
     arguments = parser.parse_args()
-    for arch in arguments.arch or ("gfx1100", "gfx1151", "gfx1201", "gfx908", "gfx90a", "gfx942", "gfx950"):
-        outcomes, unnoticed = Counter(), defaultdict(list)
-        for file in arguments.files:
-            code, target = code_and_target(file.read_text(), arch)
-            lines = code.text.split("\n")
-            for row, mutant in mutants(code, arguments.weaken):
-                is_noticed = bool(target.missing_waits(mutant))
-                outcomes[is_noticed] += 1
-                if not is_noticed:
-                    unnoticed[surroundings(lines, row)].append(f"{file.stem}:{row + 1}")
-        print(f"{arch}: {outcomes[True]} of {outcomes.total()} noticed", flush=True)
-        for kind, places in sorted(unnoticed.items(), key=lambda entry: -len(entry[1])):
+    outcomes, unnoticed = defaultdict(Counter), defaultdict(lambda: defaultdict(list))
+    for file, code, target in kernels_in(arguments.files, arguments.arch or FAMILIES):
+        lines = code.text.split("\n")
+        for row, mutant in mutants(code, arguments.weaken):
+            if target.missing_waits(mutant):
+                outcomes[target.name]["noticed"] += 1
+            elif belongs_to_a_fence(code, target, row, file):
+                outcomes[target.name]["of fences"] += 1
+            else:
+                outcomes[target.name]["others"] += 1
+                unnoticed[target.name][surroundings(lines, row)].append(f"{file.name}:{row + 1}")
+    for arch, counts in outcomes.items():
+        rest = f"{counts['of fences']} of fences and {counts['others']} others are not"
+        print(f"{arch}: {counts['noticed']} of {counts.total()} are noticed; {rest}")
+        for kind, places in sorted(unnoticed[arch].items(), key=lambda entry: -len(entry[1])):
             print(f"  {len(places):4}  {kind}  ({places[0]})")
 
 

@@ -74,6 +74,7 @@ CASES = [
     ("gfx942", f"{STORE} | {SHARE} | ; release of LDS | <s_waitcnt lgkmcnt(0)> | {STORE}"),
     ("gfx942", f"buffer_wbl2 sc1 | <s_waitcnt vmcnt(0)> | {STORE}"),
     ("gfx1100", f"{load('v0', 'glc')} | <s_waitcnt vmcnt(0)> | buffer_gl0_inv"),
+    ("gfx1201", f"{STORE} | ; release | <s_wait_storecnt 0x0> | global_inv scope:SCOPE_DEV"),
     # RDNA's hazards
     ("gfx1201", f"{WMMA.format('v[0:7]', 'v[8:15]')} | s_nop 7 | <v_nop> | {WMMA.format('v[16:23]', 'v[0:7]')}"),
     ("gfx1151", "v_cmpx_eq_u32 v0, v1 | v_nop | <v_mov_b32 v0, v0> | v_permlanex16_b32 v0, v0, s0, s1"),

@@ -76,7 +76,7 @@ class Accesses:
         if Trait.ARRIVES in step.traits:
             return _TO_LDS | _RELEASED | (_TO_MEMORY if not self._is_ours and self._acquires_at_once(index) else 0)
         if Trait.INVALIDATES in step.traits:
-            return _ACQUIRING
+            return _ACQUIRING | _RELEASED  # A full fence keeps later loads behind earlier stores.
         if Trait.STORES not in step.traits or step.facts.unit is Unit.SCRATCH:
             return 0
         return _RELEASED | _WRITING_BACK if step.kind is Kind.VMEM else _RELEASED
@@ -86,7 +86,8 @@ class Accesses:
         steps = self._paths.steps
         for index in range(barrier + 1, len(steps)):
             step = steps[index]
-            if step.limits or step.kind not in (Kind.VALU, Kind.SALU) or index in self._paths.jumps:
+            is_in_between = step.kind in (Kind.VALU, Kind.SALU) and Trait.ARRIVES not in step.traits
+            if step.limits or not is_in_between or index in self._paths.jumps:
                 return Trait.INVALIDATES in step.traits
         return False
 

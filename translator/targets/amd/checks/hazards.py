@@ -18,8 +18,10 @@ class Hazard(Protocol):
 def follow(paths: Paths, hazards: Iterable[tuple[int, Hazard]]) -> Iterator[Finding]:
     """Each comes with the index of its instruction. None outlasts a call or a return, which take long."""
     steps, jumps = paths.steps, paths.jumps
+    # One for all, or each of many hazards could walk the whole of a long chain of branches.
+    seen = set[tuple[int, Hazard]]()
     for cause, first in hazards:
-        pending, seen = [(cause + 1, first)] if cause not in jumps else [], set[tuple[int, Hazard]]()
+        pending = [(cause + 1, first)] if cause not in jumps else []
         while pending:
             index, hazard = pending.pop()
             while (left := hazard.meet(steps[index])) is not None:
