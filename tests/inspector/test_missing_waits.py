@@ -53,6 +53,7 @@ def test_the_api_raises(llvm_by_itself):
         translator.translate(module_of(DOUBLE_BUFFERING)).listing("asm")
     (wait,) = pickle.loads(pickle.dumps(caught.value)).missing_waits  # Workers hand errors on in this way.
     assert (wait.instruction, wait.ptx_line) == ("s_barrier", BARRIER_LINE)
+    assert wait.message.endswith(f"at line {BARRIER_LINE + 1} of the PTX (ds_store_b32)")
 
 
 def test_the_inspector_marks_the_line(llvm_by_itself):

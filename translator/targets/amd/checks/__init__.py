@@ -75,10 +75,14 @@ def _in_words(findings: list[Finding], code: Code, assembly: Assembly) -> list[M
         origin = listing[row].origin
         return origin.line if origin and not code.source_map else row + 1
 
+    def ptx_line_of(index: int) -> int | None:
+        origin = listing[assembly.rows[index]].origin
+        return origin.line if origin and code.source_map else None
+
     def worded(finding: Finding) -> MissingWait:
-        row, cause = assembly.rows[finding.at], assembly.code[finding.cause].partition(" ")[0]
-        origin = listing[row].origin if code.source_map else None
-        message = finding.message.format(f"line {line_of(finding.cause)} ({cause})")
-        return MissingWait(line_of(finding.at), assembly.code[finding.at], message, origin and origin.line)
+        in_ptx, name = ptx_line_of(finding.cause), assembly.code[finding.cause].partition(" ")[0]
+        place = f"line {in_ptx} of the PTX" if in_ptx else f"line {line_of(finding.cause)}"
+        message = finding.message.format(f"{place} ({name})")
+        return MissingWait(line_of(finding.at), assembly.code[finding.at], message, ptx_line_of(finding.at))
 
     return list(map(worded, findings))
