@@ -20,6 +20,7 @@ KEEP = "st.global.u32 [%d1], %r3;"
 FILL = "st.shared.u32 [%r1], %r0; bar.sync 0;"
 NEIGHBOUR = "xor.b32 %r4, %r0, 1; mad.lo.u32 %r4, %r4, 4, %tile;"
 FUNCTIONS = """
+.extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 arguments);
 .func (.param .b32 got) get(.param .b32 at) { .reg .b32 %v; ld.param.b32 %v, [at]; ld.shared.u32 %v, [%v];
     st.param.b32 [got], %v; ret; }
 .func (.reg .b32 %got) first(.reg .b32 %one, .reg .b32 %two) { mov.b32 %got, %one; ret; }

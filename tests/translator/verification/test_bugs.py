@@ -98,6 +98,21 @@ RACES = {
         "",
         "cp.async.bulk.wait_group.read 0;",
     ),
+    "flag in shared memory": (
+        "@%p0 st.shared.u32 [ready], 0; bar.sync 0; @%p1 bra $spin; st.shared.u32 [%r1], 1; // here\n"
+        "{} bar.warp.sync -1; st.volatile.shared.u32 [ready], 1; ret; $spin: ld.volatile.shared.u32 %r5, [ready];"
+        f"setp.eq.u32 %p3, %r5, 0; @%p3 bra $spin; membar.cta; ld.shared.u32 %r3, [%r2]; {KEEP}",
+        "",
+        "membar.cta;",
+    ),
+    "no proxy fence, unless a bulk copy stores last": (
+        f"st.shared.u32 [%r1], %r0; // here\n {MBARRIER} @%p0 mbarrier.expect_tx.shared.b64 [ready], 256;"
+        "@%p1 mbarrier.arrive.shared.b64 _, [ready];"
+        "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile+{}], [%d0+512], 256, [ready];"
+        f"{AWAIT} {BULK_OUT}",
+        "256",
+        "0",
+    ),
     "third lane that loads": (
         f"{FILL} @!%p1 ret; ld.shared.u32 %r3, [tile]; // here\n {KEEP} setp.lt.u32 %p3, %r0, {{}}; @%p3 ret;"
         "bar.warp.sync -1; setp.eq.u32 %p3, %r0, 31; @%p3 st.shared.u32 [tile], 99;",
@@ -241,6 +256,12 @@ BETWEEN_BLOCKS = {
         "{} ld.volatile.global.u32 %r6, [%d0+8]; add.u32 %r6, %r6, 1; st.volatile.global.u32 [%d0+8], %r6;",
         "",
         "membar.gl;",
+    ),
+    "copy that outlives its ticket": (
+        f"@!%p0 ret; {COPY} {{}} membar.gl; atom.global.add.u32 %r3, [%d0+64], 1; membar.gl;"
+        "setp.ne.u32 %p3, %r3, 2; @%p3 ret; cp.async.wait_all; st.global.u32 [%d0], 5;",
+        "",
+        "cp.async.wait_all;",
     ),
     "semaphore by .cg": (
         "mov.u32 %r3, 9; $wait: @!%p0 bra $told; ld.global.cg.u32 %r3, [%d0+{}]; $told: setp.eq.u32 %p3, %r3, %block;"

@@ -19,6 +19,15 @@ ld{kind}.global.u32 %r4, [%d0+4]; st.global.u32 [%d1+256], %r4; @%p0 st.global.u
 #: The number of blocks, words of the note, the text, and what makes it harmless and harmful.
 CASES = {
     "last prefetch": (1, "dropped", PREFETCH, "", "add.u32 %r3, %r3, %r5;"),
+    "value that is not printed": (
+        1,
+        "dropped",
+        ".local .align 8 .b8 words[16]; st.shared.u32 [%r1], 1;\n ld.shared.u32 %r3, [%r2];"
+        "st.local.u32 [words], 0x6425;"
+        "st.local.u32 [words+8], {}; cvta.local.u64 %d2, words; add.u64 %d3, %d2, 8; call (%r4), vprintf, (%d2, %d3);",
+        "%r0",
+        "%r3",
+    ),
     "last block sums up": (3, "fence after the atomic", LAST_BLOCK.format(kind=""), "membar.gl;", ""),
     "last block sums volatile words": (3, "fence after the", LAST_BLOCK.format(kind=".volatile"), "membar.gl;", ""),
     "ticket that is not looked at": (

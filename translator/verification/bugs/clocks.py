@@ -34,8 +34,9 @@ class Aside(Enum):
     FLAG = auto()
     #: Acquired or fenced by another lane, with which these have since exchanged a value.
     EXCHANGE = auto()
-    #: Put behind a fence for the whole GPU by a thread that these have since met at a barrier.
-    FLUSHED = auto()
+    #: Put behind any fence, or one for the whole GPU, by a thread that these have since met at a barrier.
+    FENCED_NEAR = auto()
+    FENCED_FAR = auto()
     #: Made visible to bulk copies and wgmmas, by a proxy fence for this space.
     SHARED_PROXY = auto()
     GLOBAL_PROXY = auto()

@@ -14,6 +14,7 @@ from translator.verification.bugs.clocks import AGENTS, Aside, ByLanes, Clocks, 
 
 #: By the space that a proxy fence names. One that names none is for both.
 _PROXIES = {"shared": [Aside.SHARED_PROXY], "global": [Aside.GLOBAL_PROXY]}
+_FENCED = Aside.FENCED_NEAR, Aside.FENCED_FAR
 
 
 def spans_blocks(op: Opcode) -> bool:
@@ -93,8 +94,9 @@ class Ordering(Clocks):
 
     def _at_barrier(self, warp: int, mask: int) -> Knowledge:
         released = self.release(warp, mask)
-        if warp in self._fences and (flushed := self._fences[warp].released[1].of(mask)):
-            return released.joined(self.nothing.with_asides({Aside.FLUSHED: flushed.with_asides({})}))
+        for aside, fenced in zip(_FENCED, self._fences[warp].released, strict=True):
+            if own := fenced.of(mask):
+                released = released.joined(self.nothing.with_asides({aside: own.with_asides({})}))
         return released
 
     def _exchange(self, warp: int, mask: int) -> None:
@@ -152,8 +154,8 @@ class Ordering(Clocks):
         """A strong store starts a new release at its location, and an atomic adds to the one that is there."""
         releases, published = op.one_of(("release", "acq_rel")), self._published[access.region]
         lanes, fenced, starts_anew = self.warps[warp], self._fences[warp].released, op.facts.kind == "strong_store"
-        has_flushed = any(Aside.FLUSHED in known.asides for known in lanes.groups)
-        if not (releases or fenced[0].groups or has_flushed or (published and starts_anew)):
+        knows_of_fences = any(Aside.FENCED_NEAR in known.asides for known in lanes.groups)
+        if not (releases or fenced[0].groups or knows_of_fences or (published and starts_anew)):
             return
         for lane, offset in zip(LANES[lanes_of(access.mask)].tolist(), access.offsets.tolist(), strict=True):
             near: Knowledge | None
@@ -162,8 +164,11 @@ class Ordering(Clocks):
                 near = far = self.release(warp, 1 << lane)
             else:
                 known = lanes.of(1 << lane)
-                flushed = known.asides.get(Aside.FLUSHED) if known else None
-                near, far = (_joined(released.of(1 << lane), flushed) for released in fenced)
+                assert known
+                near, far = (
+                    _joined(own.of(1 << lane), known.asides.get(aside))
+                    for own, aside in zip(fenced, _FENCED, strict=True)
+                )
             if starts_anew:
                 published.pop(offset, None)
             if near:
