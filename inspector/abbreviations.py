@@ -4,8 +4,7 @@ import re
 from functools import lru_cache
 from itertools import pairwise
 
-from translator.ptx.names import plain_name
-from translator.wording import shortened
+from translator.api.terms import plain_name, shortened
 
 _MANGLED = re.compile(r"(?<![\w$])_Z[\w$]{24,}")
 #: What tells a parameter, or a function's own variable, from the others.

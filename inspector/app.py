@@ -22,16 +22,14 @@ from inspector.screens.telling import Telling
 from inspector.screens.workbench import Request
 from inspector.status import Status
 from inspector.theme import Palette, ThemedApp
-from translator.containers.inputs import Input
-from translator.containers.traces import trace_beside
-from translator.errors import InputError
-from translator.options import Options
-from translator.ptx.module import Module
+from translator import InputError, Module, Options, WorkerError
+from translator.api.catalogue import Catalogue
+from translator.api.loading import traced_launches
 
 if TYPE_CHECKING:  # They bring multiprocessing, for which one kernel need not wait.
     from inspector.model.library import Library
     from inspector.overview_screen import OverviewScreen
-    from translator.containers.catalogue import Listed
+    from translator.api.terms import Listed
 
 
 class Inspector(ThemedApp):
@@ -122,7 +120,7 @@ class Inspector(ThemedApp):
         assert options
         front.tell(f"Opening {path}…")
         try:
-            input = await in_background(lambda: Input(path))
+            input = await in_background(lambda: Catalogue(path))
             module = None if input.has_several else await in_background(lambda: input.first(None))
             kernels = module.select_kernels(None) if module else []
         except InputError as error:
@@ -145,7 +143,7 @@ class Inspector(ThemedApp):
         try:
             is_at_hand = shown and shown.name == kernel.module and kernel.name in shown.kernels
             module = shown if shown and is_at_hand else await in_background(kernel.open)
-            await in_background(lambda: trace_beside(kernel.path))
+            await in_background(lambda: traced_launches(module, kernel.name))
         except InputError as error:
             self.front.tell(error.message)
         else:
@@ -175,12 +173,12 @@ class Inspector(ThemedApp):
         from inspector.model.library import Library
 
         library, input = self._library, self._request.input
-        if input and library and library.origin is input and library.has_changed_on_disk:
+        if input and library and library.contents.origin is input and library.contents.has_changed_on_disk:
             with suppress(InputError):  # It may be half written, and then what was read of it stays.
                 self._request = replace(self._request, input=(input := input.read_again()))
         origin = input or (self.main and self.main.session.module)
         assert origin
-        if library is None or library.origin is not origin:
+        if library is None or library.contents.origin is not origin:
             self.workers.cancel_group(self, "overview")
             library = self._library = Library(origin)
             self._list(library)
@@ -211,6 +209,8 @@ class Inspector(ThemedApp):
     def _handle_exception(self, error: Exception) -> None:
         """Textual has no public hook for this, and would end the app with a traceback."""
         self.failure = cause = error.error if isinstance(error, WorkerFailed) else error
+        if isinstance(cause, WorkerError):
+            self.failure = cause = UnfinishedError(str(cause))
         if isinstance(error, WorkerFailed) and isinstance(cause, MemoryError | OSError | UnfinishedError):
             self.front.show_failure(describe_failure(cause))  # a smaller kernel, or a second try, may well work
         else:

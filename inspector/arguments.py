@@ -7,18 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from translator import __version__
-from translator.errors import InputError
-from translator.kinds import KINDS
-from translator.options import (
-    DEFAULT_LIMIT,
-    DESCRIPTIONS,
-    READABLE_TYPES,
-    Inherited,
-    Options,
-    VetoList,
-    from_environment,
-)
+from translator import InputError, Options, __version__
+from translator.api.environment import Inherited, from_environment
+from translator.api.terms import DEFAULT_LIMIT, DESCRIPTIONS, KINDS, READABLE_TYPES, VetoList
 
 STAGES = ("ssa", "ir", "opt-ir", "asm", "obj", "hsaco")
 VIEWS = ("ir", "lanes", "figures", "profile", "values", "cuda", "assembly")

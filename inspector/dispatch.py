@@ -5,19 +5,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from pathlib import Path
 
 import translator
 from inspector.arguments import OVERVIEW, parse_arguments
 from inspector.commands import Status, print_error, print_gaps
+from inspector.failures import UnfinishedError
 from inspector.text import describe_line, diagnostic, printable
-from translator.api.foreign import load_assembly
-from translator.containers.catalogue import choose
-from translator.containers.inputs import Input
-from translator.errors import CompileError, GapError, InputError, LaunchError, RunError
-from translator.options import DESCRIPTIONS
-from translator.source import Source, blaming
-from translator.targets.registry import FOREIGN_SUFFIXES
+from translator import CompileError, GapError, InputError, RunError, WorkerError, load_assembly
+from translator.api.catalogue import Catalogue
+from translator.api.foreign import is_assembly
+from translator.api.terms import DESCRIPTIONS, LaunchError, Source
 
 
 def run_command(words: Sequence[str]) -> Status:
@@ -31,19 +28,19 @@ def run_command(words: Sequence[str]) -> Status:
     try:
         if arguments.command == "mma":
             return command(arguments)
-        if arguments.command in ("run", "profile") and Path(arguments.file).suffix in FOREIGN_SUFFIXES:
+        if arguments.command in ("run", "profile") and is_assembly(arguments.file):
             kernel = load_assembly(arguments.file, arguments.kernel or _kernel_of_launch(arguments))
             return _run_kernel(command, kernel, kernel.source, arguments)
         input = arguments.input = arguments.file and _open(arguments.file, arguments.module)
         if not input:
             return command(None, arguments)
-        with blaming(input.name):
+        with input.blaming():
             if arguments.command in ("report", "emit", "extract"):
                 return command(input, arguments)
             if _is_for_the_overview(input, arguments):
                 return command(None, arguments)
             if arguments.kernel:
-                module, arguments.kernel = choose(input, arguments.kernel)
+                module, arguments.kernel = input.choose(arguments.kernel)
             else:
                 module = input.first(_kernel_of_launch(arguments) if input.has_several else None)
             if _says_no_place(arguments) and len(module.kernels) > 1:
@@ -57,6 +54,8 @@ def run_command(words: Sequence[str]) -> Status:
     except CompileError as error:
         print(diagnostic(arguments.input.name, str(error)), file=sys.stderr)
         return Status.NOT_TRANSLATED
+    except WorkerError as error:
+        raise UnfinishedError(str(error)) from None
 
 
 def _warn_of_variables(arguments: Namespace) -> None:
@@ -67,7 +66,7 @@ def _warn_of_variables(arguments: Namespace) -> None:
             print(f"ptx-inspect: warning: {warning}", file=sys.stderr)
 
 
-def _is_for_the_overview(input: Input, arguments: Namespace) -> bool:
+def _is_for_the_overview(input: Catalogue, arguments: Namespace) -> bool:
     return vars(arguments).get("view") == OVERVIEW or (input.has_several and _says_no_place(arguments))
 
 
@@ -76,11 +75,13 @@ def _says_no_place(arguments: Namespace) -> bool:
     places = ("kernel", "site", "line", "decision", "view", "launch", "baseline")
     options = arguments.options
     is_of_one = options.site_off or options.stop_after is not None
-    return arguments.command == "inspect" and not is_of_one and all(getattr(arguments, x) is None for x in places)
+    return (
+        arguments.command == "inspect" and not is_of_one and all(getattr(arguments, place) is None for place in places)
+    )
 
 
-def _open(file: str, module: str | None) -> Input:
-    return Input("<stdin>", module, sys.stdin.buffer) if file == "-" else Input(file, module)
+def _open(file: str, module: str | None) -> Catalogue:
+    return Catalogue("<stdin>", module, sys.stdin.buffer) if file == "-" else Catalogue(file, module)
 
 
 def _kernel_of_launch(arguments: Namespace) -> str | None:
@@ -89,7 +90,7 @@ def _kernel_of_launch(arguments: Namespace) -> str | None:
 
 def _run_kernel(command: Callable[..., Status], subject: object, source: Source, arguments: Namespace) -> Status:
     try:
-        with blaming(source.name, source):
+        with source.blaming():
             return command(subject, arguments)
     except GapError as error:
         print_gaps(error.gaps, source)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from translator.containers.inputs import is_taken_for_ptx
-from translator.errors import InputError
+from translator import InputError
+from translator.api.catalogue import holds_ptx
 
 _FOLDERS_OF_STREAMS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
@@ -35,7 +35,7 @@ def refuse_to_replace(output: Path | None, inputs: Iterable[Path | None] = ()) -
             return
         if any(path.is_file() and output.samefile(path) for path in inputs if path):
             raise OutputError(f"cannot write {output}: it is one of the inputs")
-        if is_taken_for_ptx(output):
+        if holds_ptx(output):
             raise OutputError(f"cannot write {output}: it is PTX, or a file with PTX in it, which would be lost")
 
 

@@ -1,25 +1,21 @@
 """A profile in words and tables, for the command and the inspector alike."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from translator.targets.profiles import Cause, Cost, Loop, Timing
-from translator.wording import counted
+from translator.api.advising import NOTABLE_SHARE, hot_spots
+from translator.api.terms import Cost, Loop, Timing, counted
 
 if TYPE_CHECKING:  # It brings NumPy, which is slow to load.
-    from translator.tuning import Tuning
+    from translator import Tuning
 
-_TRANSPOSING = re.compile(r"\s*ldmatrix\S*\.trans\b")
 _HOT_LINES, _QUOTE_WIDTH = 12, 60
-#: Less than this share of the cycles is not worth a word.
-_NOTABLE = 0.02
 
 
 def describe_profile(timing: Timing, source: Sequence[str]) -> Iterator[str]:
     yield from summarise(timing)
     yield from tables(timing, source)
-    if findings := list(advice(timing, source)):
+    if findings := advice(timing, source):
         yield from ("", *findings)
 
 
@@ -27,7 +23,8 @@ def tables(timing: Timing, source: Sequence[str]) -> Iterator[str]:
     if loops := notable_loops(timing):
         yield from ("", f"{'loop to':>8}  {'share':>5}  {'turns':>8}  cycles")
         yield from (
-            f"{x.line or '?':>8}  {share(x.cost, timing):>5}  {x.turns:8,.0f}  {describe_loop(x)}" for x in loops
+            f"{loop.line or '?':>8}  {share(loop.cost, timing):>5}  {loop.turns:8,.0f}  {describe_loop(loop)}"
+            for loop in loops
         )
     yield from ("", f"{'line':>8}  {'share':>5}  {'mostly':14}  source")
     for line in hottest_lines(timing)[:_HOT_LINES]:
@@ -40,9 +37,11 @@ def summarise(timing: Timing) -> Iterator[str]:
     yield f"An estimated {timing.cycles:,} cycles of one compute unit for {counted(timing.blocks, 'block')}{sample}."
     yield f"Bound by {timing.bound}, with {timing.waves:g} waves on a SIMD."
     busy = sorted(timing.busy.items(), key=lambda item: -item[1])
-    yield f"Busy: {', '.join(f'{unit} {part:.0%}' for unit, part in busy if part >= _NOTABLE) or 'nothing much'}."
+    yield f"Busy: {', '.join(f'{unit} {part:.0%}' for unit, part in busy if part >= NOTABLE_SHARE) or 'nothing much'}."
     stalls = sorted(timing.total.stalls.items(), key=lambda item: -item[1])
-    parts = [f"{cause} {cycles / timing.cycles:.0%}" for cause, cycles in stalls if cycles >= _NOTABLE * timing.cycles]
+    parts = [
+        f"{cause} {cycles / timing.cycles:.0%}" for cause, cycles in stalls if cycles >= NOTABLE_SHARE * timing.cycles
+    ]
     yield f"Waves stall on: {', '.join(parts) or 'nothing much'}."
 
 
@@ -51,7 +50,9 @@ def share(cost: Cost, timing: Timing) -> str:
 
 
 def main_cause(cost: Cost) -> str:
-    parts = {"issue": cost.cycles - sum(cost.stalls.values())} | {str(x): y for x, y in cost.stalls.items()}
+    parts = {"issue": cost.cycles - sum(cost.stalls.values())} | {
+        str(cause): cycles for cause, cycles in cost.stalls.items()
+    }
     return max(parts, key=parts.__getitem__)
 
 
@@ -60,7 +61,8 @@ def hottest_lines(timing: Timing) -> list[int]:
 
 
 def notable_loops(timing: Timing) -> list[Loop]:
-    return sorted((x for x in timing.loops if x.cost.cycles >= _NOTABLE * timing.cycles), key=lambda x: -x.cost.cycles)
+    notable = (loop for loop in timing.loops if loop.cost.cycles >= NOTABLE_SHARE * timing.cycles)
+    return sorted(notable, key=lambda loop: -loop.cost.cycles)
 
 
 def describe_loop(loop: Loop) -> str:
@@ -70,31 +72,9 @@ def describe_loop(loop: Loop) -> str:
     return f"{loop.cost.cycles / loop.turns:,.1f} a turn{each}; mostly {main_cause(loop.cost)}"
 
 
-def advice(timing: Timing, source: Sequence[str]) -> Iterator[str]:
+def advice(timing: Timing, source: Sequence[str]) -> list[str]:
     """Changes to the source that would save cycles, the largest first."""
-    remedies = {
-        "Bank conflicts keep LDS busy for": (
-            {line: cost.bank_conflicts for line, cost in timing.lines.items()},
-            "Pad the tile's rows, or swizzle them, so that the lanes of one access fall in different banks.",
-        ),
-        "Scattered addresses keep memory busy for": (
-            {line: cost.uncoalesced for line, cost in timing.lines.items()},
-            "Let neighbouring lanes touch neighbouring bytes, through a tile in shared memory if need be.",
-        ),
-        "Transposing loads take": (
-            {line: cost.cycles for line, cost in timing.lines.items() if line and _TRANSPOSING.match(source[line - 1])},
-            "Store the tile with k along its rows, so that ldmatrix needs no .trans and a lane can read a whole row.",
-        ),
-    }
-    if timing.bound == f"latency of {Cause.MEMORY}":
-        remedies["Waves wait for loads for"] = (
-            {line: cost.stalls.get(Cause.MEMORY, 0) for line, cost in timing.lines.items()},
-            "Load a turn ahead, or use fewer registers or less shared memory, so that more waves can hide the wait.",
-        )
-    for what, (cycles, remedy) in sorted(remedies.items(), key=lambda item: -sum(item[1][0].values())):
-        if (total := sum(cycles.values())) >= _NOTABLE * timing.cycles:
-            line = max(cycles, key=cycles.__getitem__)
-            yield f"{what} {total:,.0f} cycles{f', most at line {line}' if line else ''}. {remedy}"
+    return [f"{spot.finding} {spot.remedy}" for spot in hot_spots(timing, source)]
 
 
 def describe_tuning(tuning: "Tuning") -> Iterator[str]:

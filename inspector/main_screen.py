@@ -31,7 +31,7 @@ from inspector.widgets.arrangement import WIDTH_FOR_THREE, WIDTH_FOR_TWO
 from inspector.widgets.keys import Hint
 from inspector.widgets.rows import Page
 from inspector.widgets.sites import SiteTable
-from translator.targets.registry import target_for
+from translator.api.targets import gpu_of
 
 _TICK_SECONDS, _FIRST_FRAME_SECONDS = 0.25, 0.15
 _LEGEND = (
@@ -50,7 +50,7 @@ _LEGEND = (
 
 
 def _help(bench: Workbench) -> None:
-    noun = target_for(bench.options).scheme.noun
+    noun = gpu_of(bench.options).matrix_noun
     sections = {title: bindings_of(actions) for title, actions in SECTIONS.items()}
     legend = [(mark, style, meaning.format(wmma=noun)) for mark, style, meaning in _LEGEND]
     bench.app.push_screen(HelpScreen(legend, sections | {"In a pane": PANE_BINDINGS}))
@@ -82,7 +82,7 @@ class MainScreen(Workbench):
         yield from (self.heading, self.panes, self.anatomy, self.details, self.key_bar)
 
     def hints(self) -> Iterator[Hint]:
-        noun = target_for(self.options).scheme.noun.word.lower()
+        noun = gpu_of(self.options).matrix_noun.word.lower()
         return (hint._replace(label=noun) if hint.label == "wmma" else hint for hint in hints_of(SECTIONS, self))
 
     async def on_mount(self) -> None:

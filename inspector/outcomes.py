@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from translator.mma.plan import Plan, name_sites
-from translator.verification.bisection import Bisection
-from translator.verification.findings import Findings
+from translator.api.terms import Plan, name_sites
+
+if TYPE_CHECKING:  # It brings NumPy, which is slow to load.
+    from translator import Verification
 
 _BUGS_SHOWN = 5
 
@@ -15,7 +17,7 @@ def describe_counts(by_role: Mapping[str, int]) -> str:
     return f"{sum(by_role.values()):,} warp instructions ({roles})"
 
 
-def describe_verification(result: Findings) -> list[str]:
+def describe_verification(result: "Verification") -> list[str]:
     paragraphs = [*map(str, result.bugs[:_BUGS_SHOWN]), result.message, *map(str, result.mismatches)]
     if more := len(result.bugs[_BUGS_SHOWN:]):
         paragraphs.insert(_BUGS_SHOWN, f"`verify --json` has these and {more} more.")
@@ -32,7 +34,9 @@ def describe_verification(result: Findings) -> list[str]:
     return [*paragraphs, *result.notes]
 
 
-def describe_bisection(found: Bisection, plan: Plan) -> list[str]:
+def describe_bisection(result: "Verification", plan: Plan) -> list[str]:
+    found = result.bisection
+    assert found
     paragraphs = [found.message]
     if found.decision is not None:
         paragraphs.append(f"It is: {plan.decisions[found.decision].message}")
@@ -41,3 +45,10 @@ def describe_bisection(found: Bisection, plan: Plan) -> list[str]:
         fewest = min(count for count, outcome in found.trials.items() if outcome == "differ")
         paragraphs += [f"With --stop-after {fewest}: {found.result.message}", f"Tried: {trials}."]
     return paragraphs
+
+
+def style_of_verdict(result: "Verification") -> str:
+    """Of the palette. Only a plain "agree" has that of a success."""
+    if result.bugs or result.mismatches or result.outcome == "differ":
+        return "problem"
+    return "paired" if result.verdict == "agree" else "converted"

@@ -9,14 +9,13 @@ from textual.binding import BindingType
 
 from inspector.actions import Action, bindings_of, common, hints_of, perform
 from inspector.actions.experimenting import next_family
-from inspector.library.table import WORST_FIRST
 from inspector.screens.help import HelpScreen
 from inspector.screens.options import OptionsScreen
 from inspector.screens.overview import Overview
 from inspector.screens.prompt import Prompt
 from inspector.widgets.keys import Hint
-from translator.errors import InputError
-from translator.options import Options
+from translator import InputError, Options
+from translator.api.library.table import WORST_FIRST
 
 _FILTER_HINT = (
     "Words that a kernel must have, or with - must not: a part of its name or its module's, or one of gaps hazards "
@@ -54,7 +53,7 @@ def _options(overview: Overview) -> None:
 
 
 def _errors(overview: Overview) -> None:
-    if not overview.library.errors:
+    if not overview.library.contents.errors:
         raise InputError("Every module could be read.")
     overview.show_errors()
 
@@ -64,7 +63,7 @@ SECTIONS: dict[str, list[Action[Overview]]] = {
     "Kernels": [
         Action("enter", "open this kernel", common.of_the_app("open_chosen"), "open", 0),
         Action("K,escape", "back to the open kernel", common.of_the_app("kernel"), "back", 1, common.has_two_screens),
-        Action("exclamation_mark", "unreadable modules", _errors, "errors", 1, lambda x: x.library.errors),
+        Action("exclamation_mark", "unreadable modules", _errors, "errors", 1, lambda x: x.library.contents.errors),
     ],
     "The table": [
         Action("slash,f", "filter the kernels", _filter, "filter", 1),

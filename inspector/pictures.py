@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image
 
 from inspector.files import OutputError, write_whole
-from translator.execute.lanes import Array
-from translator.verification.values.numbers import unequal
+from translator.api.inspecting import Array, BufferValues
 
 NAN, INFINITY, DIFFERENT = (255, 0, 255), (0, 255, 255), (255, 40, 40)
 #: Pixels are made so many at a time, since that takes many times their size.
@@ -57,7 +56,7 @@ def pictures_of(ptx: Array, gfx: Array) -> dict[str, Array]:
     """Both on the reference's scale, and that one dimmed, with red where they differ."""
     ours, theirs = (picture_of(array, range_of(ptx)) for array in (ptx, gfx))
     difference = ours // 4
-    difference[unequal(as_texels(ptx), as_texels(gfx)).any(2)] = DIFFERENT
+    difference[BufferValues(as_texels(ptx), as_texels(gfx)).differs.any(2)] = DIFFERENT
     return {"ptx": ours, "gfx": theirs, "difference": difference}
 
 

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from inspector.text import printable
+from translator.api.jobs import Count
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -32,6 +33,7 @@ def progress_line() -> Iterator[Callable[[str], None]]:
         nonlocal due
         if monotonic() < due:
             return
+        text = with_bar(text)
         if on_terminal:
             from rich.text import Text
 
@@ -44,6 +46,16 @@ def progress_line() -> Iterator[Callable[[str], None]]:
         yield show
 
 
+def with_bar(sentence: str) -> str:
+    """Only one that counts something gets a bar."""
+    return f"{bar(sentence.done, sentence.total)} {sentence}" if isinstance(sentence, Count) else sentence
+
+
+def briefly(sentence: str) -> str:
+    """For a heading, which has no room for a run's count of instructions."""
+    return with_bar(sentence).partition(", ")[0]
+
+
 def bar(done: int, total: int) -> str:
     filled = _BAR_CELLS * done // max(1, total)
-    return f"[{'#' * filled}{'-' * (_BAR_CELLS - filled)}] {done} of {total}"
+    return f"[{'#' * filled}{'-' * (_BAR_CELLS - filled)}]"

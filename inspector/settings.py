@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from inspector.files import OutputError, write_whole
-from translator.errors import InputError
-from translator.folders import config_folder
+from translator import InputError
+from translator.api.terms import config_folder
 
 #: The places that panes take. The three first share the width, by weights within these bounds.
 SLOTS = ("ptx", "middle", "assembly", "details")

@@ -1,11 +1,11 @@
 """Users' text, made safe to show."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from translator.errors import Gap, InputError, Position
-from translator.source import Source
+from translator import InputError
+from translator.api.terms import Gap, Position, Source
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -58,17 +58,18 @@ def diagnostic(name: str, message: str, position: Position | None = None, quoted
     return f"{heading}\n  {line}\n  {' ' * (position.column - 1 - start)}^"
 
 
-def describe_line(source: Source, line: int | None, message: str, word: str = "") -> str:
-    """Points at `word`, or else at the start of the line."""
-    if not line:
-        return diagnostic(source.name, message)
-    text = source.lines[line - 1]
-    column = max(len(text) - len(text.lstrip()), text.find(word)) + 1
-    return diagnostic(source.name, message, Position(line, column), text)
+def describe_line(source: Source, line: int | None, message: str) -> str:
+    return _pointing(source.name, message, line, source.lines[line - 1]) if line else diagnostic(source.name, message)
 
 
-def describe_gaps(gaps: Iterable[Gap], source: Source) -> list[str]:
-    return [describe_line(source, gap.line, f"gap: {gap.message}", gap.opcode.partition(".")[0]) for gap in gaps]
+def describe_gap(name: str, gap: Gap, quoted: str) -> str:
+    return _pointing(name, f"gap: {gap.message}", gap.line, quoted, gap.opcode.partition(".")[0])
+
+
+def _pointing(name: str, message: str, line: int, quoted: str, word: str = "") -> str:
+    """At `word`, or else at the start of the line."""
+    column = max(len(quoted) - len(quoted.lstrip()), quoted.find(word)) + 1
+    return diagnostic(name, message, Position(line, column), quoted)
 
 
 def describe_error(name: str, error: InputError) -> str:

@@ -17,9 +17,8 @@ from textual.theme import Theme
 from textual.widget import Widget
 
 from inspector.files import bundled
-from translator.errors import InputError
-from translator.folders import config_folder
-from translator.source import text_of
+from translator import InputError
+from translator.api.terms import config_folder, text_of
 
 DEFAULT, NO_COLOUR = "dark", "monochrome"
 _BLEACH = NoColor()

@@ -9,11 +9,9 @@ import numpy as np
 
 from inspector.abbreviations import abbreviated
 from inspector.text import printable
-from translator.execute.lanes import Array
-from translator.ptx.types import Type
-from translator.verification.values.found import Found, MatrixValues, Moment, RegisterValues
-from translator.verification.values.numbers import numbers_in, type_named, unequal
-from translator.wording import counted
+from translator import Values
+from translator.api.inspecting import Array, BufferValues, MatrixValues, Moment, RegisterValues, Type
+from translator.api.terms import counted
 
 _MOST_ELEMENTS = 2**13
 
@@ -33,7 +31,7 @@ def describe_moment(moment: Moment) -> str:
     return f"line {moment.line}, block ({', '.join(map(str, moment.block))}), warp {moment.warp}, turn {moment.turn}"
 
 
-def describe_values(found: Found, gpu: str) -> Iterator[Line]:
+def describe_values(found: Values, gpu: str) -> Iterator[Line]:
     yield Cell(f"At {describe_moment(found.moment)}. The warp runs the line {counted(found.turns, 'time')}.", "strong")
     yield from (Cell(printable(note), "problem") for note in found.notes)
     if found.moment.turn >= found.turns:
@@ -70,7 +68,7 @@ def _registers(registers: Sequence[RegisterValues], chosen: int, gpu: str) -> It
         assert register.gfx is not None
         if not register.gfx_lanes[lane]:
             return Cell("≠ not run", "problem") if register.lanes[lane] else Cell("")
-        if register.lanes[lane] and not unequal(register.ptx[lane], register.gfx[lane]).any():
+        if register.lanes[lane] and register.is_equal_in(lane):
             return Cell("=", "faint")
         mark, style = ("~", "faint") if register.may_differ else ("≠", "problem")
         return Cell(f"{mark} {spelled(register, register.gfx[lane])}", style)
@@ -136,22 +134,17 @@ def _grid(numbers: Array, wrong: Array, labels: Sequence[int], digits: int, type
     return _aligned(columns)
 
 
-def shared_as(found: Found, name: str, type: str) -> Array:
-    data, chosen = found.shared[name], type_named(type)
-    return numbers_in(data[None, : len(data) - len(data) % chosen.bytes], chosen)[0]
-
-
-def describe_shared(found: Found, name: str, type: str) -> Iterator[Line]:
+def describe_shared(found: Values, name: str, type: str) -> Iterator[Line]:
     yield Cell(f"{printable(abbreviated(name))} as {type}, in the PTX before {describe_moment(found.moment)}", "strong")
     yield Cell("What nothing has written is a NaN as any float. Rows start at the index on their left.", "faint")
-    numbers = shared_as(found, name, type)
-    yield from _elements(numbers, np.zeros(len(numbers), bool), 0, len(numbers), type_named(type))
+    numbers, chosen = found.shared_as(name, type)
+    yield from _elements(numbers, np.zeros(len(numbers), bool), 0, len(numbers), chosen)
 
 
 def describe_buffer(ptx: Array, gfx: Array, gpu: str) -> Iterator[Line]:
     """Of a large one, the part from its first difference on."""
     ptx, gfx = ptx.ravel(), gfx.ravel()
-    wrong = unequal(ptx, gfx)
+    wrong = BufferValues(ptx, gfx).differs
     start = int(wrong.argmax()) // 8 * 8
     part = slice(start, start + _MOST_ELEMENTS)
     digits = _digits_to_tell(ptx[part], gfx[part], wrong[part])

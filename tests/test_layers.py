@@ -4,15 +4,19 @@ import ast
 import re
 from functools import cache
 from graphlib import TopologicalSorter
+from importlib import import_module
+from inspect import isroutine
 from pathlib import Path
 
 import pytest
+
+import translator
 
 ROOT = Path(__file__).parents[1]
 #: From the bottom. A module may import from its own entry, and from the lines above this one's.
 LAYERS = """
 translator.{anatomy,version,errors,wording,graphs,folders,processes}
-translator.kinds
+translator.{kinds,checking,workers}
 translator.{source,cache,tensor_maps,options}
 translator.ptx
 translator.{containers,ir,layouts}
@@ -29,12 +33,11 @@ translator.translation
 translator.pipeline
 translator.verification
 translator.api
-translator.tuning
 translator
 inspector.{status,text,lexers,abbreviations}
-inspector.{failures,files,progress,summary,outcomes,hot_spots,arguments}
-inspector.{samples,settings,workers,pictures,value_tables}
-inspector.{theme,library}
+inspector.{failures,files,progress,outcomes,hot_spots,arguments}
+inspector.{samples,settings,pictures,value_tables,kernel_table}
+inspector.theme
 inspector.model
 inspector.widgets
 inspector.screens
@@ -47,6 +50,10 @@ inspector.dispatch
 inspector.cli
 inspector.__main__
 """
+#: The only functions that the API passes on from below. None of them knows what a kernel does.
+HELPERS = {"config_folder", "counted", "name_sites", "plain_name", "shortened", "some_of", "text_of"}
+#: What the API's objects work with. Through these a screen could drive the compiler for itself.
+MACHINERY = {"translation", "compilation", "compiled", "runnable_code", "lowered", "graphs"}
 
 
 @cache
@@ -86,6 +93,30 @@ def entry_of(module):
 def test_no_import_goes_up_or_across():
     entries = {(user, used): (entry_of(user), entry_of(used)) for user, all in imports().items() for used in all}
     assert [pair for pair, (own, other) in entries.items() if own != other and heights()[own] <= heights()[other]] == []
+
+
+def nodes_of_the_inspector(kind):
+    trees = (ast.parse(text) for module, text in sources().items() if module.startswith("inspector"))
+    return [node for tree in trees for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+def test_the_inspector_imports_only_the_api():
+    used = {name for module, names in imports().items() if module.startswith("inspector") for name in names}
+    assert {entry_of(name) for name in used if name.startswith("translator")} == {"translator", "translator.api"}
+
+
+def test_the_api_lets_no_function_from_below_through_to_the_inspector():
+    passed_on = set()
+    for node in nodes_of_the_inspector(ast.ImportFrom):
+        for name in node.names if node.module.startswith("translator") else ():
+            value = getattr(import_module(node.module), name.name)
+            if isroutine(value) and not value.__module__.startswith("translator.api."):
+                passed_on.add(name.name)
+    assert passed_on - set(translator.__all__) == HELPERS
+
+
+def test_the_inspector_leaves_the_machinery_of_the_apis_objects_alone():
+    assert {node.attr for node in nodes_of_the_inspector(ast.Attribute)} & MACHINERY == set()
 
 
 def test_no_modules_import_each_other():

@@ -103,6 +103,10 @@ class MissingWaitError(CompileError):
         return "\n  ".join([refusal, *map(str, self.missing_waits[:_MOST_LISTED])])
 
 
+class WorkerError(Error):
+    """A worker process was killed from outside, which shows nothing about the input."""
+
+
 class EarlyReadError(RunError):
     """The reference has stopped at a read of what an asynchronous instruction has yet to write."""
 

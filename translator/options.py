@@ -1,8 +1,8 @@
 """The options of a translation: one frozen value, from which the flags, the toggles and the cache keys follow."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from numbers import Integral
 from typing import Any, Literal
 
 from translator.errors import InputError
@@ -55,7 +55,7 @@ class Description:
         if self.is_switch or isinstance(value, bool):
             return self.is_switch and isinstance(value, bool)
         if self.numbers is None or isinstance(value, str):
-            return value in self.choices
+            return isinstance(value, str | int) and value in self.choices
         return (value is None and bool(self.none)) or (isinstance(value, int) and value in self.numbers)
 
     def parse(self, text: str) -> Any:
@@ -88,6 +88,13 @@ class Veto:
     site: int
     kind: str
 
+    def __post_init__(self) -> None:
+        if isinstance(self.site, bool) or not isinstance(self.site, Integral) or int(self.site) < 0:
+            raise InputError(f"a veto's site must be a whole number from 0, not {self.site!r}")
+        if not (isinstance(self.kind, str) and self.kind in KINDS):
+            raise InputError(f"a veto's kind must be one of {', '.join(KINDS)}, not {self.kind!r}")
+        object.__setattr__(self, "site", int(self.site))  # NumPy's would not go into JSON.
+
     def __str__(self) -> str:
         return f"{self.site}:{self.kind}"
 
@@ -97,9 +104,7 @@ class VetoList(Description):
     allowed = "sites such as 3:pair,7:shadow,9:wmma, or none"
 
     def accepts(self, value: object) -> bool:
-        return isinstance(value, list | tuple) and all(
-            isinstance(item, Veto) and item.kind in KINDS and item.site >= 0 for item in value
-        )
+        return isinstance(value, list | tuple) and all(isinstance(item, Veto) for item in value)
 
     def parse(self, text: str) -> tuple[Veto, ...]:
         items = [] if text == self.none else text.split(",")
@@ -192,6 +197,9 @@ class Options(Switches):
         """For a build that one launch alone will run, and that need not be fitted."""
         return replace(self, max_block=max(threads, ROOMY_BLOCK)) if self.max_block == "auto" else self
 
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"site_off": list(map(asdict, self.site_off))}
+
     def as_words(self) -> list[str]:
         """The flags that give these options."""
         changed = (name for name in DESCRIPTIONS if getattr(self, name) != getattr(Options(), name))
@@ -206,50 +214,3 @@ def _descriptions() -> dict[str, Description]:
 
 
 DESCRIPTIONS = _descriptions()
-
-
-@dataclass(frozen=True)
-class Inherited:
-    """What d4r's variables ask for, of the options that no flag sets.
-
-    d4r's users keep these in their shells, so one that changes results counts only under d4r's rules.
-    """
-
-    asked: Mapping[str, Any] = field(default_factory=dict)
-
-    def under(self, rules: str) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in self.asked.items()
-            if rules == "d4r" or not DESCRIPTIONS[name].changes_results
-        }
-
-    def in_force(self, options: Options) -> list[str]:
-        """The names of the options that stand as a variable has set them."""
-        return [name for name, value in self.under(options.rules).items() if getattr(options, name) == value]
-
-    def change(self, options: Options, name: str, value: Any) -> Options:
-        """Sets one option. If that is the rules, the variables that count only under d4r's come or go with them."""
-        changed = replace(options, **{name: value})
-        before, after = self.under(options.rules), self.under(changed.rules)
-        leaving = {left: getattr(Options(), left) for left in self.in_force(options) if left not in after}
-        coming = {come: after[come] for come in after if come not in before}
-        return replace(changed, **leaving, **coming)
-
-
-def from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
-    """The options that d4r's variables set. A value that means nothing to us sets nothing."""
-    found: dict[str, Any] = {}
-    for name, description in DESCRIPTIONS.items():
-        text = environment.get(description.variable or "", "")
-        if description.is_switch:
-            if text in ("0", "1"):
-                found[name] = (text == "1") != description.variable_is_opposite
-        elif text == "0" and description.none:
-            found[name] = None
-        elif text:
-            try:
-                found[name] = description.parse(text)
-            except InputError:
-                continue
-    return found

@@ -4,7 +4,7 @@ import io
 import json
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -36,6 +36,13 @@ class Source:
     @cached_property
     def lines(self) -> Sequence[str]:
         return _Lines(self.text)
+
+    def stamp_on_disk(self) -> tuple[int, ...] | None:
+        return stamp_of(Path(self.path))
+
+    def blaming(self) -> AbstractContextManager[None]:
+        """Meanwhile an error that names no file is about this text."""
+        return blaming(self.name, self)
 
 
 class _Lines(Sequence[str]):

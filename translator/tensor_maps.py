@@ -5,6 +5,7 @@ import struct
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from translator.checking import whole_number
 from translator.errors import LaunchError
 
 SIZE, MOST_DIMENSIONS = 128, 5
@@ -53,9 +54,10 @@ def encode_tensor_map(spec: Mapping[str, Any], address: int) -> bytes:
     It refuses what `cuTensorMapEncodeTiled` refuses.
     """
     _require(isinstance(spec, Mapping) and set(spec) <= set(_KEYS), f"is an object with the keys {', '.join(_KEYS)}")
+    address = whole_number("address", address, least=0)
     dtype, swizzle = spec.get("dtype"), spec.get("swizzle", 0)
     _require(isinstance(dtype, str) and dtype in _BYTES_OF, f"needs a dtype, one of {', '.join(_BYTES_OF)}")
-    _require(swizzle in SWIZZLES, "has a swizzle of 0, 32, 64 or 128")
+    _require(isinstance(swizzle, int) and swizzle in SWIZZLES, "has a swizzle of 0, 32, 64 or 128")
     dims, box = _numbers(spec, "dims", 1, 2**32), _numbers(spec, "box", 1, 256)
     strides = _numbers(spec, "strides", 0, 2**40 - 1)
     _require(1 <= len(dims) == len(box) <= MOST_DIMENSIONS, "needs one to five dims, and a box of as many")

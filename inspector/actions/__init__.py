@@ -11,8 +11,8 @@ from inspector.model.planned import Planned
 from inspector.screens.telling import Telling
 from inspector.screens.workbench import Workbench
 from inspector.widgets.keys import Hint
-from translator.errors import InputError
-from translator.targets.registry import target_for
+from translator import InputError
+from translator.api.targets import gpu_of
 
 On = TypeVar("On", bound=Telling, contravariant=True)
 
@@ -60,4 +60,4 @@ def has_sites(bench: Workbench) -> bool:
 
 
 def has_matrix_unit(bench: Workbench) -> bool:
-    return has_sites(bench) and "wmma" not in target_for(bench.options).ignored_options
+    return has_sites(bench) and "wmma" not in gpu_of(bench.options).ignored_options

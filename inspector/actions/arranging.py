@@ -6,7 +6,7 @@ from functools import partial
 from inspector.actions import Action
 from inspector.screens.workbench import Workbench
 from inspector.settings import SLOTS, Layout
-from translator.errors import InputError
+from translator import InputError
 
 _STEP = 1.2
 

@@ -1,17 +1,17 @@
 """Verifying and bisecting: starts them off the UI's thread, and shows what they find."""
 
 from functools import partial
-from importlib import import_module
 
 from textual import work
 
 from inspector.actions import Action
 from inspector.model import navigation
-from inspector.model.background import in_background
+from inspector.model.calls import Calls
 from inspector.model.planned import Planned
+from inspector.progress import briefly
 from inspector.screens.workbench import Workbench
-from translator.errors import CompileError, InputError, RunError
-from translator.targets.resources import LaunchedBlock
+from translator import Error, InputError
+from translator.api.terms import LaunchedBlock
 
 
 def check(bisects: bool, bench: Workbench) -> None:
@@ -23,18 +23,13 @@ def check(bisects: bool, bench: Workbench) -> None:
 
 @work(group="verify", exclusive=True)
 async def _check(bench: Workbench, planned: Planned, bisects: bool) -> None:
-    # The executors bring NumPy, which would double the time to start.
-    await in_background(lambda: import_module("inspector.model.verifier"))
-    from inspector.model.verifier import Verifier
-
-    verifier, doing = (
-        Verifier(planned, bench.request.launch, bench.request.limit),
-        "bisecting" if bisects else "verifying",
-    )
-    ticker = bench.set_interval(0.25, lambda: bench.heading.set_status("verify", f"{doing}… {verifier.progress}"))
+    # Only a bisection goes on from an earlier result. The launch may have been edited since.
+    calls = Calls(planned.kernel, bench.request.launch, bench.request.limit, planned.verified if bisects else None)
+    doing = "bisecting" if bisects else "verifying"
+    ticker = bench.set_interval(0.25, lambda: bench.heading.set_status("verify", f"{doing}… {briefly(calls.progress)}"))
     try:
-        verified = planned.verified = await verifier.run(bisects)
-    except (InputError, RunError, CompileError) as error:
+        verified = planned.verified = await calls.verify(bisects)
+    except Error as error:
         planned.verified, planned.why_unverified = None, error
         bench.show_verified()
         bench.reasons.show_message("Cannot verify", str(error))
@@ -42,12 +37,13 @@ async def _check(bench: Workbench, planned: Planned, bisects: bool) -> None:
     finally:
         ticker.stop()
     planned.why_unverified = None
+    launch, bisection = verified.result.launch, verified.result.bisection
     if verified.path:
-        bench.assume_launch(LaunchedBlock(verified.launch.threads, verified.launch.dynamic_shared))
+        bench.assume_launch(LaunchedBlock(launch.threads, launch.dynamic_shared))
     bench.show_verified()
     finding = verified.result.difference or verified.result.non_finite
-    if bisects and verified.bisection and verified.bisection.decision is not None:
-        bench.go(navigation.at_decision(planned.plan, verified.bisection.decision))
+    if bisects and bisection and bisection.decision is not None:
+        bench.go(navigation.at_decision(planned.plan, bisection.decision))
     elif verified.result.bugs:
         bench.go_to_line(verified.result.bugs[0].line)
     elif finding and finding.kind == "site" and finding.site is not None:

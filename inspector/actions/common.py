@@ -14,8 +14,8 @@ from inspector.screens.telling import Telling
 from inspector.settings import remember
 from inspector.theme import read_palette, theme_files, themed_app
 from inspector.widgets.rows import Rows
-from translator.errors import InputError
-from translator.wording import counted
+from translator import InputError
+from translator.api.terms import counted
 
 
 def of_the_app(action: str) -> Callable[[Telling], Awaitable[object]]:

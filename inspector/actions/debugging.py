@@ -10,9 +10,8 @@ from inspector.actions.viewing import show
 from inspector.screens.picker import Picker
 from inspector.screens.prompt import Prompt
 from inspector.screens.workbench import Workbench
-from translator.errors import InputError
-from translator.options import READABLE_TYPES
-from translator.ptx.matrices import WARP_SIZE
+from translator import InputError
+from translator.api.terms import READABLE_TYPES, WARP_SIZE
 
 if TYPE_CHECKING:
     from inspector.screens.debugging import Debugger
@@ -67,7 +66,7 @@ def _choose_memory(bench: Workbench) -> None:
     debugger = _debugger(bench)
     choices = {"registers:": "the registers of the cursor's line"}
     choices |= {f"shared:{x}": f"shared  {abbreviated(x)}" for x in (debugger.found.shared if debugger.found else ())}
-    choices |= {f"buffer:{x}": f"buffer  {x}" for x in (debugger.looker.buffers if debugger.looker else ())}
+    choices |= {f"buffer:{name}": f"buffer  {name}" for name in debugger.buffers}
 
     def chosen(choice: str | None) -> None:
         if choice:

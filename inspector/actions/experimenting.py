@@ -5,17 +5,15 @@ from functools import partial
 from typing import Any
 
 from inspector.actions import Action, has_matrix_unit, translation_of
-from inspector.model.comparison import Baseline
 from inspector.screens.options import OptionsScreen
 from inspector.screens.workbench import Workbench
-from translator.errors import InputError
-from translator.kinds import VETOED
-from translator.options import ARCHITECTURES, DESCRIPTIONS, Options, Veto
-from translator.targets.registry import target_for
+from translator import InputError, Options, Veto
+from translator.api.targets import first_of_each_family, gpu_of
+from translator.api.terms import DESCRIPTIONS, VETOED
 
 
 def _cycle(name: str, bench: Workbench) -> None:
-    if name in (target := target_for(bench.options)).ignored_options:
+    if name in (target := gpu_of(bench.options)).ignored_options:
         raise InputError(f"{DESCRIPTIONS[name].flag} changes nothing for {target.name}.")
     values: tuple[Any, ...] = DESCRIPTIONS[name].choices or (False, True)
     value = values[values.index(getattr(bench.options, name)) - 1]
@@ -23,9 +21,10 @@ def _cycle(name: str, bench: Workbench) -> None:
 
 
 def next_family(options: Options) -> Options:
-    firsts = {target_for(Options(arch=name)).family: name for name in reversed(ARCHITECTURES)}
+    firsts = first_of_each_family()
     families = list(firsts)
-    return replace(options, arch=firsts[families[families.index(target_for(options).family) - 1]])
+    following = (families.index(gpu_of(options).family) + 1) % len(families)
+    return replace(options, arch=firsts[families[following]])
 
 
 def _all_options(bench: Workbench) -> None:
@@ -60,10 +59,10 @@ def _undo(bench: Workbench) -> None:
 
 
 def _baseline(bench: Workbench) -> None:
-    planned, built = translation_of(bench), bench.built
+    built = bench.built
     if not bench.baseline and (built is None or built.is_quick):
         raise InputError("There is nothing to pin until a compile has finished.")
-    bench.pin(Baseline(planned, built) if built and not bench.baseline else None)
+    bench.pin(None if bench.baseline else built)
 
 
 def _is_partial(bench: Workbench) -> bool:

@@ -8,9 +8,8 @@ from inspector.screens.prompt import Prompt
 from inspector.screens.workbench import Workbench
 from inspector.widgets.code import CodePane, Followed
 from inspector.widgets.listings import ListingPane
-from translator.analysis.reaching_definitions import Flow
-from translator.errors import InputError
-from translator.wording import counted
+from translator import InputError
+from translator.api.terms import Flow, counted
 
 
 def _search(bench: Workbench) -> None:
@@ -38,7 +37,7 @@ def _forget(bench: Workbench) -> None:
 async def _flow(bench: Workbench, pane: CodePane) -> Flow:
     if pane is bench.panes.ptx:
         planned = translation_of(bench)
-        return await in_background(lambda: planned.flow)
+        return await in_background(lambda: planned.kernel.flow)
     listing = pane.listing if isinstance(pane, ListingPane) else None
     return await in_background(lambda: listing.flow if listing else Flow([], [], []))
 

@@ -10,8 +10,8 @@ from inspector.model.built import Built
 from inspector.screens.prompt import Prompt
 from inspector.screens.workbench import Workbench
 from inspector.widgets.figures import describe_occupancy
-from translator.errors import InputError
-from translator.wording import counted
+from translator import InputError
+from translator.api.terms import counted
 
 
 def _site(direction: int, bench: Workbench) -> None:

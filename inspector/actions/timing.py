@@ -5,10 +5,12 @@ from textual import work
 from inspector.actions import Action
 from inspector.actions.viewing import show
 from inspector.hot_spots import describe_tuning, hottest_lines
+from inspector.model.calls import Calls
 from inspector.model.planned import Planned
+from inspector.progress import briefly
 from inspector.screens.workbench import Workbench
-from translator.errors import Error, InputError
-from translator.targets.registry import target_for
+from translator import Error, InputError
+from translator.api.targets import gpu_of
 
 _HOT_LINES = 12
 
@@ -37,10 +39,10 @@ def _tune(bench: Workbench) -> None:
 
 @work(group="tune", exclusive=True)
 async def _search(bench: Workbench, planned: Planned) -> None:
-    profiler = await bench.new_profiler(planned)
-    ticker = bench.set_interval(0.25, lambda: bench.heading.set_status("tune", f"tuning… {profiler.progress}"))
+    calls = Calls(planned.kernel, bench.request.launch, bench.request.limit)
+    ticker = bench.set_interval(0.25, lambda: bench.heading.set_status("tune", f"tuning… {briefly(calls.progress)}"))
     try:
-        found = await profiler.tune()
+        found = await calls.tune()
     except Error as error:
         bench.reasons.show_message("Cannot tune", str(error))
         return
@@ -55,7 +57,7 @@ async def _search(bench: Workbench, planned: Planned) -> None:
 
 
 def _has_a_model(bench: Workbench) -> bool:
-    return target_for(bench.options).abilities.has_timing_model
+    return gpu_of(bench.options).can_be_profiled
 
 
 ACTIONS: list[Action[Workbench]] = [

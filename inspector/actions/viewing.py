@@ -6,7 +6,7 @@ from inspector.actions import Action, has_matrix_unit, has_sites
 from inspector.model.survey import ORDERS
 from inspector.screens.prompt import Prompt
 from inspector.screens.workbench import Workbench
-from translator.errors import InputError
+from translator import InputError
 
 _FILTER_HINT = (
     "Words that a site must have, or with - must not: paired single emulated shadowed converted free refused "

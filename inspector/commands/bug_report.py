@@ -7,7 +7,7 @@ from inspector.commands import Status
 from inspector.commands.headless import save_from_screen
 from inspector.files import check_new_folder
 from inspector.reports import bug_report
-from translator.ptx.module import Module
+from translator import Module
 
 
 def run(module: Module, arguments: Namespace) -> Status:

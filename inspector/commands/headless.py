@@ -17,8 +17,8 @@ from inspector.model.planned import Planned
 from inspector.reports.export import Capture, capture
 from inspector.screens.workbench import Workbench
 from inspector.text import printable
-from translator.errors import InputError, LaunchError, MissingWaitError
-from translator.ptx.module import Module
+from translator import InputError, MissingWaitError, Module
+from translator.api.terms import LaunchError
 
 Taken = TypeVar("Taken")
 

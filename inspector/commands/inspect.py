@@ -8,23 +8,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import translator
 from inspector.app import Inspector
 from inspector.commands import Status
 from inspector.files import bundled
 from inspector.model.built import Built
-from inspector.model.comparison import Baseline
 from inspector.model.navigation import Start
 from inspector.samples import sample_files
 from inspector.screens.workbench import Request
 from inspector.settings import Layout, read_layout, read_settings, remember
 from inspector.theme import DEFAULT, NO_COLOUR, Palette, read_palette
-from translator.api.foreign import load_assembly
-from translator.containers.files import read_file
-from translator.containers.traces import trace_beside
-from translator.errors import InputError
-from translator.ptx.module import Module
-from translator.ptx.names import plain_name
-from translator.targets.resources import LaunchedBlock
+from translator import InputError, Module, load, load_assembly
+from translator.api.loading import traced_launches
+from translator.api.terms import LaunchedBlock
 
 
 def run(module: Module | None, arguments: Namespace) -> Status:
@@ -60,12 +56,12 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
     request = Request(arguments.inherited, start, *given, layout=layout, source_folders=arguments.sources)
     shown = None
     if module or not arguments.input:
-        opened = module or Module(read_file(sample_files()[0]))
+        opened = module or load(sample_files()[0])
         blocks = _blocks_of(arguments.launch, opened) if arguments.launch else {}
         kernel = opened.first_kernel(arguments.kernel or next(iter(blocks), None))
         # An error in the kernel that was asked for belongs on the command line, where an editor can follow it.
         opened.reachable_from(kernel)
-        trace_beside(opened.source.path)
+        traced_launches(opened, kernel)
         baseline = _foreign_baseline(arguments.baseline, kernel) if arguments.baseline else None
         request, shown = replace(request, baseline=baseline, blocks=blocks), (opened, kernel)
     app = Inspector(shown, arguments.options, request, palette)
@@ -73,21 +69,17 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
     return app
 
 
-def _foreign_baseline(path: Path, kernel: str) -> Baseline:
+def _foreign_baseline(path: Path, kernel: str) -> Built:
     """Its only kernel, or else the one with the same name."""
     try:
-        other = load_assembly(path)
+        return Built(load_assembly(path))
     except InputError:
-        other = load_assembly(path, kernel)
-    return Baseline(None, Built(other.options, other.code), path.name)
+        return Built(load_assembly(path, kernel))
 
 
 def _blocks_of(path: Path, module: Module) -> dict[str, LaunchedBlock]:
-    from translator.execute.launch import Launch  # it brings NumPy, which is slow to load
-
-    launch = Launch.read(path)
-    kernels = (kernel for kernel in module.kernels if launch.kernel in (kernel, plain_name(kernel)))
-    return dict.fromkeys(kernels, LaunchedBlock(launch.threads, launch.dynamic_shared))
+    launch = translator.Launch.read(path)
+    return dict.fromkeys(module.find_kernels(launch.kernel), LaunchedBlock(launch.threads, launch.dynamic_shared))
 
 
 def _choose_palette(asked_for: str | None) -> tuple[Palette, list[str]]:

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from translator import Kernel, Launch, Module, translate
-from translator.api.verifying import made_up_launch
-from translator.errors import LaunchError
-from translator.verification.making_up.drafts import describe_launch
+from translator.api.launching import make_up_launch
+from translator.api.terms import LaunchError
 
 if TYPE_CHECKING:
     from inspector.pictures import Album
@@ -17,7 +16,7 @@ def kernel_and_launch(module: Module, arguments: Namespace, progress: Callable[[
     """With no launch file, the launch is made up."""
     if not arguments.launch:
         kernel = translate(module, module.first_kernel(arguments.kernel), arguments.options)
-        return kernel, made_up_launch(kernel, arguments.limit, progress)
+        return kernel, make_up_launch(kernel, arguments.limit, progress)
     launch = Launch.read(arguments.launch)
     (name,) = module.select_kernels(launch.kernel)
     if arguments.kernel and module.select_kernels(arguments.kernel) != [name]:
@@ -28,7 +27,7 @@ def kernel_and_launch(module: Module, arguments: Namespace, progress: Callable[[
 def describe_choices(module: Module, launch: Launch, arguments: Namespace) -> Iterator[str]:
     """What `kernel_and_launch` chose where the command line did not."""
     if not arguments.launch:
-        yield f"No launch was given, so this was made up: {describe_launch(launch)}."
+        yield f"No launch was given, so this was made up: {launch.describe()}."
         if len(module.kernels) > 1 and not arguments.kernel:
             yield f"This is one of {len(module.kernels)} kernels; --kernel chooses another."
 

@@ -7,7 +7,7 @@ from inspector.commands import Status, print_lines
 from inspector.commands.launching import describe_choices, kernel_and_launch
 from inspector.hot_spots import describe_profile
 from inspector.progress import progress_line
-from translator import ForeignKernel, Kernel, Launch, Module, profile
+from translator import ForeignKernel, Kernel, Module, profile
 
 
 def run(subject: Module | ForeignKernel, arguments: Namespace) -> Status:
@@ -17,8 +17,7 @@ def run(subject: Module | ForeignKernel, arguments: Namespace) -> Status:
             kernel, launch = kernel_and_launch(subject, arguments, show)
             result = profile(kernel, launch, limit=arguments.limit, progress=show)
         else:
-            given = arguments.launch and Launch.read(arguments.launch)
-            result = profile(subject, given, limit=arguments.limit, progress=show)
+            result = profile(subject, arguments.launch, limit=arguments.limit, progress=show)
     if arguments.json:
         print(json.dumps(result.as_json(), indent=2))
     else:

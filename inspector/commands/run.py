@@ -16,8 +16,7 @@ from inspector.outcomes import describe_counts
 from inspector.progress import progress_line
 from inspector.text import printable
 from translator import ForeignKernel, Kernel, Launch, Module, Run, RunError
-from translator.execute.launch import archive_of
-from translator.wording import counted
+from translator.api.terms import counted
 
 
 def run(subject: Module | ForeignKernel, arguments: Namespace) -> Status:
@@ -33,7 +32,7 @@ def run(subject: Module | ForeignKernel, arguments: Namespace) -> Status:
         refuse_to_replace(arguments.out, [Path(subject.source.path), arguments.launch, data])
         result = translator.run(kernel, launch, on=arguments.on, limit=arguments.limit, progress=show)
     if arguments.out:
-        write_whole(arguments.out, archive_of(result.buffers))
+        write_whole(arguments.out, result.archive())
     if album:
         for name, array in result.buffers.items():
             album.save(name, array)

@@ -4,11 +4,12 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
+import translator
 from inspector.commands import Status
 from inspector.commands.headless import capture_overview, save_from_screen
 from inspector.files import refuse_to_replace
 from inspector.reports import export
-from translator.ptx.module import Module
+from translator import Module
 
 
 def run(module: Module | None, arguments: Namespace) -> Status:
@@ -24,6 +25,4 @@ def run(module: Module | None, arguments: Namespace) -> Status:
 def _data_of(launch: Path | None) -> Path | None:
     if launch is None:
         return None
-    from translator.execute.launch import Launch  # it brings NumPy, which is slow to load
-
-    return launch.parent / str(Launch.read(launch).description.get("data", ""))
+    return launch.parent / str(translator.Launch.read(launch).description.get("data", ""))

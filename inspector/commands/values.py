@@ -7,10 +7,11 @@ import translator
 from inspector.commands import Status, print_lines
 from inspector.commands.launching import describe_choices, kernel_and_launch
 from inspector.progress import progress_line
-from inspector.value_tables import Cell, describe_shared, describe_values, shared_as
+from inspector.value_tables import Cell, describe_shared, describe_values
 from translator import InputError, Module, Values
 from translator.api.inspecting import as_json_numbers
-from translator.wording import some_of
+from translator.api.targets import gpu_of
+from translator.api.terms import some_of
 
 
 def run(module: Module, arguments: Namespace) -> Status:
@@ -21,11 +22,15 @@ def run(module: Module, arguments: Namespace) -> Status:
     found = found.read_as(arguments.type) if arguments.type else found
     shared, type = arguments.shared and _variable(found, arguments.shared), arguments.type or "b32"
     if arguments.json:
-        memory = {shared: as_json_numbers(shared_as(found, shared, type))} if shared else {}
+        memory = {shared: as_json_numbers(found.shared_as(shared, type)[0])} if shared else {}
         print(json.dumps(found.as_json() | {"shared": memory}, indent=2))
     else:
-        lines = describe_shared(found, shared, type) if shared else describe_values(found, kernel.target.family)
-        print_lines(*(x.text if isinstance(x, Cell) else "".join(cell.text for cell in x).rstrip() for x in lines))
+        lines = (
+            describe_shared(found, shared, type) if shared else describe_values(found, gpu_of(kernel.options).family)
+        )
+        print_lines(
+            *(line.text if isinstance(line, Cell) else "".join(cell.text for cell in line).rstrip() for line in lines)
+        )
         print_lines(*describe_choices(module, launch, arguments))
     return Status.DONE if found.moment.turn < found.turns else Status.INCONCLUSIVE
 

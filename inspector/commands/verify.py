@@ -13,7 +13,6 @@ from inspector.outcomes import describe_bisection, describe_verification
 from inspector.progress import progress_line
 from translator import Kernel, Launch, Module, Verification, verify
 from translator.api.running import check_executor
-from translator.execute.launch import archive_of
 
 _STATUS = {"agree": Status.DONE, "differ": Status.DIFFERENT, "inconclusive": Status.INCONCLUSIVE}
 
@@ -40,7 +39,7 @@ def _describe(result: Verification, kernel: Kernel, arguments: Namespace) -> Ite
     yield from describe_verification(result)
     yield from describe_choices(kernel.module, result.launch, arguments)
     if result.bisection:
-        yield from ("", *describe_bisection(result.bisection, kernel.plan))
+        yield from ("", *describe_bisection(result, kernel.plan))
 
 
 def _check_new_launch(path: Path) -> None:
@@ -52,5 +51,5 @@ def _check_new_launch(path: Path) -> None:
 
 def _save(launch: Launch, path: Path) -> None:
     data = path.with_suffix(".npz")
-    write_whole(data, archive_of(launch.arrays))
+    write_whole(data, launch.archive())
     write_whole(path, json.dumps(launch.description | {"data": data.name}, indent=2).encode() + b"\n")

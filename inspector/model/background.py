@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from threading import Thread
 from typing import TypeVar
 
+from translator.api.jobs import Progress
+
 Result = TypeVar("Result")
 
 
@@ -27,3 +29,28 @@ async def in_background(work: Callable[[], Result], turn: AbstractContextManager
 
     Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+class _AbandonedError(Exception):
+    pass
+
+
+class Task:
+    """A call of the API on a thread of its own, which is cancelled once it is no longer awaited."""
+
+    def __init__(self) -> None:
+        #: The last that it has said of its progress.
+        self.progress = ""
+        self._is_abandoned = False
+
+    async def do(self, call: Callable[[Progress], Result]) -> Result:
+        """`call` is given the function that it is to pass as `progress`."""
+        try:
+            return await in_background(lambda: call(self._note))
+        finally:
+            self._is_abandoned = True
+
+    def _note(self, sentence: str) -> None:
+        if self._is_abandoned:
+            raise _AbandonedError
+        self.progress = sentence

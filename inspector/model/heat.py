@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import TypeAlias
 
-from inspector.model.built import Built
-from inspector.model.cuda import CudaSources
-from inspector.model.listing import Listing
-from translator.targets.profiles import Timing
+from translator.api.costs import Costs
+from translator.api.cuda import CudaSources
+from translator.api.listings import Listing
+from translator.api.terms import Timing
 
 Heat: TypeAlias = dict[int, float]
 
@@ -19,11 +19,12 @@ def heat_of_assembly(timing: Timing) -> Heat:
     return {row: cost.cycles / timing.cycles for row, cost in timing.rows.items()}
 
 
-def heat_of_ir(built: Built, listing: Listing) -> Heat:
+def heat_of_ir(costs: Costs, listing: Listing) -> Heat:
     """What comes from one place stands at the last line of that place, where its result is."""
-    assert built.timing
+    assert costs.timing
     last = {line.origin: index for index, line in enumerate(listing.lines) if line.origin}
-    return {last[x]: cycles / built.timing.cycles for x, cycles in built.cycles_by_origin.items() if x in last}
+    cycles = costs.cycles_by_origin
+    return {last[origin]: cycles[origin] / costs.timing.cycles for origin in cycles if origin in last}
 
 
 def heat_of_cuda(timing: Timing, sources: CudaSources, path: str | None) -> Heat:

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from inspector.model.planned import Planned
-from translator.errors import InputError
-from translator.llvm.origins import Origin
-from translator.mma.plan import Plan
-from translator.mma.planner import no_such_site
+from translator import InputError
+from translator.api.terms import Origin, Plan
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,8 @@ class Start:
 
 def first_place(planned: Planned, start: Start) -> Place:
     plan, last_line = planned.plan, len(planned.module.source.lines)
-    if start.site is not None and start.site not in range(len(plan.sites)):
-        raise InputError(no_such_site(plan, start.site))
+    if start.site is not None:
+        planned.kernel.site(start.site)
     if start.decision and start.decision > len(plan.all_decisions):
         raise InputError(
             f"there is no decision {start.decision}: the kernel has {len(plan.all_decisions)}, counted from 1"
@@ -47,7 +45,7 @@ def first_place(planned: Planned, start: Start) -> Place:
     elif plan.sites:
         place = at_site(plan, start.site or 0)
     else:
-        place = Place(min(planned.problems, default=planned.module.line_of(planned.kernel)))
+        place = Place(min(planned.problems, default=planned.module.line_of(planned.kernel.name)))
     return replace(place, decision=start.decision - 1) if start.decision else place
 
 

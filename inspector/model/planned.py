@@ -1,35 +1,26 @@
-"""One kernel under one set of options: all that is known before LLVM runs, and what is learnt afterwards."""
+"""One kernel under one set of options, and what the screen has learnt of it."""
 
 from collections import defaultdict
-from functools import cached_property
-from typing import TYPE_CHECKING
 
-from inspector.model.listing import Listing
-from translator.analysis.reaching_definitions import Flow, flow_of_ptx
-from translator.llvm.listing import flow_of_ir, list_ir
-from translator.mma.plan import Conversion
-from translator.options import Options
-from translator.pipeline import translate
-from translator.ptx.module import Module
-from translator.source import blaming
-
-if TYPE_CHECKING:
-    from inspector.model.built import Built
-    from inspector.model.verified import Verified
-    from translator.errors import CompileError, InputError, RunError
+from inspector.model.built import Built
+from inspector.model.verified import Verified
+from translator import CompileError, Error, Module, Options, translate
+from translator.api.costs import Costs
+from translator.api.terms import Conversion
 
 
 class Planned:
-    def __init__(self, module: Module, kernel: str, options: Options) -> None:
-        self.module, self.kernel, self.options = module, kernel, options
-        with blaming(module.name, module.source):
-            self.translation = translate(module, [kernel], options)
-        (self.plan,), lowered = self.translation.plans, self.translation.lowered
-        self.gaps = lowered.gaps
-        self.ir = Listing(list_ir(lowered.text, lowered.source_map), flow_of_ir)
-        self._functions = module.reachable_from(kernel)
-        self._first_line = next(function for function in self._functions if function.is_kernel).position.line
-        self.locations = module.locations_in(self._functions)
+    """Making one translates the kernel. Its build and its verification come later."""
+
+    def __init__(self, module: Module, name: str, options: Options) -> None:
+        self.kernel = translate(module, name, options)
+        self.module = module
+        self.options = options
+        self.plan = self.kernel.plan
+        self.gaps = self.kernel.gaps
+        # These take a while, so they are made here and not on the screen's thread.
+        self.ir = self.kernel.ir
+        self.locations = self.kernel.locations
         #: Gaps and hazards in words, by their line.
         self.problems: dict[int, list[tuple[str, str]]] = {}
         for gap in self.gaps:
@@ -37,17 +28,15 @@ class Planned:
         for hazard in self.plan.hazards:
             self.problems.setdefault(hazard.line, []).append(("Hazard", hazard.message))
         self.conversions_on_line: dict[int, list[Conversion]] = defaultdict(list)
-        self.conversions_of_site: dict[int, list[Conversion]] = defaultdict(list)
         for conversion in self.plan.conversions:
             self.conversions_on_line[conversion.line].append(conversion)
-            for site in conversion.sites:
-                self.conversions_of_site[site].append(conversion)
 
         self.built: Built | None = None
         self.failure: CompileError | None = None
         self.verified: Verified | None = None
         #: What kept the last verification from running.
-        self.why_unverified: InputError | RunError | CompileError | None = None
+        self.why_unverified: Error | None = None
+        self._costs = Costs(self.kernel)
 
     @property
     def problems_and_bugs(self) -> dict[int, list[tuple[str, str]]]:
@@ -55,16 +44,19 @@ class Planned:
         found = dict(self.problems)
         for wait in self.built.missing_waits.values() if self.built else ():
             # LLVM's own instructions, such as spills, may come from no line.
-            line = wait.ptx_line or self._first_line
+            line = wait.ptx_line or self.module.line_of(self.kernel.name)
             found[line] = [*found.get(line, ()), ("Missing wait", f"{wait.instruction}: {wait.message}.")]
         for bug in self.verified.result.bugs if self.verified else ():
             for line in {end.line for end in bug.accesses}:
                 found[line] = [*found.get(line, ()), ("Bug", str(bug))]
         return found
 
-    def directions_in_loops(self, site: int) -> set[str]:
-        return {conversion.direction for conversion in self.conversions_of_site[site] if conversion.in_loop}
+    def costs_in(self, built: Built | None) -> Costs:
+        """`built` may be the quick mode's, which stands in until its own is there."""
+        timing = built.timing if built else None
+        if self._costs.build is not built or self._costs.timing is not timing:
+            self._costs = Costs(self.kernel, built, timing)
+        return self._costs
 
-    @cached_property
-    def flow(self) -> Flow:
-        return flow_of_ptx(self._functions)
+    def directions_in_loops(self, site: int) -> set[str]:
+        return {conversion.direction for conversion in self.kernel.conversions_of_site[site] if conversion.in_loop}

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock
 
-from inspector.model.background import in_background
+from inspector.model.background import Task, in_background
 from inspector.model.built import Built
 from inspector.model.planned import Planned
-from translator.errors import CompileError
-from translator.options import Options
-from translator.ptx.module import Module
+from translator import CompileError, Module, Options
 
 #: Seconds that LLVM may take before a quick compile starts beside it.
 PATIENCE = 1.5
@@ -20,6 +18,8 @@ _REMEMBERED_LINES = 500_000
 
 
 class Session:
+    """One module, and its kernels under the options that have been tried of late."""
+
     def __init__(self, module: Module) -> None:
         self.module = module
         self._remembered: OrderedDict[tuple[str, Options], Planned] = OrderedDict()
@@ -40,31 +40,21 @@ class Session:
         async def meanwhile() -> None:
             await asyncio.sleep(PATIENCE)
             with suppress(CompileError):  # the full compile will have its own say
-                show_quick(await _compile(planned, quick=True))
+                show_quick(await _build(planned, quick=True))
 
         if not planned.built:
             planned.failure = None  # LLVM may have been killed, and do better this time
             stopgap = asyncio.create_task(meanwhile())
             try:
-                planned.built = await _compile(planned, quick=False)
+                planned.built = await _build(planned, quick=False)
             except CompileError as error:
                 planned.failure = error
             finally:
                 stopgap.cancel()
 
 
-async def _compile(planned: Planned, quick: bool) -> Built:
-    compilation = planned.translation.compilation(quick=quick, allow_missing_waits=True)
-
-    def build() -> Built:
-        compiled = compilation.run()
-        code = planned.translation.code(compiled)
-        return Built(planned.options, code, compiled.optimised_ir, quick, compiled.missing_waits)
-
-    try:
-        return await in_background(build)
-    finally:
-        compilation.cancel()
+async def _build(planned: Planned, quick: bool) -> Built:
+    return await Task().do(lambda progress: Built(planned.kernel, quick, progress))
 
 
 def _lines_in(planned: Planned) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from inspector.files import write_folder
-from inspector.model.survey import group_by_reason
 from inspector.reports import export
 from inspector.reports.evidence import (
     Evidence,
@@ -16,12 +15,11 @@ from inspector.reports.evidence import (
 )
 from inspector.reports.redacted import draw_redacted
 from inspector.screens.workbench import Workbench
-from inspector.summary import describe_verdicts
 from inspector.text import printable, without_folders
 from inspector.widgets.figures import describe_occupancy
-from translator import __version__
-from translator.errors import InputError
-from translator.llvm.listing import Line
+from translator import InputError, __version__
+from translator.api.summary import describe_verdicts
+from translator.api.terms import Line
 
 _CONTEXT_LINES = 3
 # Trackers limit a comment to about 65,000 characters. The files beside the Markdown are whole.
@@ -82,7 +80,7 @@ def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool)
             "| Sites | Finding | Reason | Instructions |",
             "| ---: | --- | --- | ---: |",
         )
-    for group in group_by_reason(planned, built, list(range(len(planned.plan.sites)))):
+    for group in planned.costs_in(built).by_reason(range(len(planned.plan.sites))):
         finding = group.example.explanation.finding + (", in a loop" if group.cost.converts_in_a_loop else "")
         cost = "" if group.cost.instructions is None else group.cost.instructions
         yield f"| {len(group.decision_of_site)} | {finding} | {group.example.reason} | {cost} |"
@@ -105,7 +103,7 @@ def _section(title: str, lines: Sequence[str], language: str, shortened: bool) -
 
 def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
     planned, place, source = evidence.planned, evidence.place, evidence.planned.module.source
-    file, kernel = ("FILE", "KERNEL") if is_redacted else (_as_told(source.path), planned.kernel)
+    file, kernel = ("FILE", "KERNEL") if is_redacted else (_as_told(source.path), planned.kernel.name)
     # Otherwise the name of a file could be taken for a flag or a command.
     file = file if is_redacted or re.fullmatch(r"[^-].*[./].*", file, re.DOTALL) else f"./{file}"
     words = [
@@ -122,7 +120,7 @@ def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
     if verified := planned.verified:
         if verified.path and not evidence.launch:
             words += ["--launch", "LAUNCH" if is_redacted else _as_told(verified.path)]
-        commands.append(["ptx-inspect", "verify", *words, *(["--bisect"] if verified.bisection else [])])
+        commands.append(["ptx-inspect", "verify", *words, *(["--bisect"] if verified.result.bisection else [])])
     return list(map(shlex.join, commands))
 
 

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inspector.model.built import Built
-from inspector.model.costs import describe_cost
 from inspector.model.navigation import Place
 from inspector.model.planned import Planned
 from inspector.reports.export import Capture
-from inspector.summary import describe_form, describe_verdict
-from translator.mma.plan import name_sites
-from translator.wording import counted
+from translator.api.summary import describe_form, describe_verdict
+from translator.api.terms import counted, name_sites
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def summarise_decision(evidence: Evidence, index: int) -> str:
     what = f"{subject}, {decision.explanation.finding} ({decision.reason}{blame})"
     if index >= len(plan.decisions):
         return f"Decision {index + 1}, dropped by --stop-after: {what}."
-    cost = describe_cost(decision, evidence.planned, evidence.built)
+    cost = evidence.planned.costs_in(evidence.built).describe(decision)
     return f"Decision {index + 1}, {decision.outcome}: {what}. Cost: {cost} To change it: {decision.remedy}"
 
 
@@ -75,6 +73,6 @@ def summarise_problems(planned: Planned) -> list[str]:
             places = {name: getattr(difference, name) for name in ("site", "line", "row", "column")}
             where = "".join(f", {name} {value}" for name, value in places.items() if value is not None)
             found.append(f"The first difference is of the kind {difference.kind}{where}.")
-        if verified.bisection and verified.bisection.decision is not None:
-            found.append(f"Bisection blames decision {verified.bisection.decision + 1}.")
+        if (bisection := verified.result.bisection) and bisection.decision is not None:
+            found.append(f"Bisection blames decision {bisection.decision + 1}.")
     return found

@@ -10,7 +10,6 @@ from rich.table import Table
 from rich.text import Text
 from textual.strip import Strip
 
-from inspector.model.survey import group_by_reason
 from inspector.reports.evidence import (
     Evidence,
     summarise_decision,
@@ -18,9 +17,9 @@ from inspector.reports.evidence import (
     summarise_problems,
 )
 from inspector.reports.export import Capture, title_for
-from inspector.summary import describe_verdicts
 from inspector.widgets.figures import draw_figures
 from inspector.widgets.sites import draw_group, draw_headings, draw_site
+from translator.api.summary import describe_verdicts
 
 _LEFT, _RIGHT, _FRAME = 86, 44, 4
 _SITES_SHOWN, _PROBLEMS_SHOWN = 8, 8
@@ -44,7 +43,9 @@ def draw_redacted(evidence: Evidence) -> Capture:
     table = [row([Segment(" "), *draw_site(planned, built, x, width, palette)], x == evidence.place.site) for x in near]
     decisions = [f"\n{summarise_decision(evidence, index)}" for index in evidence.decisions]
     left = [
-        panel("Findings", (row(draw_group(x, width, palette)) for x in group_by_reason(planned, built, list(sites)))),
+        panel(
+            "Findings", (row(draw_group(group, width, palette)) for group in planned.costs_in(built).by_reason(sites))
+        ),
         panel(describe_verdicts(planned.plan), [row(draw_headings(width, palette)), *table]),
         panel("Decisions", [Text(summarise_place(evidence), palette["strong"]), *map(Text, decisions)]),
     ]

@@ -14,7 +14,7 @@ from inspector.widgets.decision import DecisionPanel
 from inspector.widgets.heading import Heading
 from inspector.widgets.panes import Panes
 from inspector.widgets.sites import SiteTable
-from translator.errors import InputError
+from translator import InputError
 
 
 class Desk(Telling):

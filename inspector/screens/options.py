@@ -12,8 +12,10 @@ from textual.widgets import OptionList
 
 from inspector.screens.prompt import Prompt
 from inspector.theme import palette_of
-from translator.options import DESCRIPTIONS, Inherited, Options
-from translator.targets.registry import target_for
+from translator import Options
+from translator.api.environment import Inherited
+from translator.api.targets import gpu_of
+from translator.api.terms import DESCRIPTIONS
 
 #: What the arrows step through, of the options that take any number.
 _STEPS = {
@@ -52,7 +54,7 @@ class OptionsScreen(ModalScreen[None]):
 
     def _fill(self, highlighted: str) -> None:
         """What means nothing for the target is left out, unless it is set."""
-        ignored = target_for(self._options).ignored_options - {highlighted}
+        ignored = gpu_of(self._options).ignored_options - {highlighted}
         self._names = [
             x for x in DESCRIPTIONS if x not in ignored or getattr(self._options, x) != getattr(Options(), x)
         ]

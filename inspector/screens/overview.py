@@ -10,17 +10,18 @@ from textual.app import App, ComposeResult
 from textual.content import Content
 from textual.widgets import Static
 
-from inspector.library.table import WORST_FIRST
 from inspector.model.library import Library
 from inspector.progress import bar
 from inspector.screens.telling import Telling
-from inspector.summary import describe_options
 from inspector.text import printable
 from inspector.theme import palette_of
 from inspector.widgets.kernels import KernelTable, describe_errors, describe_row
 from inspector.widgets.rows import Page
-from translator.options import Inherited, Options
-from translator.wording import counted, shortened
+from translator import Options
+from translator.api.environment import Inherited
+from translator.api.library.table import WORST_FIRST
+from translator.api.summary import describe_options
+from translator.api.terms import counted, shortened
 
 _TICK_SECONDS = 0.1
 
@@ -53,7 +54,7 @@ class Overview(Telling):
 
     @property
     def inputs(self) -> list[Path | None]:
-        return [Path(self.library.origin.name)]
+        return [Path(self.library.contents.origin.name)]
 
     def compose(self) -> ComposeResult:
         yield from (self.heading, self.table, self.about, self.key_bar)
@@ -94,13 +95,18 @@ class Overview(Telling):
 
     def update(self) -> None:
         library = self.library
-        progress = len(library.kernels), len(library.outcomes), len(library.errors), library.is_listed
+        progress = (
+            len(library.contents.kernels),
+            len(library.outcomes),
+            len(library.contents.errors),
+            library.contents.is_listed,
+        )
         view = library.order, library.is_reversed, library.filter, self.table.size.width, palette_of(self)
         if not self.is_current or self._shown == (shown := (library, self.options, self._wanted, progress, view)):
             return
         self._shown = shown
         self.table.show(library, self._is_pointing)
-        if self._wanted and any((x.module, x.name) == self._wanted for x in library.kernels):
+        if self._wanted and any((x.module, x.name) == self._wanted for x in library.contents.kernels):
             self.table.point_at(*self._wanted)
             self.table.place_cursor(self.table.cursor)
             self._wanted, self._is_pointing = None, True
@@ -114,13 +120,19 @@ class Overview(Telling):
 
     def _summary(self) -> Text:
         library, palette = self.library, palette_of(self)
-        done, found = len(library.outcomes), len(library.kernels)
+        done, found = len(library.outcomes), len(library.contents.kernels)
         parts = [
-            (printable(shortened(Path(library.origin.name).name or library.origin.name, 48)), "strong"),
+            (
+                printable(shortened(Path(library.contents.origin.name).name or library.contents.origin.name, 48)),
+                "strong",
+            ),
             (" · ".join(self.described_options), ""),
-            (counted(found, "kernel") + ("" if library.is_listed else " so far"), ""),
-            (f"{counted(len(library.errors), 'module')} unreadable" if library.errors else "", "problem"),
-            (bar(done, found) if done < found else "", "converted"),
+            (counted(found, "kernel") + ("" if library.contents.is_listed else " so far"), ""),
+            (
+                f"{counted(len(library.contents.errors), 'module')} unreadable" if library.contents.errors else "",
+                "problem",
+            ),
+            (f"{bar(done, found)} {done} of {found}" if done < found else "", "converted"),
         ]
         return Text("   ").join(Text(text, palette[style] if style else "") for text, style in parts if text)
 
@@ -130,7 +142,7 @@ class Overview(Telling):
         self._describe()
 
     def _describe(self) -> None:
-        row, errors = self.table.chosen, self.library.errors
+        row, errors = self.table.chosen, self.library.contents.errors
         if row and not self._shows_errors:
             self.about.border_title = f"Kernel {row.kernel.number}"
             self.about.show(partial(describe_row, row), from_top=False)

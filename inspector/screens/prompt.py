@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from inspector.text import printable
-from translator.errors import InputError
+from translator import InputError
 
 
 class Prompt(ModalScreen[None]):

@@ -1,18 +1,14 @@
 """Reads the file again when it changes on disk."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from textual import work
 
 from inspector.model.background import in_background
 from inspector.model.session import Session
 from inspector.screens.workbench import Workbench
-from translator.containers.files import read_file
-from translator.errors import InputError
-from translator.ptx.module import Module
-from translator.ptx.names import plain_name
-from translator.source import stamp_of
+from translator import InputError
+from translator.api.loading import load_again
 
 
 class Reloader:
@@ -28,7 +24,7 @@ class Reloader:
         source = bench.session.module.source
         if bench.session is not self._session:
             self._session, self._stamp = bench.session, source.stamp
-        if source.stamp and (stamp := stamp_of(Path(source.path))) != self._stamp:
+        if source.stamp and (stamp := source.stamp_on_disk()) != self._stamp:
             self._stamp = stamp
             _reload(bench)
 
@@ -38,9 +34,8 @@ async def _reload(bench: Workbench) -> None:
     """A file that cannot be translated, perhaps since it is half written, leaves the screen as it is."""
     old, kernel = bench.session.module, bench.kernel
     try:
-        source = await in_background(lambda: read_file(Path(old.source.path), old.source.label))
-        if source.text != old.source.text:
-            module, successor = await in_background(lambda: _opened(Module(source), kernel))
+        if edited := await in_background(lambda: load_again(old, kernel)):
+            module, successor = edited
             session, same_sites = Session(module), module.count_mmas(successor) == old.count_mmas(kernel)
             await session.plan(successor, bench.options if same_sites else replace(bench.options, site_off=()))
             if (bench.session.module, bench.kernel) == (old, kernel):
@@ -56,11 +51,3 @@ def _switch(bench: Workbench, session: Session, kernel: str, same_sites: bool) -
     lifts_vetoes = bool(bench.options.site_off) and not same_sites
     bench.reload(session, kernel, replace(bench.options, site_off=()) if lifts_vetoes else bench.options)
     bench.tell("Reloaded. The sites have changed, so the vetoes are lifted." if lifts_vetoes else "Reloaded.")
-
-
-def _opened(module: Module, kernel: str) -> tuple[Module, str]:
-    """The same kernel, though a change of its parameters changes its mangled name."""
-    namesakes = [name for name in module.kernels if plain_name(name) == plain_name(kernel)]
-    if kernel not in namesakes and len(namesakes) != 1 and len(module.kernels) != 1:
-        raise InputError(f"{plain_name(kernel)} is no longer in the file")
-    return module, kernel if kernel in namesakes else (namesakes or module.kernels)[0]

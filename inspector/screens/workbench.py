@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from operator import itemgetter
 from pathlib import Path
 from time import monotonic
@@ -14,30 +13,27 @@ from textual import work
 from inspector.model import navigation
 from inspector.model.background import in_background
 from inspector.model.built import Built
-from inspector.model.comparison import Baseline, Comparison
-from inspector.model.edits import LineMap
+from inspector.model.calls import Calls
 from inspector.model.navigation import Place, Start
 from inspector.model.planned import Planned
 from inspector.model.session import Session
+from inspector.outcomes import style_of_verdict
 from inspector.screens.desk import Desk
 from inspector.settings import Layout
-from inspector.summary import count_verdicts, describe_options, style_of_verdict
 from inspector.text import describe_error
 from inspector.widgets.code import CodePane
 from inspector.widgets.listings import ListingPane
 from inspector.widgets.rows import Rows
-from translator.containers.inputs import Input
-from translator.containers.traces import trace_beside
-from translator.errors import Error, InputError
-from translator.mma.planner import check_vetoes
-from translator.options import DEFAULT_LIMIT, Inherited, Options
-from translator.ptx.module import Module
-from translator.ptx.names import plain_name
-from translator.targets.resources import LaunchedBlock
-from translator.wording import counted
+from translator import Error, InputError, Module, Options
+from translator.api.catalogue import Catalogue
+from translator.api.comparing import Comparison
+from translator.api.edits import LineMap
+from translator.api.environment import Inherited
+from translator.api.loading import traced_launches
+from translator.api.summary import count_verdicts, describe_options
+from translator.api.terms import DEFAULT_LIMIT, LaunchedBlock, counted, plain_name
 
 if TYPE_CHECKING:
-    from inspector.model.profiler import Profiler
     from inspector.screens.debugging import Debugger
 
 
@@ -51,8 +47,8 @@ class Request:
     #: For the file that was named there.
     launch: Path | None = None
     limit: int = DEFAULT_LIMIT
-    input: Input | None = None
-    baseline: Baseline | None = None
+    input: Catalogue | None = None
+    baseline: Built | None = None
     #: What `launch` gives its kernel, by that kernel's name.
     blocks: Mapping[str, LaunchedBlock] = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
@@ -61,6 +57,8 @@ class Request:
 
 
 class Workbench(Desk):
+    """One kernel under the options in force, its baseline, and the place in it that all the widgets show."""
+
     def __init__(self, module: Module, kernel: str, options: Options, request: Request) -> None:
         super().__init__()
         self.session, self.kernel, self.options, self.request = Session(module), kernel, options, request
@@ -74,8 +72,8 @@ class Workbench(Desk):
         self.built: Built | None = None
         #: Why the kernel, or the place to start at, was refused.
         self.refusal: InputError | None = None
-        self.baseline: Baseline | None = None
-        self.comparison: Comparison | None = None
+        self.baseline: Built | None = None
+        self.comparison: Comparison[Built] | None = None
         self.last_search = ""
         #: The largest block of this kernel in a trace, if that is what bounds it.
         self._traced_block = 0
@@ -109,7 +107,7 @@ class Workbench(Desk):
         if module is not self.session.module:
             self.session, self.request = Session(module), replace(self.request, launch=None, blocks={})
         self._traced_block = 0
-        if kernel not in self.request.blocks and (traced := trace_beside(module.source.path).get(kernel)):
+        if kernel not in self.request.blocks and (traced := traced_launches(module, kernel)):
             self._traced_block = traced.threads if options.max_block == "auto" else 0
             self._traced, options = LaunchedBlock(traced.threads, traced.dynamic_shared), traced.bounding(options)
         else:
@@ -132,7 +130,7 @@ class Workbench(Desk):
 
     def set_options(self, options: Options) -> None:
         if self.planned and self.planned.module is self.session.module:
-            check_vetoes(self.planned.plan, options)
+            self.planned.kernel.check_vetoes(options)
         self.options = options
         self.heading.is_stale = True
         self._show_options()
@@ -165,7 +163,7 @@ class Workbench(Desk):
             return
         before = self.planned
         lines = (
-            await in_background(lambda: LineMap(before, planned))
+            await in_background(lambda: LineMap(before.kernel, planned.kernel))
             if before and before.module is not planned.module
             else None
         )
@@ -189,7 +187,7 @@ class Workbench(Desk):
         problems = {"gap": len(planned.gaps), "hazard": len(plan.hazards)}
         self.heading.counts = [(f"{count} {verdict}", verdict) for verdict, count in count_verdicts(plan).items()]
         self.heading.counts += [(counted(count, noun), "problem") for noun, count in problems.items() if count]
-        self.heading.kernel = plain_name(planned.kernel)
+        self.heading.kernel = plain_name(planned.kernel.name)
         self.heading.refresh(layout=True)
         self.sites.show(planned, None)
         self.panes.show_planned(planned, self.request.source_folders)
@@ -208,7 +206,7 @@ class Workbench(Desk):
         assert self.planned
         heading, self.built, self.comparison = self.heading, built, None
         if built:
-            built.assume_launch(self.request.blocks.get(self.kernel, self._traced))
+            built.block = self.request.blocks.get(self.kernel, self._traced)
         if not heading.is_pinned and heading.built and not heading.built.is_quick:
             heading.reference = heading.built
         heading.built, heading.is_stale = built, False
@@ -258,8 +256,8 @@ class Workbench(Desk):
     def assume_launch(self, block: LaunchedBlock) -> None:
         """From now on the occupancy of this kernel is that of such blocks."""
         self.request = replace(self.request, blocks={**self.request.blocks, self.kernel: block})
-        for built in filter(None, (self.heading.built, self.heading.reference, self.baseline and self.baseline.built)):
-            built.assume_launch(block)
+        for built in filter(None, (self.heading.built, self.heading.reference, self.baseline)):
+            built.block = block
         self.heading.refresh(layout=True)
         self.panes.show_comparison(self.comparison)
 
@@ -282,13 +280,11 @@ class Workbench(Desk):
         self.panes.ptx.show_runs({instruction.line - 1: count for instruction, count in runs})
         self.panes.assembly.show_runs(gfx.counts if gfx and self.built and not self.built.is_quick else {})
 
-    def pin(self, baseline: Baseline | None) -> None:
+    def pin(self, baseline: Built | None) -> None:
         """The heading then compares with this, and otherwise with the build before."""
         self.baseline = baseline
-        self.heading.is_pinned, self.heading.reference = (
-            baseline is not None,
-            baseline.built if baseline else self.built,
-        )
+        self.heading.is_pinned = baseline is not None
+        self.heading.reference = baseline or self.built
         self.heading.refresh(layout=True)
         self.compare()
 
@@ -304,8 +300,8 @@ class Workbench(Desk):
             return
         self.heading.set_status("profile", "profiling…")
         try:
-            profiler = await self.new_profiler(planned)
-            await profiler.profile([x for x in dict.fromkeys((built, self.heading.reference)) if x and not x.timing])
+            untimed = [each for each in dict.fromkeys((built, self.heading.reference)) if each and not each.timing]
+            await Calls(planned.kernel, self.request.launch, self.request.limit).profile(untimed)
         except Error as error:
             self.heading.set_status("profile", f"not profiled: {str(error).splitlines()[0]}", "problem")
         except BaseException:
@@ -318,17 +314,11 @@ class Workbench(Desk):
         self.sites.show(planned, built, self.comparison.changed if self.comparison else ())
         self._follow()
 
-    async def new_profiler(self, planned: Planned) -> "Profiler":
-        # The executors bring NumPy, which would double the time to start.
-        module = await in_background(lambda: import_module("inspector.model.profiler"))
-        profiler: Profiler = module.Profiler(planned, self.request.launch, self.request.limit)
-        return profiler
-
     @work(exclusive=True, group="compare")
     async def compare(self) -> None:
         baseline, planned, built, self.comparison = self.baseline, self.planned, self.built, None
         if baseline and planned and built and not built.is_quick:
-            self.comparison = await in_background(lambda: Comparison(baseline, planned, built))
+            self.comparison = await in_background(lambda: Comparison(baseline, built))
         elif not self.panes.is_comparing:
             return
         self.panes.show_comparison(self.comparison)

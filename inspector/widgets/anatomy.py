@@ -8,7 +8,7 @@ from inspector.abbreviations import abbreviated
 from inspector.text import printable
 from inspector.theme import palette_of
 from inspector.widgets.lines import LONGEST_LINE
-from translator.anatomy import Anatomy
+from translator.api.terms import Anatomy
 
 
 class AnatomyLine(Widget):

@@ -15,7 +15,7 @@ from inspector.text import printable
 from inspector.theme import Palette, palette_of
 from inspector.widgets.lines import LONGEST_LINE, drawn, wrapped
 from inspector.widgets.rows import Rows
-from translator.analysis.reaching_definitions import Mention
+from translator.api.terms import Mention
 
 _HOT = 0.05
 _ROOM_BESIDE = 32  # for the gutter and the role

@@ -6,7 +6,6 @@ from functools import partial
 from rich.text import Text
 
 from inspector.model.built import Built
-from inspector.model.costs import describe_cost, describe_gain
 from inspector.model.navigation import Place
 from inspector.model.planned import Planned
 from inspector.text import printable
@@ -68,7 +67,8 @@ def _explain(
         quote = Text(f"line {line}: {' '.join(printable(planned.module.source.lines[line - 1][:400]).split())}")
         yield _with_registers(quote, decision.registers, palette, "converted")
     if index < len(plan.decisions):
-        cost = describe_cost(decision, planned, built) + describe_gain(decision, planned, built)
+        costs = planned.costs_in(built)
+        cost = costs.describe(decision) + costs.describe_share(decision)
         yield Text.assemble(("Cost: ", palette["shadowed"]), cost)
         is_best = (decision.taken and decision.remedy.startswith("--")) or decision.explanation.is_harmless
         # Tuning turns options off and sets vetoes because that is faster, so undoing them promises no gain.

@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from rich.text import Text
 
 from inspector.model.built import Built
-from inspector.model.comparison import Comparison
-from inspector.summary import describe_options
 from inspector.text import printable
 from inspector.theme import Palette
 from inspector.widgets.blocks import flowed
 from inspector.widgets.listings import upright_bar
-from translator.llvm.origins import Role
-from translator.mma.plan import Site, name_sites
-from translator.wording import counted
+from translator import ForeignKernel, Kernel
+from translator.api.comparing import Comparison
+from translator.api.summary import describe_options
+from translator.api.terms import Role, Site, counted, name_sites
 
 
 def difference(name: str, value: int | None, before: int | None, palette: Palette) -> Text:
@@ -24,17 +24,22 @@ def difference(name: str, value: int | None, before: int | None, palette: Palett
     return Text(f"{value - before:+}".replace("-", "−"), palette["better" if is_better else "worse"])
 
 
-def draw_figures(built: Built | None, comparison: Comparison | None, palette: Palette, width: int) -> Iterator[Text]:
+def draw_figures(
+    built: Built | None, comparison: Comparison[Built] | None, palette: Palette, width: int
+) -> Iterator[Text]:
     if built is None:
         yield Text("The figures show here once there is an assembly.")
         return
-    baseline = comparison.baseline.built if comparison else None
+    baseline = comparison.baseline if comparison else None
     if built.is_quick:
         yield Text("These are of the quick mode.", palette["converted"])
     if comparison and baseline:
-        what = comparison.baseline.file or " · ".join(describe_options(baseline.options))
+        if isinstance(baseline.kernel, ForeignKernel):
+            what = Path(baseline.kernel.source.path).name
+        else:
+            what = " · ".join(describe_options(baseline.options))
         yield Text.assemble(("Baseline: ", palette["strong"]), printable(what))
-        if comparison.baseline.planned:
+        if isinstance(baseline.kernel, Kernel):
             yield from _changed_sites(comparison, palette)
     if built.live:
         yield from _pressure(built, palette, width)
@@ -48,7 +53,7 @@ def _resources(built: Built) -> Mapping[str, int | None]:
 
 
 def _mix(built: Built) -> Mapping[str, int | None]:
-    return {name: built.mix[name] for name in built.target.assembly.classes} | {"all": len(built.code)}
+    return {name: built.mix[name] for name in built.target.assembly.classes} | {"all": len(built.instructions)}
 
 
 def _roles(built: Built) -> Mapping[str, int | None]:
@@ -94,11 +99,11 @@ def describe_occupancy(built: Built) -> str:
     return " ".join([*sentences, f"That is for {blocks} dynamic shared memory."])
 
 
-def _changed_sites(comparison: Comparison, palette: Palette) -> Iterator[Text]:
+def _changed_sites(comparison: Comparison[Built], palette: Palette) -> Iterator[Text]:
     """Sites that changed alike are named together, the most first."""
     alike = defaultdict(list)
     for index, before in comparison.changed.items():
-        alike[_describe_change(before, comparison.planned.plan.sites[index])].append(index)
+        alike[_describe_change(before, comparison.kernel.plan.sites[index])].append(index)
     removed = f", {comparison.removed_sites} gone" if comparison.removed_sites else ""
     yield Text(f"{counted(len(comparison.changed), 'site')} changed{removed}", palette["strong"])
     for change, indices in sorted(alike.items(), key=lambda entry: -len(entry[1])):

@@ -4,10 +4,10 @@ from rich.text import Text
 from textual.widget import Widget
 
 from inspector.model.built import Built
-from inspector.summary import LETTERS
 from inspector.text import printable
 from inspector.theme import Palette, palette_of
 from inspector.widgets.figures import difference
+from translator.api.summary import LETTERS
 
 _LONGEST_NAME = 48
 _HEADLINE = ("VGPRs", "AGPRs", "spills", "waves", "lane moves", "instructions", "cycles ≈")

@@ -6,14 +6,14 @@ from itertools import accumulate
 from rich.segment import Segment
 from rich.text import Text
 
-from inspector.library.table import FIGURES, WORST_FIRST, Row, cells_of, heading_cells, widths_for
+from inspector.kernel_table import cells_of, heading_cells, widths_for
 from inspector.model.library import Library
 from inspector.text import describe_error, printable
 from inspector.theme import Palette
 from inspector.widgets.rows import Rows
-from translator.errors import InputError
-from translator.ptx.names import plain_name
-from translator.wording import counted, shortened, some_of
+from translator import InputError
+from translator.api.library.table import FIGURES, WORST_FIRST, Row
+from translator.api.terms import counted, plain_name, shortened, some_of
 
 _MOST_OF_A_KIND = 5
 
@@ -88,11 +88,12 @@ def describe_row(row: Row, palette: Palette, width: int) -> Iterator[Text]:
             yield paragraph(
                 "Traced", f"block ≤ {traced.threads}, dynamic shared memory ≤ {traced.dynamic_shared:,} bytes"
             )
-        for kind in ("gap", "hazard"):
-            for problem in report.json[f"{kind}s"][:_MOST_OF_A_KIND]:
-                yield paragraph(f"A {kind} at line {problem['line']}", problem["message"], "problem")
-        for (_, _, finding), sites in report.refusals.most_common(_MOST_OF_A_KIND):
-            yield paragraph(counted(sites, "site"), finding, "converted")
+        for gap in report.gaps[:_MOST_OF_A_KIND]:
+            yield paragraph(f"A gap at line {gap.line}", gap.message, "problem")
+        for hazard in report.hazards[:_MOST_OF_A_KIND]:
+            yield paragraph(f"A hazard at line {hazard.line}", hazard.message, "problem")
+        for refusal, sites in report.refusals.most_common(_MOST_OF_A_KIND):
+            yield paragraph(counted(sites, "site"), refusal.finding, "converted")
     if plain_name(kernel.name) != kernel.name:
         yield Text(shortened(kernel.name, width), palette["faint"])
 

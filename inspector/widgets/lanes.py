@@ -5,22 +5,21 @@ from itertools import groupby
 
 from rich.text import Text
 
-from inspector.summary import describe_form, describe_lowering
 from inspector.text import printable
 from inspector.theme import Palette
 from inspector.widgets.blocks import flowed, side_by_side
-from translator.layouts.fragments import axis_bits
-from translator.mma.lane_map import MatrixMap, Placement, map_lanes
-from translator.mma.plan import Plan, Site, name_sites
+from translator import Kernel
+from translator.api.summary import describe_form, describe_lowering
+from translator.api.terms import MatrixMap, Placement, Site, name_sites
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def draw_lane_map(plan: Plan, index: int | None, palette: Palette, width: int) -> Iterator[Text]:
+def draw_lane_map(kernel: Kernel, index: int | None, palette: Palette, width: int) -> Iterator[Text]:
     if index is None:
         yield Text("A site's lane map shows here. Press n to go to one.")
         return
-    site = plan.sites[index]
+    site, noun = kernel.plan.sites[index], kernel.plan.scheme.noun.word
     yield Text.assemble((f"Site {index}", palette["strong"]), f", {describe_lowering(site)}: {describe_form(site)}")
     yield Text(
         "14² is lane 14, register 2. Where a register holds several columns, the first is lowest.", palette["faint"]
@@ -42,8 +41,8 @@ def draw_lane_map(plan: Plan, index: int | None, palette: Palette, width: int) -
     if site.form.a.type.bits == 1 and site.lowering != "emulated":
         yield Text("Each word of bits becomes four of nibbles just before it is multiplied.", palette["faint"])
     blocks: list[list[Text]] = []
-    for operand, matrices in groupby(map_lanes(plan, site), key=lambda matrix: matrix.operand):
-        halves = [_block(matrix, site, plan.scheme.noun.word, palette, width) for matrix in matrices]
+    for operand, matrices in groupby(kernel.lane_map(index), key=lambda matrix: matrix.operand):
+        halves = [_block(matrix, site, noun, palette, width) for matrix in matrices]
         # Two halves of an operand are together as tall as the one that they share.
         blocks += [[line for half in halves for line in half]] if operand in "ab" else halves
     yield from flowed(blocks, width)
@@ -76,7 +75,7 @@ def _grid(name: str, placement: Placement, matrix: MatrixMap, palette: Palette, 
     fragment, is_b = matrix.fragment, matrix.operand == "b"
     down, along = ("n", "k") if is_b else (fragment.axes[0], fragment.axes[1])
     rows, columns, packed = getattr(fragment.shape, down), getattr(fragment.shape, along), placement.layout.element
-    step = 1 << len(packed) if packed == axis_bits(along, 1 << len(packed)) else 1
+    step = 1 << len(packed) if placement.layout.packs_neighbours(along) else 1
 
     def cell(row: int, column: int) -> str:
         lane, register, element = placement.holder(fragment, *((column, row) if is_b else (row, column)))

@@ -7,14 +7,12 @@ from rich.segment import Segment
 
 from inspector.lexers import AssemblyLexer
 from inspector.model.built import Built
-from inspector.model.costs import SHORT_ROLES
-from inspector.model.listing import Listing
 from inspector.model.navigation import Place
 from inspector.theme import Palette
 from inspector.widgets.code import CodePane, Marker
-from translator.analysis.reaching_definitions import Mention
-from translator.llvm.listing import Line
-from translator.llvm.origins import Role
+from translator.api.costs import SHORT_ROLES
+from translator.api.listings import Listing
+from translator.api.terms import Line, Mention, Role
 
 _ROOM_FOR_ROLES, _ROOM_FOR_BARS = 62, 44
 _BAR_CELLS = 4

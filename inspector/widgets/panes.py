@@ -8,8 +8,6 @@ from pathlib import Path, PureWindowsPath
 
 from inspector.lexers import IrLexer
 from inspector.model.built import Built
-from inspector.model.comparison import Comparison
-from inspector.model.cuda import CudaSources
 from inspector.model.heat import heat_of_assembly, heat_of_cuda, heat_of_ir, heat_of_ptx
 from inspector.model.navigation import Place
 from inspector.model.planned import Planned
@@ -22,8 +20,11 @@ from inspector.widgets.listings import AssemblyPane, DiffPane, ListingPane
 from inspector.widgets.profile import draw_profile
 from inspector.widgets.rows import Page, Rows
 from inspector.widgets.sources import CudaPane, PtxPane
-from translator.anatomy import Anatomy
-from translator.ptx.meanings import LONGEST_STATEMENT, take_apart
+from translator.api.comparing import Comparison
+from translator.api.cuda import CudaSources
+from translator.api.listings import anatomy_of_ptx
+from translator.api.targets import gpu_of
+from translator.api.terms import Anatomy
 
 
 class Panes(Arrangement):
@@ -38,7 +39,7 @@ class Panes(Arrangement):
         self._place = Place()
         self._planned: Planned | None = None
         self._built: Built | None = None
-        self._comparison: Comparison | None = None
+        self._comparison: Comparison[Built] | None = None
         self._failure: str | None = None
         self._is_stale = True
         self._mapped: object = None
@@ -60,7 +61,7 @@ class Panes(Arrangement):
 
     def show_planned(self, planned: Planned, source_folders: Sequence[Path]) -> None:
         self._planned = planned
-        self.sources = CudaSources(planned, source_folders) if planned.locations.starts else None
+        self.sources = CudaSources(planned.kernel, source_folders) if planned.locations.starts else None
         self.ptx.mark(planned, planned.problems)
         self.fill()
 
@@ -68,7 +69,7 @@ class Panes(Arrangement):
         self._built, self._failure, self._is_stale, self._comparison = built, failure, False, None
         self.fill()
 
-    def show_comparison(self, comparison: Comparison | None) -> None:
+    def show_comparison(self, comparison: Comparison[Built] | None) -> None:
         self._comparison = comparison
         self.fill()
 
@@ -133,7 +134,9 @@ class Panes(Arrangement):
         timing = built.timing if built else None
         self.profile.show(partial(draw_profile, built, self.ptx.texts), from_top=False)
         self.ptx.show_heat(heat_of_ptx(timing) if timing else {})
-        self.ir.show_heat(heat_of_ir(built, self.ir.listing) if built and timing else {})
+        self.ir.show_heat(
+            heat_of_ir(self._planned.costs_in(built), self.ir.listing) if self._planned and timing else {}
+        )
         self.assembly.show_heat(heat_of_assembly(timing) if timing else {})
         self._heat_cuda()
 
@@ -186,7 +189,7 @@ class Panes(Arrangement):
             pane.mark_registers(decision.registers if decision else ())
         if self._mapped != (planned, site):
             self._mapped = planned, site
-            self.lanes.show(partial(draw_lane_map, plan, site), from_top=False)
+            self.lanes.show(partial(draw_lane_map, planned.kernel, site), from_top=False)
 
     @property
     def current_code(self) -> CodePane:
@@ -198,7 +201,7 @@ class Panes(Arrangement):
         if pane.cursor >= pane.count:
             return Anatomy("")
         if pane is self.ptx:
-            return take_apart(pane.texts[pane.cursor : pane.cursor + LONGEST_STATEMENT])
+            return anatomy_of_ptx(pane.texts, pane.cursor)
         text = pane.texts[pane.cursor]
         is_instruction = pane is self.assembly and self.assembly.view.origins[pane.cursor]
         return self._built.target.assembly.take_apart(text) if self._built and is_instruction else Anatomy(text.strip())
@@ -207,7 +210,7 @@ class Panes(Arrangement):
 
     def has_a_tab(self, pane: Rows) -> bool:
         if pane is self.profile:
-            return not self._planned or self._planned.translation.target.abilities.has_timing_model
+            return not self._planned or gpu_of(self._planned.options).can_be_profiled
         return bool(self._comparison if pane is self.diff else self.sources if pane is self.cuda else True)
 
     def label_of(self, pane: Rows, is_shown: bool) -> str:

@@ -9,8 +9,7 @@ from inspector.hot_spots import advice, notable_loops, summarise, tables
 from inspector.model.built import Built
 from inspector.text import printable
 from inspector.theme import Palette
-from translator.llvm.origins import Role
-from translator.targets.profiles import Cause, Step, Timing
+from translator.api.terms import Cause, Role, Step, Timing
 
 _TURNS_SHOWN = 2
 #: A character and a style for each thing that a wave may be doing. The characters serve with no colours too.

@@ -12,15 +12,15 @@ from textual.content import Content
 
 from inspector.model import navigation
 from inspector.model.built import Built
-from inspector.model.costs import SHORT_ROLES
 from inspector.model.navigation import Place
 from inspector.model.planned import Planned
-from inspector.model.survey import Group, Survey, group_by_reason
-from inspector.summary import describe_lowering, describe_verdicts
+from inspector.model.survey import Survey
 from inspector.text import printable
 from inspector.theme import Palette, palette_of
 from inspector.widgets.decision import OUTCOME_STYLES
 from inspector.widgets.rows import Rows
+from translator.api.costs import SHORT_ROLES, Group
+from translator.api.summary import describe_lowering, describe_verdicts
 
 _ROOM_FOR_WORDS, _ROOM_FOR_ROLES = 52, 76
 _ORDER_OF_COLUMN = {"#": "line", " lowering": "verdict", "all": "instructions"}
@@ -103,7 +103,7 @@ class SiteTable(Rows):
         if planned and self.survey.is_grouped:
             self.rows = [
                 (group, site)
-                for group in group_by_reason(planned, self._built, self._sites)
+                for group in planned.costs_in(self._built).by_reason(self._sites)
                 for site in (None, *(group.decision_of_site if group.key in self._open else ()))
             ]
         self.set_size(len(self.rows))

@@ -8,13 +8,13 @@ from itertools import chain, islice
 from rich.segment import Segment
 
 from inspector.lexers import CudaLexer, PtxLexer
-from inspector.model.cuda import CudaSources
 from inspector.model.planned import Planned
-from inspector.summary import LETTERS
 from inspector.theme import Palette
 from inspector.widgets.code import CodePane
 from inspector.widgets.lines import LONGEST_LINE
-from translator.ptx.locations import Location
+from translator.api.cuda import CudaSources
+from translator.api.summary import LETTERS
+from translator.api.terms import Location
 
 _CLUTTER = re.compile(r"\s*(?:// (?:begin|end) inline asm|\.loc\s[^;]*|\$L__(?:tmp|func_begin|func_end)\d+:)?\s*")
 #: More clutter than this in a row is shown, so that a screenful never takes long to find.

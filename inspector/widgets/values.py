@@ -11,8 +11,7 @@ from inspector.pictures import DIFFERENT, INFINITY, NAN, pictures_of
 from inspector.text import printable
 from inspector.theme import Palette
 from inspector.value_tables import Cell, Line, describe_buffer
-from translator.execute.lanes import Array
-from translator.verification.values.numbers import unequal
+from translator.api.inspecting import Array, BufferValues
 
 _HOTTEST = 0.45
 _WIDEST_PICTURE, _TALLEST_PICTURE = 96, 64
@@ -39,7 +38,7 @@ def _style_of(cell: Cell, palette: Palette) -> Style:
 
 
 def draw_buffer(name: str, ptx: Array, gfx: Array, gpu: str, palette: Palette, width: int) -> Iterator[Text]:
-    count, shape = int(unequal(ptx, gfx).sum()), "×".join(map(str, ptx.shape))
+    count, shape = int(BufferValues(ptx, gfx).differs.sum()), "×".join(map(str, ptx.shape))
     verdict = f"{count:,} of {ptx.size:,} elements differ" if count else "the two sides agree"
     yield Text(
         f"{printable(name)} at the end, {shape} {ptx.dtype}: {verdict}", palette["problem" if count else "strong"]

@@ -9,12 +9,11 @@ import sys
 
 import pytest
 
-from inspector import workers
 from inspector.model import session
 from tests.inspector.user import inspecting
 from tests.kernels import PAIR, SAMPLES, kernel
 from tests.terminal import INSPECTOR, Terminal
-from translator import pipeline
+from translator import pipeline, workers
 from translator.errors import CompileError
 from translator.toolchain.compiler import Compilation
 
@@ -86,11 +85,11 @@ def test_what_the_outputs_encoding_lacks_is_escaped(cli, saved, monkeypatch, tmp
 
 
 def test_a_killed_worker_of_the_pool(cli, saved, monkeypatch):
-    def work_and_kill(source, kernels):
+    def work_and_kill(source, kernels, count):
         yield kernels
         multiprocessing.active_children()[0].kill()
 
-    monkeypatch.setattr("inspector.library.scheduling._batches", work_and_kill)
+    monkeypatch.setattr("translator.api.library.scheduling._batches", work_and_kill)
     status, out, err = cli("report", saved(PAIR + ".entry other() { ret; }"))
     assert (status, out, err.count("\n"), "a worker process was killed" in err) == (5, "", 1, True)
 
@@ -106,10 +105,9 @@ async def test_the_inspector_tries_a_killed_compile_again(monkeypatch):
 
 
 def test_windows_gets_no_more_workers_than_it_allows(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 128)
     monkeypatch.setattr(sys, "platform", "win32")
     monkeypatch.setattr(workers, "ProcessPoolExecutor", lambda count, *_: raising(KeyError(count))())
-    with pytest.raises(KeyError, match="61"), workers.workers(""):
+    with pytest.raises(KeyError, match="61"), workers.pool_of(128, ""):
         pass
 
 

@@ -1,11 +1,13 @@
 """From many kernels to the one that matters: the table, the overview, a trace's log, and a baseline."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from tests.inspector.user import inspecting
 from tests.kernels import PAIR, kernel
+from translator import Kernel
 from translator.options import DESCRIPTIONS
 
 LOG = """\
@@ -136,8 +138,12 @@ def test_a_baseline_fails_a_new_gap_and_not_an_old_one(against):
     assert (status, "worse: a new gap: twiddle" in out) == (1, True)
 
 
-def test_a_baseline_fails_new_spills(against):
-    status, out, _ = against(PAIR, PAIR, "--json", edit=lambda kernel: kernel["resources"].update(spills=-1))
+def test_a_baseline_fails_new_spills(against, monkeypatch):
+    def spill_from_now_on(_old):
+        resources = Kernel.resources.fget
+        monkeypatch.setattr(Kernel, "resources", property(lambda kernel: replace(resources(kernel), spills=1)))
+
+    status, out, _ = against(PAIR, PAIR, "--json", edit=spill_from_now_on)
     assert (status, json.loads(out)["changes"][0]["regressions"]) == (1, ["new spills"])
 
 
@@ -168,4 +174,4 @@ async def test_the_overview_starts_again_when_the_target_changes_meanwhile(dump)
         await user.press("T")
         library = user.app.overview.library
         assert (library.options.arch, len(library.outcomes)) == (user.app.overview.options.arch, 4)
-        assert [row.outcome.json["launch_factor"] for row in library.rows] == [2] * 3
+        assert [row.outcome.as_json()["launch_factor"] for row in library.rows] == [2] * 3

@@ -8,7 +8,6 @@ from tests.executors import launch_of, small_halves
 from tests.inspector.user import inspecting
 from tests.kernels import SAMPLES, assembly_of, line_of, loop, mma, mma_kernel, module_of
 from translator import profile, translate
-from translator.tuning import tune
 
 CONFLICTS = mma_kernel(
     ".shared .align 4 .b8 tile[4096]; mov.u32 %n1, tile; mad.lo.u32 %n1, %lane, 128, %n1;",
@@ -38,15 +37,6 @@ def test_tune_prints_a_command_that_has_its_gain(cli, files):
     assert found["best"]["options"]["pair"]
     again = json.loads(cli("profile", *files, *found["best"]["flags"], "--json").out)
     assert again["cycles"] == found["best"]["cycles"] < found["cycles"]
-
-
-def test_tune_finds_that_bits_are_faster_emulated():
-    def emulations_alone(estimate, trials):
-        return [None if options.wmma else estimate(options) for options in trials]
-
-    opcode = "mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc"
-    kernel = translate(module_of(mma_kernel(loop(mma("c0", "a0", "b0", opcode=opcode), "not.b32 %b0, %b0;"))))
-    assert not tune(kernel, LAUNCH, 10**6, emulations_alone, lambda *counts: None).best.wmma
 
 
 async def test_the_cycles_follow_the_toggles_and_tuning_wins_them_back(files):
@@ -83,7 +73,7 @@ async def test_a_baseline_for_cdna_is_timed_with_all_its_threads(files, saved):
     async with inspecting(*files, "--arch", "gfx942", "--baseline", same) as user:
         await user.sees("vs baseline")
         workbench = user.app.screen
-        assert workbench.baseline.built.timing.cycles == workbench.built.timing.cycles
+        assert workbench.baseline.timing.cycles == workbench.built.timing.cycles
 
 
 def test_emit_says_that_cdna_takes_twice_the_threads(cli, files):

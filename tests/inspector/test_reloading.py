@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from inspector.model.edits import LineMap
-from inspector.model.planned import Planned
 from tests.inspector.user import inspecting
 from tests.kernels import CHAINED, PAIR, REWRITTEN, line_of, module_of, sample, verdicts
+from translator import translate
+from translator.api.edits import LineMap
 from translator.options import Options
 
 
@@ -51,6 +51,6 @@ async def test_vetoes_are_lifted_when_the_sites_are_others(saved):
 def test_lines_are_followed_though_every_register_has_a_new_number():
     old = sample("gemm")
     new = re.sub(r"%r(\d+)", r"%w\1", old).replace("%r<", "%w<").replace("\tbar.sync", "\t// added\n\tbar.sync")
-    lines = LineMap(*(Planned(module_of(text), "gemm_f16_acc16", Options()) for text in (old, new)))
+    lines = LineMap(*(translate(module_of(text), "gemm_f16_acc16", Options()) for text in (old, new)))
     for part in (".entry", "mma.sync", "ldmatrix", "bar.sync", "ret;"):
         assert lines[line_of(old, part)] == line_of(new, part)

@@ -1,7 +1,7 @@
 import pytest
 
 from inspector.model.planned import Planned
-from inspector.model.survey import Survey, group_by_reason
+from inspector.model.survey import Survey
 from tests.inspector.user import inspecting
 from tests.kernels import module_of, sample
 from translator.options import Options
@@ -13,7 +13,7 @@ def network():
 
 
 def test_256_sites_read_as_a_few_findings(network):
-    groups = group_by_reason(network, None, Survey().sites(network, None))
+    groups = network.costs_in(None).by_reason(Survey().sites(network, None))
     assert {group.example.reason: len(group.decision_of_site) for group in groups} == {
         "c-has-no-shadow": 32,
         "different-a": 8,
@@ -31,7 +31,7 @@ async def test_findings_go_by_their_cost_and_all_have_one():
         assert costs == sorted(costs, reverse=True)
         assert 0 < costs[-1] < costs[0]
         assert len(costs) < len(
-            group_by_reason(user.main.planned, None, user.main.sites.survey.sites(user.main.planned, None))
+            user.main.planned.costs_in(None).by_reason(user.main.sites.survey.sites(user.main.planned, None))
         )
 
 

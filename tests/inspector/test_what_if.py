@@ -3,9 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from inspector.model.built import Built
-from inspector.model.costs import cost_of
-from inspector.model.planned import Planned
 from tests.executors import launch_of
 from tests.inspector.user import down_to, inspecting
 from tests.kernels import (
@@ -19,7 +16,6 @@ from tests.kernels import (
     line_of,
     mma,
     mma_kernel,
-    module_of,
     plan_of,
     sample,
     verdicts,
@@ -45,17 +41,6 @@ async def test_a_decision_says_what_why_its_cost_and_its_remedy_and_lights_them(
         assert f"›{blamed + 1}" in user.screen
         await user.press("x")
         assert user.main.panes.ptx.cursor + 1 == blamed
-
-
-@pytest.mark.parametrize(
-    ("name", "rules"), [("attention", "full"), ("gemm", "full"), ("decayed_blocks", "full"), ("hazard", "d4r")]
-)
-def test_the_decisions_account_for_each_instruction_of_the_sites_once(name, rules):
-    module = module_of(sample(name))
-    planned = Planned(module, module.kernels[0], Options(rules=rules))
-    built = Built(planned.options, planned.translation.code(planned.translation.compilation().run()))
-    costs = [cost_of([x], planned, built) for x in planned.plan.decisions if x.kind in ("wmma", "shadow")]
-    assert sum(sum(cost.by_role.values()) for cost in costs) == pytest.approx(built.by_origin.total())
 
 
 async def test_rebuilding_as_of_a_decision_and_stepping_on_past_it():

@@ -10,7 +10,7 @@ from textual import events
 from inspector.arguments import parse_arguments
 from inspector.commands.inspect import make_app
 from tests.kernels import module_of
-from translator.containers.inputs import Input
+from translator.api.catalogue import Catalogue
 from translator.options import DESCRIPTIONS, Options
 from translator.targets.registry import target_for
 
@@ -64,7 +64,7 @@ async def inspecting(source, *words, size=(200, 50), overview=False):
     """`source` is PTX, its path, or None as with no FILE; `words` are the rest of a command line."""
     arguments = parse_arguments(list(map(str, words)), os.environ)
     if isinstance(source, Path):
-        arguments.input = Input(str(source))
+        arguments.input = Catalogue(str(source))
     module = arguments.input.first(None) if arguments.input else source and module_of(source)
     app = make_app(None if overview else module, arguments)
     async with app.run_test(size=size) as pilot:

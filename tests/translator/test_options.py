@@ -1,8 +1,9 @@
 import pytest
 
 from inspector.arguments import parse_arguments
+from translator.api.environment import from_environment
 from translator.errors import InputError
-from translator.options import Options, Veto, from_environment
+from translator.options import Options, Veto
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,14 @@
 """Where a kernel's time goes, as other programs and `ptx-inspect profile` see it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from translator.api.documents import SCHEMA
-from translator.api.foreign import ForeignKernel
-from translator.api.running import check_launch, limits_for
+from translator.api.foreign import ForeignKernel, check_either_kernel
+from translator.api.jobs import Job, Progress
+from translator.api.launching import LaunchOrPath, launch_for
 from translator.api.translating import Kernel
-from translator.api.verifying import made_up_launch
-from translator.errors import InputError
 from translator.execute.launch import Launch
 from translator.options import DEFAULT_LIMIT
 from translator.targets.profiles import Cost, Timing
@@ -18,9 +16,15 @@ from translator.targets.profiles import Cost, Timing
 
 @dataclass(frozen=True)
 class Profile(Timing):
+    """The timing of one kernel's code on one launch."""
+
     kernel: str
     arch: str
     launch: Launch
+    _assembly: str = field(repr=False)
+
+    def is_of(self, kernel: Kernel) -> bool:
+        return self._assembly == kernel.code.text
 
     def as_json(self) -> dict[str, Any]:
         """What `profile --json` prints."""
@@ -37,9 +41,9 @@ class Profile(Timing):
             "blocks_timed": self.blocks_timed,
             "blocks_resident": self.blocks_resident,
             "loops": [
-                {"line": x.line, "turns": round(x.turns), "multiplications": round(x.multiplications)}
-                | _cost_as_json(x.cost)
-                for x in self.loops
+                {"line": loop.line, "turns": round(loop.turns), "multiplications": round(loop.multiplications)}
+                | _cost_as_json(loop.cost)
+                for loop in self.loops
             ],
             "lines": [{"line": line} | _cost_as_json(cost) for line, cost in self.lines.items()],
             "launch": {"kernel": self.kernel} | self.launch.description,
@@ -48,19 +52,18 @@ class Profile(Timing):
 
 def profile(
     kernel: Kernel | ForeignKernel,
-    launch: Launch | None = None,
+    launch: LaunchOrPath | None = None,
     *,
     limit: int = DEFAULT_LIMIT,
-    progress: Callable[[str], object] | None = None,
+    progress: Progress | None = None,
 ) -> Profile:
     """Estimates the cycles that one compute unit takes for the launch. With none it makes one up."""
-    if launch is None:
-        if isinstance(kernel, ForeignKernel):
-            raise InputError("a launch can be made up only from PTX; give one for assembly")
-        launch = made_up_launch(kernel, limit, progress)
-    check_launch(kernel, launch)
-    timing = kernel.target.profile(kernel.code, launch, limits_for(limit, progress))
-    return Profile(**vars(timing), kernel=kernel.name, arch=kernel.options.arch, launch=launch)
+    check_either_kernel(kernel)
+    job = Job(limit, progress)
+    chosen = launch_for(kernel, launch, job)
+    code = kernel.runnable_code(job)
+    timing = kernel.target.profile(code, chosen, job.limits)
+    return Profile(**vars(timing), kernel=kernel.name, arch=kernel.options.arch, launch=chosen, _assembly=code.text)
 
 
 def _cost_as_json(cost: Cost) -> dict[str, Any]:

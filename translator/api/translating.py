@@ -1,18 +1,31 @@
 """A translated kernel, as other programs and `ptx-inspect report` see it."""
 
-from collections import Counter
-from dataclasses import asdict, dataclass, fields
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
 from translator import pipeline
+from translator.analysis.reaching_definitions import Flow, flow_of_ptx
+from translator.api.catalogue import File
 from translator.api.documents import as_json_object
-from translator.errors import CompileError, Gap, GapError, InputError
-from translator.mma.plan import Conversion, Decision, Hazard, Lowering, Passage, Plan
+from translator.api.jobs import Job
+from translator.api.listings import Listing
+from translator.api.loading import load
+from translator.checking import check_choice, check_name, check_switch, check_type
+from translator.errors import CompileError, Gap, GapError, InputError, MissingWaitError
+from translator.llvm.listing import flow_of_ir, list_ir
+from translator.mma.lane_map import MatrixMap, map_lanes
+from translator.mma.plan import Conversion, Decision, Hazard, Lowering, Passage, Plan, Site
+from translator.mma.planner import check_vetoes, no_such_site
 from translator.options import Options
+from translator.ptx.locations import Locations
 from translator.ptx.module import Module
 from translator.source import blaming
 from translator.targets.interface import Code, Target
+from translator.targets.registry import target_for
 from translator.targets.resources import LaunchedBlock, Resources
 from translator.toolchain.compiler import Compiled
 from translator.translation import Translation
@@ -44,6 +57,12 @@ class Kernel:
     options: Options
     #: What it is known to be launched with. Not promised.
     block: LaunchedBlock | None = None
+    _compiled: list[Compiled] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        check_type("module", self.module, Module, "a Module; translate() also takes a path")
+        check_type("name", self.name, str, "a kernel's name")
+        check_type("options", self.options, Options, "an Options")
 
     @property
     def sites(self) -> tuple[SiteVerdict, ...]:
@@ -68,15 +87,16 @@ class Kernel:
 
     @property
     def resources(self) -> Resources:
-        own = self.target.resources(self.translation.code(self._compiled))
+        own = self.target.resources(self.translation.code(self.compiled()))
         return self.target.when_launched(own, self.block) if self.block else own
 
     def listing(
         self, stage: Literal["ssa", "ir", "opt-ir", "asm"], *, after: str | None = None, allow_gaps: bool = False
     ) -> str:
         """The kernel at one stage. For "ssa", `after` names the last pass that is to have run."""
-        if after is not None and stage != "ssa":
-            raise InputError("only the stage 'ssa' can be shown after a pass")
+        check_choice("stage", stage, ("ssa", "ir", "opt-ir", "asm"))
+        check_after(stage, after)
+        check_switch("allow_gaps", allow_gaps)
         if not allow_gaps:
             self.refuse_gaps()
         match stage:
@@ -85,17 +105,22 @@ class Kernel:
             case "ir":
                 return self.translation.lowered.text
             case "opt-ir":
-                return self._compiled.optimised_ir
+                return self.compiled(allow_missing_waits=True).optimised_ir
             case "asm":
-                return self._compiled.assembly
-        raise InputError(f"the stage must be ssa, ir, opt-ir or asm, not {stage!r}")
+                return self.compiled().assembly
 
     def as_json(self) -> dict[str, Any]:
         """An entry of `kernels` in `report --json`. If LLVM fails, `resources` is null and `error` says why."""
+        return self.entry(Job())
+
+    # The rest serves our own screen and commands, and is not promised.
+
+    def entry(self, job: Job) -> dict[str, Any]:
         resources = seconds = error = None
         figures = dict.fromkeys(("instructions", "lane_moves", "cycles"))
         try:
-            resources, seconds = asdict(self.resources), round(self._compiled.seconds, 3)
+            seconds = round(self.compiled(job).seconds, 3)
+            resources = asdict(self.resources)
             figures = self._figures()
         except CompileError as failure:
             error = str(failure)
@@ -114,8 +139,6 @@ class Kernel:
             "module": self.module.name,
         }
 
-    # The rest serves our own commands, and is not promised.
-
     @cached_property
     def translation(self) -> Translation:
         with blaming(self.module.name, self.module.source):
@@ -127,27 +150,75 @@ class Kernel:
 
     @property
     def target(self) -> Target:
-        return self.translation.target
+        return target_for(self.options)
+
+    @cached_property
+    def ir(self) -> Listing:
+        """As it is lowered, with where each line comes from."""
+        lowered = self.translation.lowered
+        return Listing(list_ir(lowered.text, lowered.source_map), flow_of_ir)
+
+    @cached_property
+    def flow(self) -> Flow:
+        """What each instruction of the PTX reads and writes, and where it may lead."""
+        return flow_of_ptx(self.module.reachable_from(self.name))
+
+    @cached_property
+    def locations(self) -> Locations:
+        """Where in the CUDA source each line of the PTX comes from."""
+        return self.module.locations_in(self.module.reachable_from(self.name))
+
+    @cached_property
+    def conversions_of_site(self) -> dict[int, list[Conversion]]:
+        found = defaultdict(list)
+        for conversion in self.plan.conversions:
+            for site in conversion.sites:
+                found[site].append(conversion)
+        return found
+
+    def site(self, index: int) -> Site:
+        if index not in range(len(self.plan.sites)):
+            raise InputError(no_such_site(self.plan, index))
+        return self.plan.sites[index]
+
+    def decisions_on(self, site: int) -> list[tuple[int, Decision]]:
+        """The kept decisions that settle the site's verdict, each with its index."""
+        kept = self.plan.decisions
+        involving = (index for index in self.plan.decisions_of_site[site] if index < len(kept))
+        return [(index, kept[index]) for index in involving if site in kept[index].subjects]
+
+    def lane_map(self, site: int) -> list[MatrixMap]:
+        return map_lanes(self.plan, self.site(site))
+
+    def check_vetoes(self, options: Options) -> None:
+        """That those of other options name sites that the kernel has."""
+        check_vetoes(self.plan, options)
+
+    def refuse_gaps(self) -> None:
+        refuse_gaps(self.name, self.gaps)
+
+    def compiled(self, job: Job | None = None, allow_missing_waits: bool = False) -> Compiled:
+        # Not a `cached_property`, which could not be given the job that may cancel it.
+        if not self._compiled:
+            self._compiled.append((job or Job()).compile(self.translation.compilation(allow_missing_waits=True)))
+        compiled = self._compiled[0]
+        if compiled.missing_waits and not allow_missing_waits:
+            raise MissingWaitError(compiled.missing_waits)
+        return compiled
+
+    def runnable_code(self, job: Job) -> Code:
+        self.refuse_gaps()
+        return self.translation.code(self.compiled(job))
 
     @property
     def code(self) -> Code:
-        self.refuse_gaps()
-        return self.translation.code(self._compiled)
+        return self.runnable_code(Job())
 
     def _figures(self) -> dict[str, int | None]:
-        code, reader = self.translation.code(self._compiled), self.target.assembly
+        code, reader = self.translation.code(self.compiled()), self.target.assembly
         mix = Counter(reader.class_of(line.text) for line in reader.lines(code.text, code.source_map) if line.is_code)
         cycles = self.target.rough_cycles(code, self.resources)
         return {"instructions": mix.total(), "lane_moves": mix["lane moves"], "cycles": cycles}
-
-    def refuse_gaps(self) -> None:
-        if gaps := self.gaps:
-            first = f"line {gaps[0].line}: {gaps[0].message}"
-            raise GapError(f"{self.name} has {counted(len(gaps), 'gap')}, so its code would be wrong; {first}", gaps)
-
-    @cached_property
-    def _compiled(self) -> Compiled:
-        return self.translation.compilation().run()
 
 
 def _decision_as_json(index: int, decision: Decision) -> dict[str, Any]:
@@ -156,13 +227,44 @@ def _decision_as_json(index: int, decision: Decision) -> dict[str, Any]:
     return entry
 
 
-def translate(module: Module, kernel: str | None = None, options: Options | None = None) -> Kernel:
-    """`kernel` is a mangled or a plain name, and may be left out if the module has only one."""
+def translate(module: Module | File, kernel: str | None = None, options: Options | None = None) -> Kernel:
+    """`module` may also be what `load` takes. `kernel` is a mangled or a plain name, and needed only among several."""
+    check_type("module", module, Module | str | os.PathLike | bytes, "a Module, or the path of one")
+    check_name("kernel", kernel)
+    options = options_of(options)
+    if not isinstance(module, Module):
+        module = load(module, kernel=kernel)
     with blaming(module.name):
         first, *others = names = module.select_kernels(kernel)
         if others:
             raise InputError(f"the module has {len(names)} kernels; name one of: {some_of(names)}")
-    translated = Kernel(module, first, options or Options())
+    translated = Kernel(module, first, options)
     # A fault in the PTX or the options is raised here, and not by some attribute later.
     _ = translated.translation
     return translated
+
+
+def options_of(given: Options | None) -> Options:
+    check_type("options", given, Options | None, "an Options, or None")
+    return given or Options()
+
+
+def refuse_vetoes_of_several(kernels: int, options: Options) -> None:
+    if options.site_off and kernels > 1:
+        raise InputError("--site-off numbers the sites of one kernel: name it with --kernel")
+
+
+def check_kernel(given: object) -> None:
+    check_type("kernel", given, Kernel, "a Kernel from translate()")
+
+
+def check_after(stage: str, after: object) -> None:
+    check_type("after", after, str | None, "the name of a pass, or None")
+    if after is not None and stage != "ssa":
+        raise InputError("only the stage 'ssa' can be shown after a pass")
+
+
+def refuse_gaps(owner: str, gaps: Sequence[Gap]) -> None:
+    if gaps:
+        first = f"line {gaps[0].line}: {gaps[0].message}"
+        raise GapError(f"{owner} has {counted(len(gaps), 'gap')}, so its code would be wrong; {first}", gaps)

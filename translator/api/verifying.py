@@ -1,20 +1,22 @@
 """A kernel's translation held against its PTX, as other programs and `ptx-inspect verify` see it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from translator.api.documents import SCHEMA, as_json_object
-from translator.api.running import check_launch, limits_for, mismatch_as_json
-from translator.api.translating import Kernel
+from translator.api.jobs import Job, Progress
+from translator.api.launching import LaunchOrPath, launch_for
+from translator.api.running import mismatch_as_json
+from translator.api.translating import Kernel, check_kernel
+from translator.checking import check_function, check_switch
 from translator.execute.launch import Launch
+from translator.execute.results import count_instructions
 from translator.options import DEFAULT_LIMIT
 from translator.translation import Translation
 from translator.verification.bisection import Bisection, bisect_decisions
 from translator.verification.bugs.reports import Bug, Involved
 from translator.verification.compare import Look, compare
 from translator.verification.findings import Finding, Findings
-from translator.verification.making_up.search import guess_launch
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,11 @@ class Verification(Findings):
 
     def __bool__(self) -> bool:
         return self.verdict == "agree"
+
+    @property
+    def instructions_by_role(self) -> dict[str, int]:
+        """Those that the assembly ran. It is empty where its executor counts none. Not promised."""
+        return dict(count_instructions(self.gfx).by_role) if self.gfx and self.gfx.counts else {}
 
     def as_json(self) -> dict[str, Any]:
         """What `verify --json` prints."""
@@ -50,11 +57,11 @@ class Verification(Findings):
 
 def verify(
     kernel: Kernel,
-    launch: Launch | None = None,
+    launch: LaunchOrPath | None = None,
     *,
     bisect: bool = False,
     limit: int = DEFAULT_LIMIT,
-    progress: Callable[[str], object] | None = None,
+    progress: Progress | None = None,
     look: Look | None = None,
 ) -> Verification:
     """Runs the PTX and the assembly, and names the first place where they part. With no launch it makes one up.
@@ -62,22 +69,28 @@ def verify(
     `bisect` then looks for the decision to blame. `limit` and `progress` are as for `run`. If both sides end, `look` is
     called with each buffer's name and its contents from the reference and from the assembly.
     """
-    chosen = launch or made_up_launch(kernel, limit, progress)
-    check_launch(kernel, chosen)
+    check_kernel(kernel)
+    check_switch("bisect", bisect)
+    check_function("look", look)
+    job = Job(limit, progress)
+    chosen = launch_for(kernel, launch, job)
     kernel.refuse_gaps()
+    found = compare(kernel.module, kernel.translation, chosen, job.limits, job.compile, look)
+    verification = Verification(**vars(found), kernel=kernel.name, launch=chosen, bisection=None)
+    return bisected(kernel, verification, limit=limit, progress=progress) if bisect else verification
+
+
+def bisected(
+    kernel: Kernel, verification: Verification, *, limit: int = DEFAULT_LIMIT, progress: Progress | None = None
+) -> Verification:
+    """The same verification, with the search for the decision to blame. It is not promised."""
+    job = Job(limit, progress)
 
     def trial(fewer: Translation) -> Findings:
-        limits = limits_for(limit, progress, f"trying --stop-after {fewer.options.stop_after}: ")
-        return compare(kernel.module, fewer, chosen, limits)
+        job.stage = f"trying --stop-after {fewer.options.stop_after}: "
+        return compare(kernel.module, fewer, verification.launch, job.limits, job.compile)
 
-    found = compare(kernel.module, kernel.translation, chosen, limits_for(limit, progress), look=look)
-    bisection = bisect_decisions(kernel.module, kernel.translation, found, trial) if bisect else None
-    return Verification(**vars(found), kernel=kernel.name, launch=chosen, bisection=bisection)
-
-
-def made_up_launch(kernel: Kernel, limit: int, progress: Callable[[str], object] | None) -> Launch:
-    kernel.refuse_gaps()
-    return guess_launch(kernel.module, kernel.name, kernel.options, limits_for(limit, progress, "making up a launch: "))
+    return replace(verification, bisection=bisect_decisions(kernel.module, kernel.translation, verification, trial))
 
 
 def _finding_as_json(finding: Finding | Involved) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from translator.containers.files import MAGICS, Member, is_ours, members_of_file, members_of_stream
 from translator.errors import InputError, NoPtxError
@@ -30,8 +30,8 @@ class Input:
         if not self.is_folder:
             self._members = _members_of_open_file(stream, name) if stream else members_of_file(Path(name))
 
-    def read_again(self) -> "Input":
-        return Input(self.name, self._wanted)
+    def read_again(self) -> Self:
+        return type(self)(self.name, self._wanted)
 
     @property
     def has_several(self) -> bool:

@@ -13,12 +13,27 @@ _LETTERS = {"u": "u", "b": "u", "i": "s", "f": "f"}
 
 def describe_arguments(args: Sequence[object] | Mapping[str, object]) -> tuple[list[Any], dict[str, Array]]:
     """The entries of `args` in a launch file, and the arrays that they name."""
+    if isinstance(args, str | bytes) or not isinstance(args, Sequence | Mapping):
+        raise LaunchError(f"args must be a list or a dict, not a value of type {type(args).__name__}")
+    if isinstance(args, Mapping) and not all(isinstance(name, str) for name in args):
+        raise LaunchError("the keys of args name its buffers, so they must be strings")
     named = args if isinstance(args, Mapping) else {f"arg{index}": value for index, value in enumerate(args)}
     arrays: dict[str, Array] = {}
     # Whole arguments come first, so that an array which a struct also points to keeps its own name.
     buffers = {name: _name_of(x, name, arrays) for name, x in named.items() if isinstance(x, np.ndarray)}
     entries = [{"buffer": buffers[name]} if name in buffers else _entry(x, name, arrays) for name, x in named.items()]
     return entries, arrays
+
+
+def plain(value: object) -> object:
+    """NumPy's numbers and arrays as Python's. Whatever else it is, the launch will check it."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def plain_sizes(sizes: object) -> list[object]:
+    """Of a grid or a block, which may be one number."""
+    given = plain(sizes)
+    return list(map(plain, given)) if isinstance(given, list | tuple | range) else [given]
 
 
 def _entry(value: object, name: str, arrays: dict[str, Array]) -> Any:

@@ -19,8 +19,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from translator import tensor_maps
+from translator.checking import path_of
 from translator.errors import LaunchError, Position
-from translator.execute.arguments import describe_arguments
+from translator.execute.arguments import describe_arguments, plain, plain_sizes
 from translator.execute.generated import generate_arrays
 from translator.execute.images import Image
 from translator.execute.lanes import Array
@@ -66,6 +67,8 @@ class Launch:
     """The grid, the block and the arguments of one run. `of` and `read` make one."""
 
     def __init__(self, description: dict[str, Any], arrays: Mapping[str, Array], is_made_up: bool = False) -> None:
+        is_described = isinstance(description, dict) and isinstance(arrays, Mapping)
+        _require(is_described, "a Launch is made by Launch.of() or Launch.read()")
         self.description, self.arrays, self.is_made_up = description, arrays, is_made_up
         #: The arrays of the arguments, which so stay in memory.
         self._held: dict[str, Array] = {}
@@ -102,12 +105,12 @@ class Launch:
         A buffer takes its name from its key in `args`, or else is `arg0`, `arg1` and so on.
         """
         entries, arrays = describe_arguments(args)
-        sizes = {"grid": np.ravel(grid).tolist(), "block": np.ravel(block).tolist()}
-        return cls(sizes | {"dynamic_shared": np.asarray(dynamic_shared).tolist(), "args": entries}, arrays)
+        sizes = {"grid": plain_sizes(grid), "block": plain_sizes(block), "dynamic_shared": plain(dynamic_shared)}
+        return cls(sizes | {"args": entries}, arrays)
 
     @classmethod
     def read(cls, file: str | PathLike[str]) -> "Launch":
-        with blaming(str(path := Path(file))):
+        with blaming(str(path := path_of("file", file))):
             description = _read_json(path)
             _require(isinstance(description, dict), "a launch is a JSON object")
             _field(description, "kernel", str)
@@ -120,6 +123,16 @@ class Launch:
     @property
     def threads(self) -> int:
         return math.prod(self.block)
+
+    def describe(self) -> str:
+        grid, block = (" × ".join(map(str, sizes)) for sizes in (self.grid, self.block))
+        dynamic = f", {self.dynamic_shared} bytes of dynamic shared memory" if self.dynamic_shared else ""
+        arguments = ", ".join(map(_describe_argument, self.description["args"]))
+        return f"grid {grid}, block {block}{dynamic}, arguments ({arguments})"
+
+    def archive(self) -> bytes:
+        """The `.npz` that a launch file would name as its data."""
+        return archive_of(self.arrays)
 
     def widened(self, factor: int) -> "Launch":
         """With so many times the threads along x."""
@@ -214,6 +227,13 @@ class Launch:
             not any(sys.float_info.max < abs(x) < math.inf for x in (rtol, atol)), f"{where}: a tolerance is too large"
         )
         return Expectation(buffer, array, (float(rtol), float(atol)) if {"rtol", "atol"} & set(rule) else None, is_bf16)
+
+
+def _describe_argument(entry: dict[str, Any]) -> str:
+    if "fields" in entry:
+        return f"{{{len(entry['fields'])} fields}}"
+    kind, value = next(iter(entry.items()))
+    return kind if kind == "texture" else str(value)
 
 
 def _read_json(path: Path) -> Any:

@@ -40,6 +40,10 @@ class FragmentLayout(Layout):
     def words(self) -> int:
         return 1 << len(self.register)
 
+    def packs_neighbours(self, axis: str) -> bool:
+        """Whether the elements of each word follow each other along this axis."""
+        return self.element == axis_bits(axis, 1 << len(self.element))
+
     def stacked(self, bit: str) -> "FragmentLayout":
         """Two fragments, one after the other; `bit` says which."""
         return FragmentLayout(self.lane, self.element, (*self.register, bit))

@@ -28,7 +28,11 @@ _FIRST_ADDRESS = 0x7F000000
 
 
 class Module:
+    """The functions and variables of one text of PTX. Programs get one from `load`."""
+
     def __init__(self, source: Source) -> None:
+        if not isinstance(source, Source):
+            raise InputError("a Module is made by load(), which takes a path or a file's contents")
         self.source, self.name = source, source.name
         self._headers: dict[str, syntax.Header] = {}
         self._functions: dict[str, Function] = {}

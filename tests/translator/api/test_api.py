@@ -2,7 +2,9 @@ import json
 import pickle
 import subprocess
 import sys
+import threading
 from dataclasses import FrozenInstanceError
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import translator
 from inspector.cli import main
 from tests.kernels import HEADER, PAIR, SAMPLES, kernel
 from translator import Launch, Options, load, run, translate, verify
+from translator.toolchain.compiler import Compilation
 
 COPY = kernel(
     """ld.param.u64 %d1, [to]; ld.param.u64 %d2, [fields+8]; ld.param.u32 %r2, [fields]; ld.param.b16 %h1, [half];
@@ -58,6 +61,10 @@ def test_a_launch_file_for_another_kernel_is_refused():
         verify(translated(PAIR), Launch.read(SAMPLES / "gemm.json"))
 
 
+def without_times(report):
+    return report | {"kernels": [entry | {"seconds": None} for entry in report["kernels"]]}
+
+
 def test_the_commands_print_the_json_of_the_results(capfd):
     file, path = str(SAMPLES / "gemm_int8.ptx"), SAMPLES / "gemm_int8.json"
     gemm, launch = translate(load(file)), Launch.read(path)
@@ -67,6 +74,7 @@ def test_the_commands_print_the_json_of_the_results(capfd):
         return json.loads(capfd.readouterr().out)
 
     assert printed("report")["kernels"][0] | {"seconds": None} == gemm.as_json() | {"seconds": None, "traced": None}
+    assert without_times(printed("report")) == without_times(translator.report(file).as_json())
     assert printed("run", "--launch", str(path)) == run(gemm, launch).as_json()
     assert printed("verify", "--launch", str(path)) == verify(gemm, launch).as_json()
 
@@ -116,10 +124,37 @@ def test_results_are_frozen():
 
 def test_progress_can_cancel():
     def cancel(sentence):
-        raise KeyboardInterrupt(sentence)
+        if "block" in sentence:
+            raise KeyboardInterrupt(sentence)
 
     with pytest.raises(KeyboardInterrupt, match="block 1 of 2"):
         run(translated(kernel("ret;")), Launch.of(grid=2, block=1, args=[WORDS]), progress=cancel)
+
+
+def test_progress_can_cancel_a_compile_and_that_stops_llvm(monkeypatch):
+    stopped = threading.Event()
+    monkeypatch.setattr(Compilation, "run", lambda compilation: stopped.wait(60))
+    monkeypatch.setattr(Compilation, "cancel", lambda compilation: stopped.set())
+
+    def cancel(sentence):
+        raise KeyboardInterrupt(sentence)
+
+    with pytest.raises(KeyboardInterrupt, match="compiling"):
+        translator.emit(translated(PAIR), "asm", progress=cancel)
+    assert stopped.is_set()
+
+
+@pytest.mark.parametrize("as_given", [str, Path])
+def test_a_path_stands_for_a_module_or_a_launch(as_given, tmp_path):
+    (tmp_path / "a.ptx").write_text(f"{HEADER}.entry other() {{ ret; }}")
+    (tmp_path / "b.ptx").write_text(kernel("ld.param.u64 %d0, [out]; st.global.u32 [%d0], 7;"))
+    np.savez(tmp_path / "k.npz", out=WORDS)
+    launch = {"kernel": "k", "grid": [1], "block": [1], "data": "k.npz", "args": [{"buffer": "out"}]}
+    (tmp_path / "k.json").write_text(json.dumps(launch))
+    storing, path = translate(as_given(tmp_path), "k"), as_given(tmp_path / "k.json")
+    assert run(storing, path).buffers["out"][0] == 7
+    assert verify(storing, path).launch.description == translator.profile(storing, path).launch.description == launch
+    assert translator.values(storing, 8, path).turns == 1
 
 
 def test_translating_does_not_load_numpy():

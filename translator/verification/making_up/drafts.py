@@ -75,13 +75,3 @@ def _buffer(filling: Filling, seed: int) -> Array:
         return random.integers(0, 4, _BUFFER_BYTES // 4, np.int32)
     halves = random.uniform(-1, 1, _BUFFER_BYTES // 2).astype(np.float16)
     return np.tile(halves, _LARGE_TIMES) if filling is Filling.LARGE else halves
-
-
-def describe_launch(launch: Launch) -> str:
-    def described(entry: dict[str, Any]) -> str:
-        (kind, value), *_ = entry.items()
-        return f"{{{len(entry['fields'])} fields}}" if "fields" in entry else kind if kind == "texture" else str(value)
-
-    grid, block = (" × ".join(map(str, sizes)) for sizes in (launch.grid, launch.block))
-    dynamic = f", {launch.dynamic_shared} bytes of dynamic shared memory" if launch.dynamic_shared else ""
-    return f"grid {grid}, block {block}{dynamic}, arguments ({', '.join(map(described, launch.description['args']))})"

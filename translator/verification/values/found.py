@@ -61,6 +61,10 @@ class RegisterValues:
             return np.zeros(self.ptx.shape, bool)
         return (unequal(self.ptx, self.gfx) & self.lanes[:, None]) | (self.lanes != self.gfx_lanes)[:, None]
 
+    def is_equal_in(self, lane: int) -> bool:
+        """Whether both sides have the same numbers there, be they allowed to differ or not."""
+        return self.gfx is not None and not unequal(self.ptx[lane], self.gfx[lane]).any()
+
     @property
     def is_suspect(self) -> Array:
         return self.differs | (~np.isfinite(self.ptx) & self.lanes[:, None])

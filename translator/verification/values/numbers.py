@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from translator.errors import InputError
+from translator.checking import check_choice
 from translator.execute import floats
 from translator.execute.lanes import Array
 from translator.options import READABLE_TYPES
@@ -10,8 +10,7 @@ from translator.ptx.types import TYPES, Type
 
 
 def type_named(name: str) -> Type:
-    if name not in READABLE_TYPES:
-        raise InputError(f"the type must be one of {', '.join(READABLE_TYPES)}, and not {name!r}")
+    check_choice("the type", name, READABLE_TYPES)
     return TYPES[name]
 
 

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 
-from inspector.model.planned import Planned
+from translator.api.translating import Kernel
 
 
 class LineMap:
@@ -13,15 +13,15 @@ class LineMap:
     A general diff is quadratic, and finds little where a compiler has numbered the registers afresh.
     """
 
-    def __init__(self, old: Planned, new: Planned) -> None:
+    def __init__(self, old: Kernel, new: Kernel) -> None:
         self._old, self._new = old.module.source.lines, new.module.source.lines
         self._anchors = {0: 0}
         if self._old is not self._new:
             unique = _unique_lines(self._new)
             self._anchors |= {line: unique[text] for text, line in _unique_lines(self._old).items() if text in unique}
-            self._anchors[old.module.line_of(old.kernel)] = new.module.line_of(new.kernel)
+            self._anchors[old.module.line_of(old.name)] = new.module.line_of(new.name)
             if len(old.plan.sites) == len(new.plan.sites):
-                self._anchors |= {x.line: y.line for x, y in zip(old.plan.sites, new.plan.sites, strict=True)}
+                self._anchors |= {was.line: now.line for was, now in zip(old.plan.sites, new.plan.sites, strict=True)}
         self._anchors[len(self._old) + 1] = len(self._new) + 1
         self._order = sorted(self._anchors)
 

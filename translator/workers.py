@@ -1,4 +1,4 @@
-"""Processes on all cores, since the front end and the executors are Python."""
+"""Processes on several cores, since the front end and the executors are Python."""
 
 import gc
 import multiprocessing
@@ -10,35 +10,32 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, redirect_stderr
 
-from inspector.failures import UnfinishedError
-from inspector.status import Status
+from translator.errors import WorkerError
 
 _MOST_WORKERS_ON_WINDOWS = 61
 _NICENESS = 10
 
 
 @contextmanager
-def workers(advice: str, gives_way: bool = False) -> Iterator[ProcessPoolExecutor]:
-    """`advice` says how to do with less memory. Work that `gives_way` lets the screen have the cores first."""
+def pool_of(count: int, advice: str, gives_way: bool = False) -> Iterator[ProcessPoolExecutor]:
+    """`advice` says how to do with less memory. Work that `gives_way` lets a screen have the cores first."""
     context = multiprocessing.get_context("spawn")
+    if sys.platform == "win32":
+        count = min(count, _MOST_WORKERS_ON_WINDOWS)
     # The pool gives standard error's descriptor to a helper, and Textual's stand-in for the stream has none.
     with redirect_stderr(sys.__stderr__):
-        pool = ProcessPoolExecutor(count_workers(), context, _start_worker, (gc.get_threshold(), gives_way))
+        pool = ProcessPoolExecutor(count, context, _start_worker, (gc.get_threshold(), gives_way))
     try:
         yield pool
     except BaseException as error:
-        for worker in multiprocessing.active_children():
+        # Before Python 3.14 nothing public kills a pool's own processes, and the caller may have others.
+        for worker in list(pool._processes.values()):
             worker.kill()
         if isinstance(error, BrokenExecutor):
-            raise UnfinishedError(f"a worker process was killed, perhaps for want of memory; {advice}") from None
+            raise WorkerError(f"a worker process was killed, perhaps for want of memory; {advice}") from None
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def count_workers() -> int:
-    cores = os.cpu_count() or 1
-    return min(cores, _MOST_WORKERS_ON_WINDOWS) if sys.platform == "win32" else cores
 
 
 def _start_worker(thresholds: tuple[int, ...], gives_way: bool) -> None:
@@ -46,7 +43,7 @@ def _start_worker(thresholds: tuple[int, ...], gives_way: bool) -> None:
         parent = multiprocessing.parent_process()
         assert parent
         parent.join()
-        os._exit(Status.FAILED)
+        os._exit(1)
 
     gc.set_threshold(*thresholds)
     if gives_way and sys.platform != "win32":

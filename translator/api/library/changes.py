@@ -41,6 +41,8 @@ class Summary(NamedTuple):
 
 @dataclass(frozen=True)
 class Change:
+    """A kernel that is not as the baseline has it."""
+
     name: str
     module: str
     #: "changed", "added" or "removed".
@@ -70,16 +72,16 @@ def changes_between(before: Sequence[Summary], after: Sequence[Summary], margin:
         if old and not new:
             yield Change(old.name, old.module, "removed", {}, [])
         elif new:
-            figures = {
-                name: (was, now)
-                for name, now in new.figures.items()
-                if old and (was := old.figures.get(name, now)) != now
-            }
-            if old and old.gaps.total() != new.gaps.total():
-                figures["gaps"] = old.gaps.total(), new.gaps.total()
+            figures = _changed_figures(old, new) if old else {}
             regressions = list(_regressions(old, new, margin))
             if figures or regressions or not old or old.has_failed != new.has_failed:
                 yield Change(new.name, new.module, "changed" if old else "added", figures, regressions)
+
+
+def _changed_figures(old: Summary, new: Summary) -> dict[str, tuple[int, int]]:
+    pairs = {name: (old.figures.get(name, now), now) for name, now in new.figures.items()}
+    pairs["gaps"] = old.gaps.total(), new.gaps.total()
+    return {name: (was, now) for name, (was, now) in pairs.items() if was != now}
 
 
 def _pairs(before: Sequence[Summary], after: Sequence[Summary]) -> Iterator[tuple[Summary | None, Summary | None]]:
@@ -110,12 +112,3 @@ def _regressions(old: Summary | None, new: Summary, margin: float) -> Iterator[s
         yield "new spills"
     if "cycles" in was and new.figures.get("cycles", 0) > was["cycles"] * (1 + margin / 100):
         yield f"cycles grew by more than {margin:g}%"
-
-
-def describe_changes(changes: Sequence[Change], names: Mapping[str, str], against: str) -> Iterator[str]:
-    worse = sum(bool(change.regressions) for change in changes)
-    yield f"Against {against}: {f'{len(changes)} changed, {worse} for the worse' if changes else 'nothing has changed'}"
-    for change in sorted(changes, key=lambda change: not change.regressions):
-        figures = [f"{name.replace('_', ' ')} {old:,} -> {new:,}" for name, (old, new) in change.figures.items()]
-        yield f"  {names[change.name]}: {', '.join(figures) or change.kind}"
-        yield from (f"    worse: {regression}" for regression in change.regressions)

@@ -1,4 +1,7 @@
-"""A listing as a pane shows it, indexed so that moving in it costs the same however long it is."""
+"""Code with where each line comes from, indexed so that moving in it costs the same however long it is.
+
+It is not promised.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -6,7 +9,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from translator.analysis.reaching_definitions import Flow
+from translator.anatomy import Anatomy
 from translator.llvm.listing import Line
+from translator.ptx.meanings import LONGEST_STATEMENT, take_apart
 
 
 class View:
@@ -30,6 +35,8 @@ class View:
 
 
 class Listing:
+    """IR or assembly, in a `brief` and a `detailed` view, with the `flow` of values between its lines."""
+
     def __init__(self, lines: Sequence[Line], trace: Callable[[Sequence[Line]], Flow] | None = None) -> None:
         self.lines, self._trace = lines, trace
         self.brief = View(lines, with_details=False)
@@ -41,3 +48,8 @@ class Listing:
     @cached_property
     def flow(self) -> Flow:
         return self._trace(self.lines) if self._trace else Flow([], [], [])
+
+
+def anatomy_of_ptx(lines: Sequence[str], row: int) -> Anatomy:
+    """Of the statement that starts in that row."""
+    return take_apart(lines[row : row + LONGEST_STATEMENT])

@@ -1,4 +1,4 @@
-"""The source files that a kernel's `.loc` lines point to."""
+"""The source files that a kernel's `.loc` lines point to. It is not promised."""
 
 import os
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 from copy import copy
 from pathlib import Path, PurePosixPath
 
-from inspector.model.planned import Planned
+from translator.api.translating import Kernel
 from translator.containers.files import read_text
 from translator.errors import InputError
 from translator.ptx.locations import Location
@@ -24,8 +24,8 @@ def _real(path: Path) -> Path:
 class CudaSources:
     """Finds and reads them. `named_folders` are those that the user has given for source."""
 
-    def __init__(self, planned: Planned, named_folders: Sequence[Path]) -> None:
-        self._locations, self._source = planned.locations, planned.module.source
+    def __init__(self, kernel: Kernel, named_folders: Sequence[Path]) -> None:
+        self._locations, self._source = kernel.locations, kernel.module.source
         self._named_folders = named_folders
         self._files: dict[str, Sequence[str]] = {}
         self._is_for_export = False
@@ -74,7 +74,7 @@ class CudaSources:
     def outermost(self, line: int) -> Location | None:
         """Of the calls that lead to a line of PTX, the first whose file we have: a wrapper's own line says little."""
         stack = self.stack_at(line)[::-1]
-        return next((x for x in stack if x.line <= len(self.lines_of(x.path))), stack[0] if stack else None)
+        return next((call for call in stack if call.line <= len(self.lines_of(call.path))), stack[0] if stack else None)
 
     def describe(self, line: int) -> str:
         if (location := self.outermost(line)) is None:

@@ -1,15 +1,11 @@
-"""The few words that sum up a translation, for the header and the report alike."""
+"""The few words that sum up a translation, for the heading and the report alike. They are not promised."""
 
-from typing import TYPE_CHECKING
-
+from translator.api.environment import Inherited
 from translator.mma.plan import VERDICTS, Plan, Site
-from translator.options import DESCRIPTIONS, Inherited, Options
+from translator.options import DESCRIPTIONS, Options
 from translator.ptx.matrices import shape_in
 from translator.targets.registry import target_for
 from translator.wording import counted
-
-if TYPE_CHECKING:  # It brings NumPy, which is slow to load.
-    from translator.verification.findings import Findings
 
 LETTERS = {verdict: verdict[0].upper() for verdict in VERDICTS}
 _ALWAYS_SHOWN = ("arch", "rules")
@@ -36,9 +32,11 @@ def count_verdicts(plan: Plan) -> dict[str, int]:
 
 
 def describe_verdicts(plan: Plan, separator: str = ", ") -> str:
-    verdicts = (f"{count} {verdict}" for verdict, count in count_verdicts(plan).items())
-    squared = sum(bool(site.square) for site in plan.sites)
-    return separator.join([counted(len(plan.sites), "site"), *verdicts, *[f"{squared} in 32x32"] * bool(squared)])
+    parts = [counted(len(plan.sites), "site")]
+    parts += [f"{count} {verdict}" for verdict, count in count_verdicts(plan).items()]
+    if squared := sum(bool(site.square) for site in plan.sites):
+        parts.append(f"{squared} in 32x32")
+    return separator.join(parts)
 
 
 def describe_options(options: Options, inherited: Inherited | None = None, block: int | None = None) -> list[str]:
@@ -60,10 +58,3 @@ def describe_options(options: Options, inherited: Inherited | None = None, block
     if block:
         described.insert(len(_ALWAYS_SHOWN), f"block ≤ {block}")
     return described
-
-
-def style_of_verdict(result: "Findings") -> str:
-    """Of the palette. Only a plain "agree" has that of a success."""
-    if result.bugs or result.mismatches or result.outcome == "differ":
-        return "problem"
-    return "paired" if result.verdict == "agree" else "converted"

@@ -1,0 +1,143 @@
+"""All that `report` says of one kernel."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from translator.api.jobs import Job
+from translator.api.loading import traced_launches
+from translator.api.summary import LETTERS, count_verdicts, describe_lowering, describe_verdicts
+from translator.api.translating import Kernel
+from translator.containers.traces import Traced
+from translator.errors import Gap
+from translator.mma.plan import Hazard, Plan
+from translator.options import Options
+from translator.ptx.module import Module
+from translator.targets.resources import LaunchedBlock
+from translator.wording import counted
+
+
+class Refusal(NamedTuple):
+    kind: str
+    reason: str
+    finding: str
+
+
+@dataclass(frozen=True, eq=False)
+class KernelReport:
+    """What is kept of one kernel of a library: little enough that thousands fit in memory."""
+
+    name: str
+    module: str
+    gaps: tuple[Gap, ...]
+    hazards: tuple[Hazard, ...]
+    #: Why LLVM failed, if it did.
+    error: str | None
+    #: How many sites have each verdict, and how many were refused something for each reason.
+    verdicts: dict[str, int]
+    refusals: Counter[Refusal]
+    traced: Traced | None
+    #: The lines that `report --details` prints.
+    details: list[str] = field(repr=False)
+    #: The text of each line that has a gap, by its number.
+    quoted: dict[int, str] = field(repr=False)
+    _json: dict[str, Any] = field(repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        """Its entry of `kernels` in `report --json`."""
+        return dict(self._json)
+
+    @cached_property
+    def figures(self) -> dict[str, int]:
+        """By the headings of the table of kernels. One that is not known is missing."""
+        resources = self._json["resources"] or {}
+        figures = {
+            "gaps": len(self.gaps),
+            "hazards": len(self.hazards),
+            "MMAs": len(self._json["sites"]),
+            **{letter: self.verdicts.get(verdict, 0) for verdict, letter in LETTERS.items()},
+            "spills": resources.get("spills"),
+            "VGPRs": resources.get("vgprs"),
+            "waves": resources.get("occupancy"),
+            "cycles≈": self._json["cycles"],
+            "launches": self.traced and self.traced.launches,
+        }
+        return {heading: figure for heading, figure in figures.items() if figure is not None}
+
+
+def report_on(module: Module, name: str, options: Options, job: Job) -> KernelReport:
+    module.select_kernels(name)  # The file may have changed since it was listed.
+    traced = traced_launches(module, name)
+    if traced:
+        kernel = Kernel(module, name, traced.bounding(options), LaunchedBlock(traced.threads, traced.dynamic_shared))
+    else:
+        kernel = Kernel(module, name, options)
+    entry: dict[str, Any] = kernel.entry(job) | {"traced": traced and asdict(traced)}
+    return KernelReport(
+        name,
+        module.name,
+        kernel.gaps,
+        kernel.hazards,
+        entry["error"],
+        count_verdicts(kernel.plan),
+        _count_refusals(kernel.plan),
+        traced,
+        details=list(_describe(kernel.plan, entry)),
+        quoted={gap.line: module.source.lines[gap.line - 1] for gap in kernel.gaps},
+        _json=entry,
+    )
+
+
+def _count_refusals(plan: Plan) -> Counter[Refusal]:
+    """A site counts once for each reason, however many of its decisions have it."""
+    refused_sites = dict.fromkeys(
+        (Refusal(decision.kind, decision.reason, decision.explanation.finding), site)
+        for decision in plan.decisions
+        if decision.outcome == "refused"
+        for site in decision.subjects
+    )
+    return Counter(refusal for refusal, _ in refused_sites)
+
+
+def _describe(plan: Plan, kernel: dict[str, Any]) -> Iterator[str]:
+    yield f"{kernel['name']}: {describe_verdicts(plan)}"
+    if (resources := kernel["resources"]) and resources["vgprs"] is None:
+        yield f"  shared memory {resources['lds_bytes']} bytes"
+    elif resources:
+        yield (
+            f"  VGPRs {{vgprs}}{'' if resources['agprs'] is None else ', AGPRs {agprs}'}, "
+            "SGPRs {sgprs}, spills {spills}, scratch {scratch_bytes} bytes, LDS {lds_bytes} bytes, "
+            "occupancy {occupancy}, block <= {max_block}"
+        ).format_map({name: "unknown" if figure is None else figure for name, figure in resources.items()})
+    else:
+        yield f"  {kernel['error'].splitlines()[0]}"
+    if kernel["cycles"] is not None:
+        yield "  {instructions:,} instructions, {lane_moves:,} lane moves, roughly {cycles:,} cycles".format_map(kernel)
+    if kernel["traced"]:
+        yield (
+            "  traced: launches {launches:,}, block <= {threads}, dynamic shared memory <= {dynamic_shared} bytes"
+        ).format_map(kernel["traced"])
+    if kernel["launch_factor"] > 1:
+        yield f"  Launch it with {kernel['launch_factor']} times the threads along x: a wave of 64 runs one warp."
+    if plan.sites:
+        yield ""
+        yield f"  {'site':>4}  {'line':>6}  {'lowering':12}{'C':11}{'D':11}opcode"
+    for site in plan.sites:
+        lowering = describe_lowering(site)
+        yield f"  {site.index:4}  {site.line:6}  {lowering:12}{site.c or '-':11}{site.d or '-':11}{site.opcode}"
+    in_loops = sum(conversion.in_loop for conversion in plan.conversions)
+    sections = {
+        f"Refused, of {counted(len(plan.decisions), 'decision')}": [
+            f"line {decision.lines[0]}: {decision.message}" if decision.lines else decision.message
+            for decision in plan.decisions
+            if decision.outcome == "refused"
+        ],
+        "Conversions": [f"{len(plan.conversions)}, of which {in_loops} in loops"] if plan.conversions else [],
+        "Hazards": [f"line {hazard.line}: {hazard.message}" for hazard in plan.hazards],
+        "Gaps": ["line {line}: {opcode}: {message}".format_map(gap) for gap in kernel["gaps"]],
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield from ("", f"  {heading}:", *(f"    {line}" for line in lines))
