@@ -1,7 +1,8 @@
 """Finds the accesses that are still in flight when something counts on them, by following the wait counters."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 
 from translator.targets.amd.assembly.counters import Counter
 from translator.targets.amd.assembly.in_flight import InFlight
@@ -37,7 +38,22 @@ class Accesses:
         self._paths.settle(self._visit)
         for index, late in sorted(self._late.items()):
             message, is_cause = self._explained(self._paths.steps[index], late)
-            yield Finding(index, self._paths.nearest_before(index, is_cause), message)
+            yield Finding(index, self._nearest_in_flight(index, is_cause), message)
+
+    def _nearest_in_flight(self, index: int, is_sought: Callable[[Step], object]) -> int:
+        """Searches backwards, and passes over the accesses that a wait on the way has ended."""
+        pending = deque((earlier, frozenset[Counter]()) for earlier in self._paths.before(index))
+        seen = set(pending)
+        while pending:
+            place, drained = pending.popleft()
+            step = self._paths.steps[place]
+            if not drained.issuperset(step.counters) and is_sought(step):
+                return place
+            drained |= {counter for counter, most in step.limits.items() if not most}
+            onward = {(earlier, drained) for earlier in self._paths.before(place)} - seen
+            seen |= onward
+            pending += sorted(onward, key=itemgetter(0))
+        return index
 
     def _visit(self, block: range) -> list[int]:
         flight, steps, releases = self._at_start[block.start].copy(), self._paths.steps, self._releases
@@ -105,7 +121,7 @@ class Accesses:
             how = "read" if registers & step.reads else "overwritten"
             registers = registers & step.reads or registers
             message = f"{first_register(registers)} is {how} before the wait for the load at {{}}"
-            return message, lambda load: load.counters and load.writes & registers & -registers
+            return message, lambda load: load.writes & registers & -registers
         if late & _ACQUIRING:
             return "the cache is invalidated before the wait for the access at {}", _may_acquire
         what = "the barrier comes" if Trait.ARRIVES in step.traits else "this follows a release, but comes"

@@ -1,7 +1,7 @@
 """The instructions of an assembly, and all the ways that a wave can take through them."""
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from heapq import heappop, heappush
@@ -63,17 +63,7 @@ class Paths:
                     waiting.add(changed)
                     heappush(pending, changed)
 
-    def nearest_before(self, index: int, is_sought: Callable[[Step], object]) -> int:
-        pending, seen = deque(self._before(index)), set[int]()
-        while pending:
-            if (earlier := pending.popleft()) not in seen:
-                if is_sought(self.steps[earlier]):
-                    return earlier
-                seen.add(earlier)
-                pending += self._before(earlier)
-        return index
-
-    def _before(self, index: int) -> list[int]:
+    def before(self, index: int) -> list[int]:
         falls_through = index > 0 and index - 1 not in self.jumps
         return [index - 1, *self._sources[index]] if falls_through else self._sources[index]
 
