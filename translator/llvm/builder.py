@@ -77,9 +77,11 @@ class Builder:
         before, inside, after = self.block, self.fresh("then"), self.fresh("endif")
         self.do(f"br {condition}, label {inside}, label {after}")
         self.start(inside)
-        yield before
-        self.do(f"br label {after}")
-        self.start(after)
+        try:
+            yield before
+        finally:  # The body may turn out to be a gap, and the kernel goes on after that.
+            self.do(f"br label {after}")
+            self.start(after)
 
     @contextmanager
     def repeating(self) -> Iterator[Callable[[Value], None]]:

@@ -31,5 +31,12 @@ def test_sites_around_a_gap_are_still_planned():
     assert verdicts(translation.plans[0]) == "P1:CC P0:CC"
 
 
+def test_a_gap_that_is_found_inside_a_branch_still_compiles():
+    fetch = "ld.param.u64 %d1, [out]; tex.1d.v4.u32.s32 {%r1, %r2, %r3, %r4}, [%d1, {%r1}]; st.global.u32 [%d1], %r1;"
+    translation = translated(kernel(fetch), arch="gfx942")
+    assert "no image instructions" in translation.lowered.gaps[0].message
+    assert "global_store_dword" in translation.compilation().run().assembly
+
+
 def test_32_bit_addressing_is_a_gap():
     assert translated(kernel("ret;").replace("size 64", "size 32")).lowered.gaps[0].opcode == ".address_size"
