@@ -176,6 +176,10 @@ class Target(ABC):
         """Over all paths, and with no launch. There are none where a driver is left to place the waits."""
         return []
 
+    def with_more_waits(self, ir: str) -> str | None:
+        """IR for slower code, if the target has a way to mend code that lacks a wait."""
+        return None
+
     @abstractmethod
     def link(self, object_code: bytes) -> bytes:
         """Makes what a runtime can load."""

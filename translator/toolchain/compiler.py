@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -76,17 +76,11 @@ class Compilation:
             return results[ir, as_object]
 
         fitted = self._target.fit(self._ir, self._kernels, None if self.is_quick else lambda ir: compiled(ir).assembly)
-        # The checks read the assembly, so an object takes a second compile.
-        with ThreadPoolExecutor(1) as meanwhile:
-            needs_binary = self._as_object or not self._target.abilities.runs_from_text
-            binary = meanwhile.submit(compiled, fitted, True) if needs_binary else None
-            try:
-                result = self._checked(compiled(fitted))
-                result = replace(result, object=binary.result().object) if binary else result
-            except BaseException:
-                if binary:
-                    self.cancel()
-                raise
+        result = self._built(fitted, compiled)
+        if result.missing_waits and (slower := self._target.with_more_waits(fitted)):
+            result = self._built(slower, compiled)
+        if result.missing_waits and not self._allows_missing_waits:
+            raise MissingWaitError(list(result.missing_waits))
         return replace(result, seconds=sum(each.seconds for each in results.values()))
 
     def cancel(self) -> None:
@@ -95,12 +89,23 @@ class Compilation:
             for process in self._processes:
                 process.kill()
 
+    def _built(self, ir: str, compiled: Callable[[str, bool], Compiled]) -> Compiled:
+        """The checks read the assembly, so an object takes a second compile."""
+        with ThreadPoolExecutor(1) as meanwhile:
+            needs_binary = self._as_object or not self._target.abilities.runs_from_text
+            binary = meanwhile.submit(compiled, ir, True) if needs_binary else None
+            try:
+                result = self._checked(compiled(ir, False))
+                return replace(result, object=binary.result().object) if binary else result
+            except BaseException:
+                if binary:
+                    self.cancel()
+                raise
+
     def _checked(self, result: Compiled) -> Compiled:
         if not self._kernels:
             return result
         missing = self._target.missing_waits(Code(result.assembly, self._source_map, next(iter(self._kernels))))
-        if missing and not self._allows_missing_waits:
-            raise MissingWaitError(missing)
         return replace(result, missing_waits=tuple(missing))
 
     def _compile(self, ir: str, as_object: bool) -> Compiled:

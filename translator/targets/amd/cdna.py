@@ -16,6 +16,7 @@ from translator.targets.amd.foreign import has_wave_for_each_warp
 from translator.targets.amd.mfma import scheme_of
 from translator.targets.amd.target import AmdTarget
 from translator.targets.amd.workarounds import OPTIONS_OF_GPU
+from translator.targets.amd.workarounds.branches import DRAINS_MFMAS
 from translator.targets.interface import BackEnd, Code
 from translator.targets.operations import ImageOperations, NoImages, Operations
 
@@ -45,6 +46,9 @@ class Cdna(AmdTarget):
     def back_end(self) -> BackEnd:
         usual = super().back_end
         return usual._replace(options=usual.options + OPTIONS_OF_GPU.get(self.name, ()))
+
+    def with_more_waits(self, ir: str) -> str | None:
+        return ir.replace('"target-cpu"=', f'{DRAINS_MFMAS} "target-cpu"=')
 
     def operations(self, ir: Builder, multiplies: bool) -> Operations:
         lanes = TwinLanes(ir, multiplies)

@@ -293,7 +293,22 @@ def separates_two_kinds_of_mfma_on_one_accumulator():
     return has_all_its_waits(mma_kernel(steps[0], loop(steps[1], steps[0])), "gfx950")
 
 
+def waits_for_an_mfma_where_a_short_arm_is_skipped():
+    work = "ld.shared.v4.b32 {%a0, %a1, %a2, %a3}, [0];", mma("c0", "a0", "b0", opcode=F32_MMA)
+    signal = "@%odd red.shared.add.u32 [0], 1;"
+    wait = "spin: ld.volatile.shared.u32 %t, [0]; setp.eq.u32 %always, %t, 0; @%always bra spin;"
+    return has_all_its_waits(mma_kernel(loop(*work, signal, wait, "st.shared.b32 [64], %c0;")), "gfx942")
+
+
+def waits_for_lds_at_a_barrier_whose_release_two_arms_share():
+    first, second = "bar.sync 0; st.shared.u32 [%r1], 1;", "bar.red.popc.u32 %r2, 0, %p1; st.shared.u32 [%r1+4], %r2;"
+    arms = f"setp.lt.u32 %p1, %r1, 32; @%p1 bra other; {first} bra join; other: {second} join:"
+    return has_all_its_waits(kernel(f"{OWN_WORD} {arms}"), "gfx1100")
+
+
 PROPERTIES = [
+    waits_for_an_mfma_where_a_short_arm_is_skipped,
+    waits_for_lds_at_a_barrier_whose_release_two_arms_share,
     waits_for_lds_at_the_head_of_a_loop,
     waits_for_stores_at_the_head_of_a_loop,
     waits_for_the_cache_to_be_written_back,

@@ -9,6 +9,7 @@ newer LLVM.
 import re
 
 from translator.targets.amd.workarounds.accumulators import separate_unlike_mfmas
+from translator.targets.amd.workarounds.branches import DRAINS_MFMAS, drain_mfmas_before_branches
 from translator.targets.amd.workarounds.fences import keep_waits_of_fences, split_releases
 from translator.targets.amd.workarounds.functions import DEFINITION, Function
 from translator.targets.amd.workarounds.operands import hide_operands
@@ -38,11 +39,14 @@ def before_generating_code(module: str) -> str:
     """`module` is IR as LLVM prints it."""
     gpu = "".join(set(re.findall(r'"target-cpu"="(\w+)"', module)))
     spans_two_caches = "-cumode" in module
+    drains_mfmas = DRAINS_MFMAS in module
 
     def edited(definition: re.Match[str]) -> str:
         function = Function(definition[0])
         hide_operands(function)
         separate_unlike_mfmas(function, gpu)
+        if drains_mfmas:
+            drain_mfmas_before_branches(function, gpu)
         keep_waits_of_fences(function, gpu, spans_two_caches)
         return str(function)
 

@@ -26,7 +26,7 @@ def separate_unlike_mfmas(function: Function, gpu: str) -> None:
         for second in users:
             if kinds.get(second, kinds[first]) != kinds[first] and _accumulator(function, second) in carriers:
                 delays, place = (delayed_results, first) if depth(first) < depth(second) else (delayed_sums, second)
-                delays[place] = max(delays.get(place, 0), _passes(first, gpu) + 2)
+                delays[place] = max(delays.get(place, 0), passes_of(first, gpu) + 2)
     for mfma, states in delayed_sums.items():
         total, delayed = _accumulator(function, mfma), function.new_name("delayed")
         function.before[mfma.row] += _delay(mfma, total, delayed, states, gpu)
@@ -42,7 +42,7 @@ def _accumulator(function: Function, mfma: Statement) -> str:
     return function.lines[mfma.row].rpartition(")")[0].split(", ")[-4].rpartition(" ")[2]
 
 
-def _passes(mfma: Statement, gpu: str) -> int:
+def passes_of(mfma: Statement, gpu: str) -> int:
     found = _MFMA.search(mfma.rest)
     assert found
     size, inputs = int(found[1]), found[2]
@@ -52,14 +52,27 @@ def _passes(mfma: Statement, gpu: str) -> int:
     return size // 2 if is_slow else size // 4
 
 
+def pinned(mfma: Statement, value: str, gpu: str) -> str:
+    """A side effect that needs `value`, which has the type of the MFMA's result."""
+    return f'call void asm sideeffect "", "{_registers(gpu)}"({mfma.result_type} {value})'
+
+
+def wait_states(count: int) -> list[str]:
+    lengths = [min(_LONGEST_NOP, left) for left in range(count, 0, -_LONGEST_NOP)]
+    return [f"call void @llvm.amdgcn.s.nop(i16 {length - 1})" for length in lengths]
+
+
+def _registers(gpu: str) -> str:
+    """Later GPUs take either kind."""
+    return "a" if gpu == "gfx908" else "^VA"
+
+
 def _delay(mfma: Statement, source: str, result: str, states: int, gpu: str) -> list[str]:
     """LLVM keeps side effects in order, so the two empty ones hold the `s_nop`s between the MFMAs."""
     type = mfma.result_type
-    registers = "a" if gpu == "gfx908" else "^VA"  # Later GPUs take either kind.
-    lengths = [min(_LONGEST_NOP, left) for left in range(states, 0, -_LONGEST_NOP)]
     steps = [
-        f'call void asm sideeffect "", "{registers}"({type} {source})',
-        *(f"call void @llvm.amdgcn.s.nop(i16 {length - 1})" for length in lengths),
-        f'{result} = call {type} asm sideeffect "", "={registers},0"({type} {source})',
+        pinned(mfma, source, gpu),
+        *wait_states(states),
+        f'{result} = call {type} asm sideeffect "", "={_registers(gpu)},0"({type} {source})',
     ]
     return [f"  {step}{mfma.location}" for step in steps]

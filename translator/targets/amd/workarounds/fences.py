@@ -63,6 +63,12 @@ def keep_waits_of_fences(function: Function, gpu: str, spans_two_caches: bool) -
         beside = function.after if version == 9 and releases and waits_for_memory else function.before
         waits = _WAITS[version][waits_for_memory]
         beside[fence.row] += [f"  call void @llvm.amdgcn.{wait}{fence.location}" for wait in waits]
+    # The optimiser hoists a release that two arms start with. A wave may run the arms one after the other.
+    for barrier in function.all("amdgcn.s"):
+        is_barrier = barrier.rest.partition("(")[0].endswith("@llvm.amdgcn.s.barrier")
+        if is_barrier and not function.lines[barrier.row - 1].startswith("  fence"):
+            waits = _WAITS[version][False]
+            function.before[barrier.row] += [f"  call void @llvm.amdgcn.{wait}{barrier.location}" for wait in waits]
     if version == 11 and waiting_for_stores:
         _feign_stores_before_loops(function, waiting_for_stores)
 
