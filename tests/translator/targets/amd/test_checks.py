@@ -158,6 +158,7 @@ def test_each_wait_is_needed_and_is_enough(gpu, text):
         ("gfx1100", "scratch_store_b32 off, v0, off | ; release | s_barrier"),
         ("gfx1151", f"v_exp_f32 v0, v1 | {USE}"),
         ("gfx1201", "s_mov_b32 s2, 0 | v_mov_b32 v0, s2"),
+        ("gfx1201", "v_mov_b32 v0, s2 | v_readfirstlane_b32 s2, v0 | s_mov_b32 s8, ttmp9 | v_mov_b32 v0, s2"),
         ("gfx1201", "v_mov_b32 v0, s2 | v_readfirstlane_b32 s2, v0 | s_mov_b32 s8, s2"),
         ("gfx950", f"{mfma(F16)} | {mfma(F16)}"),
         ("gfx942", f"{mfma(F16)} | {mfma('f32_16x16x16_bf16')}"),

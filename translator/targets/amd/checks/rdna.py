@@ -104,7 +104,9 @@ class _ScalarResult(NamedTuple):
         is_of_salu = self.counter == "sa_sdst"
         if step.kind is Kind.SALU and not is_of_salu:
             # The scalar unit waits by itself for all that the vector unit writes.
-            if step.reads & (VCC if self.counter == "va_vcc" else SGPRS & ~VCC):
+            reads_an_sgpr = step.reads & SGPRS & ~VCC or "ttmp" in step.text.partition(",")[2]
+            has_waited = step.reads & VCC if self.counter == "va_vcc" else reads_an_sgpr
+            if has_waited:
                 return None
         elif shared := step.reads & self.registers:
             return f"{first_register(shared)} is read before the wait for {self.counter}, which the write at {{}} needs"
