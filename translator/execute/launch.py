@@ -28,9 +28,11 @@ from translator.execute.lanes import Array
 from translator.source import blaming, read_up_to, stamp_of
 
 MAX_DATA_BYTES = 2**31
+#: In bytes for each thread: HIP's default for `hipLimitStackSize`, and the most that we take.
+DEFAULT_STACK, MAX_STACK = 1024, 128 * 1024
 SCALARS = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "s8": "b", "s16": "h", "s32": "i", "s64": "q"}
 SCALARS |= {"f32": "f", "f64": "d"}
-_KEYS = ("kernel", "grid", "block", "dynamic_shared", "data", "arrays", "args", "variables", "expect")
+_KEYS = ("kernel", "grid", "block", "dynamic_shared", "stack", "data", "arrays", "args", "variables", "expect")
 _MAX_FILE_BYTES = 4 * 2**20
 _MAX_ARRAYS = 2**14
 #: CUDA passes at most this much to a kernel. Structs within structs count again in the limit for all.
@@ -85,6 +87,8 @@ class Launch:
         self.grid, self.block = (_dimensions(description, key) for key in ("grid", "block"))
         self.dynamic_shared: int = _field(description, "dynamic_shared", int, 0)
         _require(0 <= self.dynamic_shared < 2**32, "dynamic_shared cannot be negative, or 4 GiB or more")
+        self.stack: int = _field(description, "stack", int, DEFAULT_STACK)
+        _require(0 <= self.stack <= MAX_STACK, f"stack must be from 0 to {MAX_STACK} bytes")
         self.arguments = [self._argument(f"args[{i}]", x) for i, x in enumerate(_field(description, "args", list))]
         self.buffers = list(dict.fromkeys(name for x in self.arguments for name in x.pointers.values()))
         self.expected: list[str] = list(_field(description, "expect", dict, {}))
@@ -99,6 +103,7 @@ class Launch:
         block: int | Sequence[int],
         args: Sequence[object] | Mapping[str, object],
         dynamic_shared: int = 0,
+        stack: int | None = None,
     ) -> "Launch":
         """An array is a buffer, a NumPy scalar is itself, and a dict is a launch file's entry, with arrays for names.
 
@@ -106,6 +111,8 @@ class Launch:
         """
         entries, arrays = describe_arguments(args)
         sizes = {"grid": plain_sizes(grid), "block": plain_sizes(block), "dynamic_shared": plain(dynamic_shared)}
+        if stack is not None:
+            sizes["stack"] = plain(stack)
         return cls(sizes | {"args": entries}, arrays)
 
     @classmethod

@@ -18,8 +18,6 @@ _WINDOWS = range(0x7000, 0x8000, 2)
 #: Constants share one, since their addresses must fit in 32 bits. Each has some of its pages.
 CONST_WINDOW = 0x6000
 _PAGE_BITS, _CONST_PAGES = 16, 2**14
-#: Added to a thread's stack if its depth is not known.
-BYTES_FOR_RECURSION = 16 * 1024
 _START = 0x1000_0000
 _PADDING = 16
 # As arrays, since NumPy converts a Python integer anew for each operation.

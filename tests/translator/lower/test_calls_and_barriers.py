@@ -11,11 +11,11 @@ pytestmark = pytest.mark.parametrize("on", EXECUTORS)
 THREADS = np.arange(128)
 
 
-def results(on, body, before="", directives=""):
+def results(on, body, before="", directives="", **launch):
     """`%r1` is the thread, `%r2` its warp, and `%r0` what it stores."""
     start = "ld.param.u64 %d1, [out]; mov.u32 %r1, %tid.x; shr.u32 %r2, %r1, 5; mad.wide.u32 %d1, %r1, 4, %d1;"
     text = kernel(f"{start}\n{body}\nst.global.u32 [%d1], %r0;", before, directives=directives)
-    return result_of(on, text, launch_of(np.full(128, -1, np.int32), threads=128))
+    return result_of(on, text, launch_of(np.full(128, -1, np.int32), threads=128, **launch))
 
 
 def function(name, body):
@@ -50,7 +50,7 @@ def test_the_stack_grows_by_what_each_lane_asks_and_is_given_back(on):
         again: stacksave.u64 %d5; alloca.u64 %d3, %d2, 16; alloca.u64 %d4, %d2; add.u64 %d3, %d3, %d2;
         st.volatile.local.u32 [%d3-4], %r1; st.volatile.local.u32 [%d4], 1; ld.volatile.local.u32 %r4, [%d3-4];
         add.u32 %r0, %r0, %r4; stackrestore.u64 %d5; sub.u32 %r5, %r5, 1; setp.ne.u32 %p1, %r5, 0; @%p1 bra again;"""
-    assert (results(on, body) == 60 * THREADS).all()
+    assert (results(on, body, stack=2048) == 60 * THREADS).all()
 
 
 @pytest.mark.parametrize("directives", ["", ".reqntid 128"])

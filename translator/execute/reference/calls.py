@@ -110,7 +110,9 @@ def move_stack(group: Group, lanes: Array, compiled: Compiled) -> Array:
 
 def _check_room(group: Group, top: int) -> None:
     if top > group.threads.local.size:
-        raise Fault(f"the stack overflows its {group.threads.local.size} bytes")
+        raise Fault(
+            f'the stack overflows its {group.threads.local.size} bytes; a larger "stack" in the launch gives more'
+        )
 
 
 def _own(formal: Parameter) -> Operand:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from translator.errors import LaunchError, RunError
 from translator.execute.convoy_memory import ConvoyMemory
 from translator.execute.grid import Buffers, Index, Limits, block_at, run_grid, warps_of
-from translator.execute.launch import Launch
-from translator.execute.memory import BYTES_FOR_RECURSION, Private, Region
+from translator.execute.launch import DEFAULT_STACK, Launch
+from translator.execute.memory import Private, Region
 from translator.execute.observer import Nobody, Observer
 from translator.execute.printing import Printed, keeping_output
 from translator.execute.reference.asynchrony import SharedMemory
@@ -23,6 +23,8 @@ from translator.ptx.program import RESERVED_SHARED, Instruction
 
 #: What the largest of NVIDIA's GPUs give a block, and a thread.
 _MAX_SHARED_BYTES, _MAX_LOCAL_BYTES = 227 * 1024, 512 * 1024
+#: The reference's frames are no GPU's, so it leaves the launch's limit on the stack to the target, and takes ample.
+_ROOM_PER_BYTE_OF_STACK = 16
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def run_reference(
         needs = f"{shared_bytes} bytes of shared memory and {local_bytes} of local"
         raise LaunchError(f"the launch needs {needs}; no GPU has over {_MAX_SHARED_BYTES} and {_MAX_LOCAL_BYTES}")
     if len(functions) > 1 or any(x.opcode.name == "alloca" for x in program.instructions):
-        local_bytes += BYTES_FOR_RECURSION
+        local_bytes += min(_ROOM_PER_BYTE_OF_STACK * max(launch.stack, DEFAULT_STACK), _MAX_LOCAL_BYTES)
 
     printed = Printed()
 

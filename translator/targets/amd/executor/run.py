@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from translator.errors import LimitError, RunError
 from translator.execute.convoy_memory import ConvoyMemory
 from translator.execute.grid import Barrier, Buffers, Index, Limits, WarpId, block_at, run_grid, warps_of
 from translator.execute.lanes import FULL_MASK
 from translator.execute.launch import Launch
-from translator.execute.memory import BYTES_FOR_RECURSION, JUNK, Fault, GlobalMemory, Region
+from translator.execute.memory import JUNK, Fault, GlobalMemory, Region
 from translator.execute.observer import AssemblyInstruction, Nobody, Observer
 from translator.execute.printing import keeping_output
 from translator.execute.results import AssemblyRun
@@ -20,6 +21,7 @@ from translator.targets.amd.executor.images import describe_image, descriptors_o
 from translator.targets.amd.executor.loader import Assembly
 from translator.targets.amd.executor.printing import PrintfBuffer
 from translator.targets.amd.executor.program import Program, allow_wide_loads
+from translator.targets.amd.executor.stack import overflow_behind, scratch_bytes
 from translator.targets.amd.executor.state import EXEC, TTMP, State
 
 #: In their order, with the SGPRs that each takes.
@@ -34,9 +36,9 @@ _USER_SGPRS |= {"flat_scratch_init": 2, "private_segment_size": 1}
 
 
 class Wave(State):
-    def __init__(self, program: Program, id: WarpId, memory: GlobalMemory, lds: Region) -> None:
+    def __init__(self, program: Program, id: WarpId, memory: GlobalMemory, lds: Region, scratch: int) -> None:
         settings = program.assembly.settings
-        super().__init__(id, program.assembly.wave_size, memory, lds, _scratch_bytes(program.assembly))
+        super().__init__(id, program.assembly.wave_size, memory, lds, scratch)
         self._program, self.inactive_reads = program, program.inactive_reads
         self.mode = settings["float_round_mode_32"] | settings["float_round_mode_16_64"] << 2
         self.set_denormal_mode(settings["float_denorm_mode_32"], settings["float_denorm_mode_16_64"])
@@ -90,6 +92,27 @@ def run_gfx(
     on_spin: Callable[[WarpId], None] | None = None,
 ) -> AssemblyRun:
     """`launch` is in the hardware's threads."""
+    scratch = scratch_bytes(assembly, launch.stack)
+    try:
+        return _run(assembly, listing, launch, limits, scratch, observer, on_spin)
+    except RunError as error:
+        if error.is_ours or isinstance(error, LimitError) or not assembly.settings["uses_dynamic_stack"]:
+            raise
+        if not (overflow := overflow_behind(error, scratch, partial(_run, assembly, listing, launch, limits))):
+            raise
+        overflow.printed = error.printed
+        raise overflow from None
+
+
+def _run(
+    assembly: Assembly,
+    listing: list[Line],
+    launch: Launch,
+    limits: Limits,
+    scratch: int,
+    observer: Observer[AssemblyInstruction] | None,
+    on_spin: Callable[[WarpId], None] | None = None,
+) -> AssemblyRun:
     settings, buffers = assembly.settings, Buffers(launch, partial(describe_image, descriptors_of(assembly.version)))
     program = Program(assembly, listing, buffers.memory, observer or Nobody())
     program.on_spin = on_spin
@@ -107,7 +130,7 @@ def run_gfx(
         lds, waves = Region("LDS", lds_bytes), []
         allow_wide_loads(lds)
         for id, mask, indices in warps_of(launch, block, assembly.wave_size):
-            wave = Wave(program, id, buffers.memory, lds)
+            wave = Wave(program, id, buffers.memory, lds, scratch)
             if assembly.version == 12:
                 wave.s[TTMP + 9], wave.s[TTMP + 7] = block[0], block[1] | block[2] << 16
             sgprs = first_sgprs + [block[axis] for axis in axes if assembly.version < 12]
@@ -123,7 +146,7 @@ def run_gfx(
     def start_convoy(blocks: Sequence[int]) -> GfxConvoy:
         waves = [wave for number in blocks for wave in start_block(block_at(launch, number))]
         shape = len(blocks), len(waves) // len(blocks), assembly.wave_size
-        memory = ConvoyMemory(buffers.memory, waves[0].lds, _scratch_bytes(assembly), shape)
+        memory = ConvoyMemory(buffers.memory, waves[0].lds, scratch, shape)
         return GfxConvoy(gang_code, Gang(waves, memory), shape[1])
 
     with keeping_output(output.read):
@@ -131,11 +154,6 @@ def run_gfx(
     counts = Counter({row: count for row, count in zip(assembly.rows, program.counts, strict=True) if count})
     inactive_reads = Counter({assembly.rows[pc]: n for pc, n in program.inactive_reads.items()})
     return AssemblyRun(buffers, listing, counts, inactive_reads, output.read())
-
-
-def _scratch_bytes(assembly: Assembly) -> int:
-    settings = assembly.settings
-    return settings["private_segment_fixed_size"] + BYTES_FOR_RECURSION * settings["uses_dynamic_stack"]
 
 
 def _user_sgprs(assembly: Assembly, launch: Launch, buffers: Buffers, printf_buffer: int) -> list[int]:
