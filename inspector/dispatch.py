@@ -11,9 +11,8 @@ from inspector.arguments import OVERVIEW, parse_arguments
 from inspector.commands import Status, print_error, print_gaps
 from inspector.failures import UnfinishedError
 from inspector.text import describe_line, diagnostic, printable
-from translator import CompileError, GapError, InputError, RunError, WorkerError, load_assembly
+from translator import CompileError, GapError, InputError, RunError, WorkerError
 from translator.api.catalogue import Catalogue
-from translator.api.foreign import is_assembly
 from translator.api.terms import DESCRIPTIONS, LaunchError, Source
 
 
@@ -28,8 +27,8 @@ def run_command(words: Sequence[str]) -> Status:
     try:
         if arguments.command == "mma":
             return command(arguments)
-        if arguments.command in ("run", "profile") and is_assembly(arguments.file):
-            kernel = load_assembly(arguments.file, arguments.kernel or _kernel_of_launch(arguments))
+        if arguments.command in ("run", "profile") and _is_assembly(arguments.file):
+            kernel = translator.load_assembly(arguments.file, arguments.kernel or _kernel_of_launch(arguments))
             return _run_kernel(command, kernel, kernel.source, arguments)
         input = arguments.input = arguments.file and _open(arguments.file, arguments.module)
         if not input:
@@ -78,6 +77,12 @@ def _says_no_place(arguments: Namespace) -> bool:
     return (
         arguments.command == "inspect" and not is_of_one and all(getattr(arguments, place) is None for place in places)
     )
+
+
+def _is_assembly(file: str) -> bool:
+    from translator.api.targets import is_assembly  # Most commands need not wait for the targets to load.
+
+    return is_assembly(file)
 
 
 def _open(file: str, module: str | None) -> Catalogue:

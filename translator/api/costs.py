@@ -37,7 +37,7 @@ class Charge(NamedTuple):
 class Group(NamedTuple):
     """The sites that have a reason in common."""
 
-    #: Those that have the reason, in the plan's order.
+    #: Those that have the reason.
     decisions: tuple[Decision, ...]
     #: Each site's first of them, as an index in the plan.
     decision_of_site: dict[int, int]

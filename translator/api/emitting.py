@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from translator import pipeline
 from translator.api.jobs import Job, Progress
@@ -77,7 +77,7 @@ def emit(
         raise InputError("there is no kernel to emit")
     for kernel in several:
         check_kernel(kernel)
-    check_choice("stage", stage, ("ssa", "ir", "opt-ir", "asm", "obj", "hsaco"))
+    check_choice("stage", stage, get_args(Stage))
     check_after(stage, after)
     check_switch("allow_gaps", allow_gaps)
     program = Program(several)

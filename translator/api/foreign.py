@@ -3,18 +3,16 @@
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from translator.api.jobs import Job
-from translator.api.translating import Kernel
-from translator.checking import check_name, check_type, path_of
+from translator.checking import check_name, path_of
 from translator.containers.files import read_file
 from translator.errors import InputError, MissingWait
 from translator.options import Options
 from translator.ptx.names import find_by_name
 from translator.source import Source, blaming
 from translator.targets.interface import Code, Target
-from translator.targets.registry import FOREIGN_SUFFIXES, read_foreign, target_for
+from translator.targets.registry import read_foreign, target_for
 from translator.targets.resources import Resources
 from translator.wording import some_of
 
@@ -59,12 +57,3 @@ def load_assembly(file: str | os.PathLike[str], kernel: str | None = None) -> Fo
             what = f"{len(names)} kernels" + (f" named {kernel!r}" if kernel else "")
             raise InputError(f"the assembly has {what}; name one of: {some_of(list(kernels))}")
     return ForeignKernel(names[0], kernels[names[0]], source, assembly)
-
-
-def is_assembly(file: str) -> bool:
-    """By its name alone."""
-    return Path(file).suffix in FOREIGN_SUFFIXES
-
-
-def check_either_kernel(given: object) -> None:
-    check_type("kernel", given, Kernel | ForeignKernel, "a Kernel from translate(), or one from load_assembly()")

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from translator.api.foreign import ForeignKernel
 from translator.api.jobs import Job, Progress
 from translator.api.translating import Kernel
-from translator.checking import path_of
+from translator.checking import check_type, path_of
 from translator.errors import InputError, LaunchError
 from translator.execute.launch import Launch
 from translator.execute.results import check_fit
@@ -18,6 +18,10 @@ from translator.ptx.names import find_by_name
 from translator.verification.making_up.search import guess_launch
 
 LaunchOrPath: TypeAlias = Launch | str | os.PathLike[str]
+
+
+def check_either_kernel(given: object) -> None:
+    check_type("kernel", given, Kernel | ForeignKernel, "a Kernel from translate(), or one from load_assembly()")
 
 
 def launch_of(given: LaunchOrPath) -> Launch:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from translator.api.documents import SCHEMA
-from translator.api.foreign import ForeignKernel, check_either_kernel
+from translator.api.foreign import ForeignKernel
 from translator.api.jobs import Job, Progress
-from translator.api.launching import LaunchOrPath, launch_for
+from translator.api.launching import LaunchOrPath, check_either_kernel, launch_for
 from translator.api.translating import Kernel
 from translator.execute.launch import Launch
 from translator.options import DEFAULT_LIMIT
@@ -21,7 +21,8 @@ class Profile(Timing):
     kernel: str
     arch: str
     launch: Launch
-    _assembly: str = field(repr=False)
+    #: The code that was timed, if it is ours.
+    _assembly: str | None = field(repr=False)
 
     def is_of(self, kernel: Kernel) -> bool:
         return self._assembly == kernel.code.text
@@ -63,7 +64,8 @@ def profile(
     chosen = launch_for(kernel, launch, job)
     code = kernel.runnable_code(job)
     timing = kernel.target.profile(code, chosen, job.limits)
-    return Profile(**vars(timing), kernel=kernel.name, arch=kernel.options.arch, launch=chosen, _assembly=code.text)
+    own = code.text if isinstance(kernel, Kernel) else None
+    return Profile(**vars(timing), kernel=kernel.name, arch=kernel.options.arch, launch=chosen, _assembly=own)
 
 
 def _cost_as_json(cost: Cost) -> dict[str, Any]:

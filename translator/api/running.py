@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from translator.api.documents import SCHEMA, as_json_number, as_json_object
-from translator.api.foreign import ForeignKernel, check_either_kernel
+from translator.api.foreign import ForeignKernel
 from translator.api.jobs import Job, Progress
-from translator.api.launching import LaunchOrPath, launch_for, launch_of
+from translator.api.launching import LaunchOrPath, check_either_kernel, launch_for, launch_of
 from translator.api.translating import Kernel
 from translator.checking import check_choice
 from translator.errors import InputError, RunError

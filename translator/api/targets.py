@@ -1,9 +1,10 @@
 """What a screen has to know of the target that some options name."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from translator.options import ARCHITECTURES, Options
-from translator.targets.registry import target_for
+from translator.targets.registry import FOREIGN_SUFFIXES, target_for
 from translator.wording import Noun
 
 
@@ -31,3 +32,8 @@ def first_of_each_family() -> dict[str, str]:
     for arch in ARCHITECTURES:
         firsts.setdefault(target_for(Options(arch=arch)).family, arch)
     return firsts
+
+
+def is_assembly(file: str) -> bool:
+    """By its name alone."""
+    return Path(file).suffix in FOREIGN_SUFFIXES
