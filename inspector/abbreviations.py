@@ -40,4 +40,6 @@ def _runs(registers: re.Match[str]) -> str:
             runs.append([register])
     if all(len(run) < 3 for run in runs):
         return registers[0]
-    return ",".join(f"{run[0][0]}…{run[-1][0]}" if len(run) > 2 else ",".join(x[0] for x in run) for run in runs)
+    return ",".join(
+        f"{run[0][0]}…{run[-1][0]}" if len(run) > 2 else ",".join(register[0] for register in run) for run in runs
+    )

@@ -33,6 +33,8 @@ if TYPE_CHECKING:  # They bring multiprocessing, for which one kernel need not w
 
 
 class Inspector(ThemedApp):
+    """The application, which owns the two screens and the input that they show."""
+
     TITLE = "ptx-inspect"
     CSS_PATH = bundled("themes") / "inspector.tcss"
 
@@ -67,11 +69,17 @@ class Inspector(ThemedApp):
         return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, Telling))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        own = [x for x in screen.BINDINGS if isinstance(x, Binding)] if isinstance(screen, Telling) else []
+        own = (
+            [binding for binding in screen.BINDINGS if isinstance(binding, Binding)]
+            if isinstance(screen, Telling)
+            else []
+        )
         runners = [(binding, screen.run_action) for binding in own]
         if screen is (main := self.main):
             pane = main.focused or main.panes.ptx
-            runners += [(x, (main.sites if x.action == "fold" else pane).run_action) for x in PANE_BINDINGS]
+            runners += [
+                (binding, (main.sites if binding.action == "fold" else pane).run_action) for binding in PANE_BINDINGS
+            ]
         for binding, run in runners:
             title = binding.tooltip or binding.description
             yield SystemCommand(title[0].upper() + title[1:], spell_keys(self, binding), partial(run, binding.action))

@@ -231,7 +231,7 @@ def _checked(parse: Callable[[str], object]) -> Callable[[str], object]:
 def _size(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d{1,6})x(\d{1,6})", text)
     size = (int(found[1]), int(found[2])) if found else (0, 0)
-    if not all(low <= x <= high for low, x, high in zip(SMALLEST_SCREEN, size, LARGEST_SCREEN, strict=True)):
+    if not all(low <= cells <= high for low, cells, high in zip(SMALLEST_SCREEN, size, LARGEST_SCREEN, strict=True)):
         limits = " to ".join(f"{width}x{height}" for width, height in (SMALLEST_SCREEN, LARGEST_SCREEN))
         raise argparse.ArgumentTypeError(f"must be from {limits}, not {text!r}")
     return size

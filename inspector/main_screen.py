@@ -73,6 +73,8 @@ PANE_BINDINGS = [binding for binding in SiteTable.BINDINGS if isinstance(binding
 
 
 class MainScreen(Workbench):
+    """The workbench, with the keys of its actions."""
+
     BINDINGS: ClassVar[list[BindingType]] = [*bindings_of(ACTIONS.values())]
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDTH_FOR_TWO, "modest"), (WIDTH_FOR_THREE, "medium"), (180, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "short"), (30, "tall")]  # noqa: RUF012

@@ -31,7 +31,7 @@ _LEGEND = (
 
 
 def _help(overview: Overview) -> None:
-    overview.app.push_screen(HelpScreen(_LEGEND, {title: bindings_of(x) for title, x in SECTIONS.items()}))
+    overview.app.push_screen(HelpScreen(_LEGEND, {title: bindings_of(actions) for title, actions in SECTIONS.items()}))
 
 
 def _filter(overview: Overview) -> None:
@@ -63,7 +63,14 @@ SECTIONS: dict[str, list[Action[Overview]]] = {
     "Kernels": [
         Action("enter", "open this kernel", common.of_the_app("open_chosen"), "open", 0),
         Action("K,escape", "back to the open kernel", common.of_the_app("kernel"), "back", 1, common.has_two_screens),
-        Action("exclamation_mark", "unreadable modules", _errors, "errors", 1, lambda x: x.library.contents.errors),
+        Action(
+            "exclamation_mark",
+            "unreadable modules",
+            _errors,
+            "errors",
+            1,
+            lambda overview: overview.library.contents.errors,
+        ),
     ],
     "The table": [
         Action("slash,f", "filter the kernels", _filter, "filter", 1),
@@ -71,7 +78,13 @@ SECTIONS: dict[str, list[Action[Overview]]] = {
         Action("r", "reverse the order", lambda overview: overview.sort(overview.library.order), "reverse", 4),
     ],
     "What if": [
-        Action("T", "the next family of targets", lambda x: x.set_options(next_family(x.options)), "target", 3),
+        Action(
+            "T",
+            "the next family of targets",
+            lambda overview: overview.set_options(next_family(overview.options)),
+            "target",
+            3,
+        ),
         Action("o", "all options", _options, "options", 3),
     ],
     "Files": [*common.FILES],

@@ -77,7 +77,9 @@ def theme_files() -> dict[str, Path]:
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.glob("*.toml"), key=lambda x: (x.stem != DEFAULT, x.stem))}
+    return {
+        path.stem: path for path in sorted(folder.glob("*.toml"), key=lambda path: (path.stem != DEFAULT, path.stem))
+    }
 
 
 def read_palette(choice: str) -> Palette:
@@ -107,7 +109,11 @@ def _completed(own: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"this release reads format {_FORMAT}")
     if name not in ours:
         raise ValueError(f"base must be one of: {', '.join(ours)}")
-    tables = {key: x for key, x in tomllib.loads(ours[name].read_text(encoding="utf-8")).items() if isinstance(x, dict)}
+    tables = {
+        key: value
+        for key, value in tomllib.loads(ours[name].read_text(encoding="utf-8")).items()
+        if isinstance(value, dict)
+    }
     for table, entries in own.items():
         if table not in tables or not isinstance(entries, dict):
             raise ValueError(f"{table} is not one of the tables: {', '.join(tables)}")

@@ -74,18 +74,30 @@ def _registers(registers: Sequence[RegisterValues], chosen: int, gpu: str) -> It
         return Cell(f"{mark} {spelled(register, register.gfx[lane])}", style)
 
     columns = [
-        [Cell("lane", "faint"), Cell(""), *(Cell(str(x), "strong" if x == chosen else "faint") for x in range(32))]
+        [
+            Cell("lane", "faint"),
+            Cell(""),
+            *(Cell(str(lane), "strong" if lane == chosen else "faint") for lane in range(32)),
+        ]
     ]
     for register in registers:
-        heading = [Cell(printable(register.name) + " ←" * register.is_result, "strong"), Cell(register.type, "faint")]
+        heading = [
+            Cell(printable(register.name) + (" ←" if register.is_result else ""), "strong"),
+            Cell(register.type, "faint"),
+        ]
         own = zip(register.ptx, register.lanes, strict=True)
-        columns.append([*heading, *(Cell(spelled(register, x), _style(x)) if ran else Cell("") for x, ran in own)])
+        columns.append(
+            [
+                *heading,
+                *(Cell(spelled(register, numbers), _style(numbers)) if ran else Cell("") for numbers, ran in own),
+            ]
+        )
         if register.gfx is not None:
             columns.append([Cell(""), Cell(""), *(other_side(register, lane) for lane in range(32))])
     if unknown := [printable(register.name) for register in registers if register.gfx is None]:
         yield Cell(f"The translation has no value that stands for {', '.join(dict.fromkeys(unknown))} here.", "faint")
     if len(unknown) < len(registers):
-        unsettled = "; ~ is what PTX leaves to the GPU" if any(x.may_differ for x in registers) else ""
+        unsettled = "; ~ is what PTX leaves to the GPU" if any(register.may_differ for register in registers) else ""
         yield Cell(f"Beside the PTX's is {gpu}'s: = or ≠{unsettled}.", "faint")
     yield from _aligned(columns)
 
@@ -117,14 +129,17 @@ def _matrix(matrix: MatrixValues, gpu: str) -> Iterator[Line]:
 def _digits_to_tell(ours: Array, theirs: Array, wrong: Array) -> int:
     """The fewest with which what is marked as different looks different."""
     pairs = list(zip(ours[wrong].tolist(), theirs[wrong].tolist(), strict=True))
-    return next((n for n in range(3, 17) if all(f"{x:.{n}g}" != f"{y:.{n}g}" for x, y in pairs)), 17)
+    for digits in range(3, 17):
+        if all(f"{one:.{digits}g}" != f"{other:.{digits}g}" for one, other in pairs):
+            return digits
+    return 17
 
 
 def _grid(numbers: Array, wrong: Array, labels: Sequence[int], digits: int, type: Type | None = None) -> Iterator[Line]:
     largest = float(np.abs(numbers.astype(float)).max(initial=0, where=np.isfinite(numbers))) or 1
 
     def cell(number: float, is_wrong: bool) -> Cell:
-        text = "≠" * is_wrong + _spelled(number, type, digits)
+        text = ("≠" if is_wrong else "") + _spelled(number, type, digits)
         if is_wrong or not math.isfinite(number):
             return Cell(text, "problem" if is_wrong else _style(number))
         return Cell(text, "plain", number / largest)

@@ -30,7 +30,7 @@ class Action(Generic[On]):
 
 
 def bindings_of(actions: Iterable[Action[Any]]) -> list[Binding]:
-    return [Binding(x.key, f"perform({x.key!r})", x.label, tooltip=x.purpose) for x in actions]
+    return [Binding(action.key, f"perform({action.key!r})", action.label, tooltip=action.purpose) for action in actions]
 
 
 def hints_of(sections: Mapping[str, Iterable[Action[On]]], screen: On) -> Iterator[Hint]:

@@ -65,7 +65,9 @@ def _next_type(bench: Workbench) -> None:
 def _choose_memory(bench: Workbench) -> None:
     debugger = _debugger(bench)
     choices = {"registers:": "the registers of the cursor's line"}
-    choices |= {f"shared:{x}": f"shared  {abbreviated(x)}" for x in (debugger.found.shared if debugger.found else ())}
+    choices |= {
+        f"shared:{name}": f"shared  {abbreviated(name)}" for name in (debugger.found.shared if debugger.found else ())
+    }
     choices |= {f"buffer:{name}": f"buffer  {name}" for name in debugger.buffers}
 
     def chosen(choice: str | None) -> None:

@@ -39,8 +39,9 @@ def _veto(kind: str, bench: Workbench) -> None:
     plan, site, vetoes = translation_of(bench).plan, bench.place.site, set(bench.options.site_off)
     if site is None:
         raise InputError("A veto is for a site. Press n to go to one.")
-    decisions = [x for index in plan.decisions_of_site[site] if (x := plan.all_decisions[index]).kind == kind]
-    involved = {site, *(other for x in decisions if x.reason == VETOED for other in x.sites)}
+    involving = (plan.all_decisions[index] for index in plan.decisions_of_site[site])
+    decisions = [decision for decision in involving if decision.kind == kind]
+    involved = {site, *(other for decision in decisions if decision.reason == VETOED for other in decision.sites)}
     standing = vetoes & {Veto(other, kind) for other in involved}
     if not standing and not any(decision.taken for decision in decisions):
         raise InputError(f"Site {site} has no {kind} decision that is taken, so there is nothing to veto.")
@@ -76,7 +77,13 @@ ACTIONS: list[Action[Workbench]] = [
     Action("y", "toggle direct loads of operands", partial(_cycle, "direct")),
     Action("equals_sign", "toggle chaining along k", partial(_cycle, "chain")),
     Action("r", "switch rules: full or d4r", partial(_cycle, "rules"), "rules", 7, has_matrix_unit),
-    Action("T", "switch to the next family of targets", lambda x: x.set_options(next_family(x.options)), "target", 6),
+    Action(
+        "T",
+        "switch to the next family of targets",
+        lambda bench: bench.set_options(next_family(bench.options)),
+        "target",
+        6,
+    ),
     Action("o", "all options", _all_options, "options", 2),
     Action("W", "veto this site's WMMA or MFMA, or lift that", partial(_veto, "wmma")),
     Action("P", "veto this site's pairing, or lift that", partial(_veto, "pair")),

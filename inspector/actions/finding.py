@@ -54,10 +54,12 @@ async def _choose(bench: Workbench, step: int, wants_a_source: bool = False) -> 
     if followed and followed.start in mentions:
         chosen = mentions[(mentions.index(followed.start) + step) % len(mentions)]
     else:
-        chosen = next((x for x in mentions if wants_a_source and not x[2]), mentions[min(step, 0)])
+        chosen = next((mention for mention in mentions if wants_a_source and not mention[2]), mentions[min(step, 0)])
     chain = flow.chain(*chosen)
     # LLVM's marks on undefined registers count as writes, and are no instructions.
-    definitions, uses = ([pane.row_of(x) for x in rows if pane.index_in_text(pane.row_of(x)) == x] for rows in chain)
+    definitions, uses = (
+        [pane.row_of(index) for index in rows if pane.index_in_text(pane.row_of(index)) == index] for rows in chain
+    )
     caption = f"{chosen[1].name}: {counted(len(definitions), 'definition')}, {counted(len(uses), 'use')}"
     followed = Followed(chosen, definitions, uses)
     pane.show_found(pane.marking(chosen[1], {*definitions, *uses}), caption, followed)

@@ -62,6 +62,13 @@ def _has_a_model(bench: Workbench) -> bool:
 
 ACTIONS: list[Action[Workbench]] = [
     Action("H", "profile: estimate where the cycles go", _profile, "profile", 3, _has_a_model),
-    Action("percent_sign", "next of the hottest lines", _hottest, "hottest", 2, lambda x: x.built and x.built.timing),
+    Action(
+        "percent_sign",
+        "next of the hottest lines",
+        _hottest,
+        "hottest",
+        2,
+        lambda bench: bench.built and bench.built.timing,
+    ),
     Action("X", "tune: search for faster options, and take them", _tune),
 ]

@@ -68,7 +68,9 @@ def _has_lane_map(bench: Workbench) -> bool:
 ACTIONS: list[Action[Workbench]] = [
     Action("F", "group the sites by reason", _group, "findings", 4, has_sites),
     Action("f", "filter the sites", _filter, "filter", 2, lambda bench: bench.sites.has_focus),
-    Action("O", "order the sites by the next column; or click it", _sort, "order", 2, lambda x: x.sites.has_focus),
+    Action(
+        "O", "order the sites by the next column; or click it", _sort, "order", 2, lambda bench: bench.sites.has_focus
+    ),
     Action("m", "lane map", partial(show, "lanes"), "lanes", 5, _has_lane_map),
     Action("c", "figures, compared with the baseline", partial(show, "figures"), "figures", 1),
     Action("D", "diff against the baseline", partial(show, "diff"), "diff", 2, lambda bench: bench.baseline),

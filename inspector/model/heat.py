@@ -31,6 +31,6 @@ def heat_of_cuda(timing: Timing, sources: CudaSources, path: str | None) -> Heat
     """A line that calls an inlined function has that function's cycles too."""
     cycles = Counter[int]()
     for line, cost in timing.lines.items():
-        for row in {x.line - 1 for x in sources.stack_at(line) if x.path == path} if line else ():
+        for row in {call.line - 1 for call in sources.stack_at(line) if call.path == path} if line else ():
             cycles[row] += round(cost.cycles)
     return {row: count / timing.cycles for row, count in cycles.items()}

@@ -156,9 +156,11 @@ def _ptx(evidence: Evidence) -> Iterator[str]:
     """The cursor's line, its partners' and those that its decisions blame, each with a few around it."""
     plan, source = evidence.planned.plan, evidence.planned.module.source.lines
     decisions = [plan.all_decisions[index] for index in evidence.decisions]
-    centres = {evidence.place.line, *(line for x in decisions for line in x.lines)}
-    centres |= {plan.sites[site].line for x in decisions if x.kind in ("pair", "chain") for site in x.sites}
-    lines = {x for centre in centres for x in range(centre - _CONTEXT_LINES, centre + _CONTEXT_LINES + 1)}
+    centres = {evidence.place.line, *(line for decision in decisions for line in decision.lines)}
+    centres |= {
+        plan.sites[site].line for decision in decisions if decision.kind in ("pair", "chain") for site in decision.sites
+    }
+    lines = {line for centre in centres for line in range(centre - _CONTEXT_LINES, centre + _CONTEXT_LINES + 1)}
     for line in sorted(lines := lines & set(range(1, len(source) + 1))):
         if line - 1 not in lines:
             yield f"// line {line}"

@@ -62,8 +62,8 @@ def summarise_problems(planned: Planned) -> list[str]:
     if verified := planned.verified:
         found.append(f"Verified: {verified.result.verdict}.")
         found += [
-            f"Bug of the kind {x.kind}, at lines {x.accesses[0].line} and {x.accesses[1].line}."
-            for x in verified.result.bugs
+            f"Bug of the kind {bug.kind}, at lines {bug.accesses[0].line} and {bug.accesses[1].line}."
+            for bug in verified.result.bugs
         ]
         if mismatches := verified.result.mismatches:
             found.append(f"The launch's expect is not met in {counted(len(mismatches), 'buffer')}.")

@@ -90,7 +90,7 @@ def _as_text(picture: Capture) -> bytes:
 
 def _recorded(picture: Capture) -> tuple[Console, TerminalTheme]:
     console = Console(width=picture.rows[0].cell_length, file=io.StringIO(), record=True, color_system="truecolor")
-    console.print(Segments([x for row in picture.rows for x in (*row.simplify(), Segment.line())]), end="")
+    console.print(Segments([segment for row in picture.rows for segment in (*row.simplify(), Segment.line())]), end="")
     plain = picture.palette["plain"]
     # Where a theme leaves a colour to the terminal, the picture has none to leave it to.
     terminal = TerminalTheme(*((_BLACK, _WHITE) if picture.palette.theme.dark else (_WHITE, _BLACK)), _ANSI_COLOURS)

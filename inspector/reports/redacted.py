@@ -36,11 +36,15 @@ def draw_redacted(evidence: Evidence) -> Capture:
 
     def row(segments: list[Segment], is_current: bool = False) -> Text:
         return Text.assemble(
-            *((x.text, x.style or "") for x in segments), style=palette["cursor"] if is_current else ""
+            *((segment.text, segment.style or "") for segment in segments),
+            style=palette["cursor"] if is_current else "",
         )
 
     near = sites[max(0, (evidence.place.site or 0) - _SITES_SHOWN // 2) :][:_SITES_SHOWN]
-    table = [row([Segment(" "), *draw_site(planned, built, x, width, palette)], x == evidence.place.site) for x in near]
+    table = [
+        row([Segment(" "), *draw_site(planned, built, site, width, palette)], site == evidence.place.site)
+        for site in near
+    ]
     decisions = [f"\n{summarise_decision(evidence, index)}" for index in evidence.decisions]
     left = [
         panel(

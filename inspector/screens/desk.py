@@ -18,6 +18,8 @@ from translator import InputError
 
 
 class Desk(Telling):
+    """The main screen's widgets, and their layout."""
+
     def __init__(self) -> None:
         super().__init__()
         self.heading, self.panes, self.sites, self.reasons = Heading(), Panes(), SiteTable(), DecisionPanel()

@@ -27,8 +27,12 @@ class FilePicker(Picker):
         typed = os.path.expanduser(wanted)  # noqa: PTH111  (pathlib's raises on ~nobody)
         (folder, start), paths = os.path.split(typed), []
         with suppress(OSError, ValueError), os.scandir(folder or os.curdir) as entries:
-            found = (x for x in entries if x.name.startswith(start) and (start or not x.name.startswith(".")))
-            paths = sorted(typed.removesuffix(start) + x.name + os.sep * x.is_dir() for x in found)
+            found = (
+                entry for entry in entries if entry.name.startswith(start) and (start or not entry.name.startswith("."))
+            )
+            paths = sorted(
+                typed.removesuffix(start) + entry.name + (os.sep if entry.is_dir() else "") for entry in found
+            )
         exact = {typed: typed} if os.path.lexists(typed) else {}
         return {**exact, **super().matching(wanted), **{path: path for path in paths[:_MOST_ENTRIES]}}
 

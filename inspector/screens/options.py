@@ -26,6 +26,8 @@ _STEPS = {
 
 
 class OptionsScreen(ModalScreen[None]):
+    """A dialog with a row for each option, whose changes take effect at once."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         ("escape,o,q", "dismiss", "close"),
         ("right,l,space", "step(1)", "next value"),
@@ -56,7 +58,9 @@ class OptionsScreen(ModalScreen[None]):
         """What means nothing for the target is left out, unless it is set."""
         ignored = gpu_of(self._options).ignored_options - {highlighted}
         self._names = [
-            x for x in DESCRIPTIONS if x not in ignored or getattr(self._options, x) != getattr(Options(), x)
+            name
+            for name in DESCRIPTIONS
+            if name not in ignored or getattr(self._options, name) != getattr(Options(), name)
         ]
         self._list.set_options(map(self._row, self._names))
         self._list.highlighted = self._names.index(highlighted)
@@ -67,7 +71,7 @@ class OptionsScreen(ModalScreen[None]):
         if option.none is None:
             self.action_step(1)
         else:
-            self.app.push_screen(Prompt(f"{option.flag}: {option.allowed}", lambda x: self._set(option.parse(x))))
+            self.app.push_screen(Prompt(f"{option.flag}: {option.allowed}", lambda text: self._set(option.parse(text))))
 
     def action_step(self, direction: int) -> None:
         name = self._current

@@ -33,6 +33,8 @@ async def _report(app: App[Any], library: Library, options: Options) -> None:
 
 
 class Overview(Telling):
+    """The screen with a row for each kernel of a library, and a page on the one under the cursor."""
+
     def __init__(self, library: Library, options: Options, inherited: Inherited) -> None:
         super().__init__()
         self.library, self.options = library, options
@@ -106,14 +108,16 @@ class Overview(Telling):
             return
         self._shown = shown
         self.table.show(library, self._is_pointing)
-        if self._wanted and any((x.module, x.name) == self._wanted for x in library.contents.kernels):
+        if self._wanted and any((listed.module, listed.name) == self._wanted for listed in library.contents.kernels):
             self.table.point_at(*self._wanted)
             self.table.place_cursor(self.table.cursor)
             self._wanted, self._is_pointing = None, True
         order = "worst first" if library.order == WORST_FIRST else f"by {library.order}"
         matches = f" · {len(self.table.rows):,} match {library.filter}" if library.filter else ""
         self.table.border_title = "Kernels"
-        self.table.border_subtitle = Content(printable(f"{order}{', reversed' * library.is_reversed}{matches}"))
+        self.table.border_subtitle = Content(
+            printable(f"{order}{', reversed' if library.is_reversed else ''}{matches}")
+        )
         self.heading.update(self._summary())
         self.key_bar.update()
         self._describe()

@@ -15,6 +15,8 @@ from inspector.text import printable
 
 
 class Picker(ModalScreen[str | None]):
+    """A dialog in which the user chooses one of a list, and types to narrow it."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         ("escape", "dismiss(None)", "cancel"),
         ("down", "move('cursor_down')", "down"),
@@ -62,6 +64,6 @@ class Picker(ModalScreen[str | None]):
 
     def _filter(self, wanted: str) -> None:
         self._list.set_options(
-            Option(Text(printable(x), no_wrap=True), key) for key, x in self.matching(wanted).items()
+            Option(Text(printable(label), no_wrap=True), key) for key, label in self.matching(wanted).items()
         )
         self._list.highlighted = 0

@@ -43,7 +43,11 @@ class AnatomyLine(Widget):
             if lines[-1] and lines[-1].cell_len + 2 + part.cell_len > width:
                 lines.append(Text())
             lines[-1].append("  " if lines[-1] else "").append(part)
-        return [x for line in lines for x in (line.wrap(self.app.console, width) if line.cell_len > width else [line])]
+        return [
+            piece
+            for line in lines
+            for piece in (line.wrap(self.app.console, width) if line.cell_len > width else [line])
+        ]
 
     def _code(self, text: str) -> Text:
         palette, text = palette_of(self), abbreviated(" ".join(printable(text[:LONGEST_LINE]).split()))

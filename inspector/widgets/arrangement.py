@@ -53,7 +53,11 @@ class Arrangement(Container):
     @property
     def stops(self) -> list[Rows]:
         """One pane for each slot that is not hidden."""
-        return [x for x in (self.all[0], self.middle, self.all[-1]) if SLOTS[self.slot_of(x)] not in self.chosen.hidden]
+        return [
+            pane
+            for pane in (self.all[0], self.middle, self.all[-1])
+            if SLOTS[self.slot_of(pane)] not in self.chosen.hidden
+        ]
 
     def lay_out(self, layout: Layout) -> None:
         was, self.chosen = self.chosen, layout
@@ -168,4 +172,4 @@ class Arrangement(Container):
 
     def _weighted(self, changes: dict[int, float]) -> Layout:
         weights = (round(changes.get(slot, weight)) for slot, weight in enumerate(self.chosen.weights))
-        return replace(self.chosen, weights=tuple(min(max(x, LEAST_WEIGHT), MOST_WEIGHT) for x in weights))
+        return replace(self.chosen, weights=tuple(min(max(weight, LEAST_WEIGHT), MOST_WEIGHT) for weight in weights))

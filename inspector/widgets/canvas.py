@@ -32,7 +32,7 @@ def fitted(segments: list[Segment], width: int, style: Style | None = None) -> l
 def _finished(
     segments: tuple[Segment, ...], style: Style, width: int, gutter: Spacing, border: Style | None, edge: str
 ) -> Strip:
-    content = fitted([Segment(x.text, style + x.style) for x in segments], width, style)
+    content = fitted([Segment(segment.text, style + segment.style) for segment in segments], width, style)
     left, right = Segment("│".ljust(gutter.left), border), Segment(edge.rjust(gutter.right), border)
     return Strip([left, *content, right], width + gutter.width)
 

@@ -158,7 +158,10 @@ class CodePane(Rows):
         if not self.wraps or len(text) <= room:
             return [[*gutter, *drawn(text, lexer, marks, palette, range(left, left + room), wanted), note]]
         first, *others = wrapped(text, lexer, marks, palette, room)[: max(1, self.rows_in_view)]
-        return [[*gutter, *first, note], *([Segment("→ ".rjust(indent + 2), palette["faint"]), *x] for x in others)]
+        return [
+            [*gutter, *first, note],
+            *([Segment("→ ".rjust(indent + 2), palette["faint"]), *piece] for piece in others),
+        ]
 
     def _whole_gutter(self, row: int, width: int, palette: Palette) -> list[Segment]:
         gutter = [Segment(self.pointer_of(row), palette["strong"]), *self.gutter_of(row, width, palette)]
@@ -188,7 +191,7 @@ class CodePane(Rows):
         if found:
             row = self.next_among(found, direction)
             self.show_found(
-                lambda row, text: (x.span() for x in pattern.finditer(text)),
+                lambda row, text: (match.span() for match in pattern.finditer(text)),
                 f"{wanted}: {found.index(row) + 1} of {len(found)}",
             )
             self.go_to(row)

@@ -63,7 +63,8 @@ def _explain(
         return
     decision = plan.all_decisions[index]
     yield _verdict(planned, index, palette, "strong")
-    for line in decision.lines if decision.lines != tuple(plan.sites[x].line for x in decision.subjects[:1]) else ():
+    own_line = tuple(plan.sites[site].line for site in decision.subjects[:1])
+    for line in () if decision.lines == own_line else decision.lines:
         quote = Text(f"line {line}: {' '.join(printable(planned.module.source.lines[line - 1][:400]).split())}")
         yield _with_registers(quote, decision.registers, palette, "converted")
     if index < len(plan.decisions):
@@ -100,6 +101,6 @@ def _with_registers(text: Text, registers: tuple[str, ...], palette: Palette, st
 def _about_line(planned: Planned, line: int) -> Iterator[tuple[str, str]]:
     yield from planned.problems_and_bugs.get(line, ())
     for direction in ("in", "out") if line not in planned.plan.sites_on_line else ():
-        if here := [x for x in planned.conversions_on_line.get(line, ()) if x.direction == direction]:
+        if here := [each for each in planned.conversions_on_line.get(line, ()) if each.direction == direction]:
             what = "an accumulator is" if len(here) == 1 else f"{len(here)} accumulators are"
             yield f"Line {line}", f"{what} converted {direction} here{', inside a loop' if here[0].in_loop else ''}."

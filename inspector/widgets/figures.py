@@ -44,7 +44,10 @@ def draw_figures(
     if built.live:
         yield from _pressure(built, palette, width)
     counts = {"Resources": _resources, "Instructions": _mix, "Of the sites": _roles}
-    tables = [list(_table(title, x(built), x(baseline) if baseline else None, palette)) for title, x in counts.items()]
+    tables = [
+        list(_table(title, count(built), count(baseline) if baseline else None, palette))
+        for title, count in counts.items()
+    ]
     yield from flowed(tables, width)
 
 
@@ -68,14 +71,14 @@ def _table(
     for name, value in now.items():
         values = (before.get(name), value) if before else (value,)
         if any(values) or title == "Resources":
-            cells = "".join(f"{'?' if x is None else x:>7}" for x in values)
+            cells = "".join(f"{'?' if figure is None else figure:>7}" for figure in values)
             yield Text.assemble(f" {name:14}{cells} ", difference(name, value, values[0], palette), no_wrap=True)
 
 
 def _pressure(built: Built, palette: Palette, width: int) -> Iterator[Text]:
     live, resources = list(built.live.values()), built.resources
     cells = min(width, len(live))
-    peaks = (max(live[len(live) * x // cells : len(live) * (x + 1) // cells]) for x in range(cells))
+    peaks = (max(live[len(live) * cell // cells : len(live) * (cell + 1) // cells]) for cell in range(cells))
     yield Text("Live VGPRs, from first line to last", palette["strong"])
     yield Text("".join(upright_bar(peak, resources.vgprs or 0) for peak in peaks), palette["pressure"], no_wrap=True)
     yield Text.assemble(("Occupancy: ", palette["strong"]), describe_occupancy(built))
@@ -91,7 +94,7 @@ def describe_occupancy(built: Built) -> str:
     ]
     if reliefs := " and ".join(bound.relief for bound in built.limits if bound.relief):
         sentences.append(f"More would need {reliefs}.")
-    others = [x for x in built.target.occupancy_bounds(resources) if limits and x not in built.limits]
+    others = [bound for bound in built.target.occupancy_bounds(resources) if limits and bound not in built.limits]
     sentences += [f"{bound.resource} alone would allow {bound.waves}." for bound in others]
     blocks = f"blocks of {resources.max_block}, with no"
     if built.block:

@@ -20,6 +20,8 @@ def headline_figures(built: Built) -> dict[str, int | None]:
 
 
 class Heading(Widget):
+    """What stands above the panes: the kernel, its options, its verdicts and its figures."""
+
     def __init__(self) -> None:
         super().__init__()
         self.file = self.kernel = ""
@@ -49,7 +51,7 @@ class Heading(Widget):
         figures = self._figures(palette)
         if counts.cell_len + 3 + figures.cell_len > width and self.app.size.width < _ROOM_FOR_ALL_FIGURES:
             counts = Text(" · ").join(
-                Text(x.replace(style, LETTERS.get(style, style)), palette[style]) for x, style in self.counts
+                Text(count.replace(style, LETTERS.get(style, style)), palette[style]) for count, style in self.counts
             )
         status = [Text(printable(text), palette[style]) for text, style in self.status.values()]
         lines = [Text()]

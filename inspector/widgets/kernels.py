@@ -19,6 +19,8 @@ _MOST_OF_A_KIND = 5
 
 
 class KernelTable(Rows):
+    """The overview's table, whose headings sort it when they are clicked."""
+
     HEADINGS = 1
 
     def __init__(self, sort: Callable[[str], None]) -> None:
@@ -51,10 +53,14 @@ class KernelTable(Rows):
             headings = heading_cells(self.widths).items()
             return [
                 Segment(" "),
-                *(Segment(x, palette["strong" if h == self._order else "faint"]) for h, x in headings),
+                *(
+                    Segment(text, palette["strong" if heading == self._order else "faint"])
+                    for heading, text in headings
+                ),
             ]
         cells = [
-            Segment(text, None if x == "plain" else palette[x]) for text, x in cells_of(self.rows[row], self.widths)
+            Segment(text, None if style == "plain" else palette[style])
+            for text, style in cells_of(self.rows[row], self.widths)
         ]
         return [Segment("▶" if row == self.cursor else " ", palette["strong"]), *cells]
 
@@ -68,8 +74,10 @@ class KernelTable(Rows):
 
 
 def row_of_kernel(rows: list[Row], module: str, name: str) -> int | None:
-    found = (i for i, row in enumerate(rows) for x in (row.kernel, *row.copies) if (x.module, x.name) == (module, name))
-    return next(found, None)
+    for index, row in enumerate(rows):
+        if any((copy.module, copy.name) == (module, name) for copy in (row.kernel, *row.copies)):
+            return index
+    return None
 
 
 def describe_row(row: Row, palette: Palette, width: int) -> Iterator[Text]:
@@ -77,7 +85,7 @@ def describe_row(row: Row, palette: Palette, width: int) -> Iterator[Text]:
         return Text.assemble((f"{heading}: ", palette[style]), printable(text))
 
     kernel, report = row.kernel, row.outcome
-    also = f", and the same in {some_of([x.module for x in row.copies], 3)}" if row.copies else ""
+    also = f", and the same in {some_of([copy.module for copy in row.copies], 3)}" if row.copies else ""
     yield Text.assemble((printable(plain_name(kernel.name)), palette["strong"]), printable(f" in {row.module}{also}"))
     if row.failure:
         yield paragraph("Failed", row.failure.partition("\n")[0], "problem")

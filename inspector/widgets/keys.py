@@ -49,7 +49,7 @@ class KeyBar(Widget):
             self.refresh()
 
     def tell(self, message: str) -> None:
-        self._messages = [*(x for x in self._messages if x != message), message]
+        self._messages = [*(other for other in self._messages if other != message), message]
         if self._expiry:
             self._expiry.stop()
         self._expiry = self.set_timer(_MESSAGE_SECONDS, self.forget_messages)

@@ -62,7 +62,7 @@ def _block(matrix: MatrixMap, site: Site, noun: str, palette: Palette, width: in
         body = body[2:]  # it stands under the first half's headings
     # C has a map of its own only where its type differs from D's.
     name = "D and C" if matrix.operand == "d" and site.form.c.type == site.form.d.type else matrix.operand.upper()
-    title = Text.assemble((f"{name} of {name_sites(tuple(x.index for x in matrix.sites))}", palette["strong"]))
+    title = Text.assemble((f"{name} of {name_sites(tuple(each.index for each in matrix.sites))}", palette["strong"]))
     names = [word or "constant" for word in owner.words[matrix.operand][: matrix.fragment.registers]]
     words = [f"  {name}{_raised(number)}" for number, name in enumerate(names)]
     where = "".join(words) if matrix.nvidia else f"  in LDS, by {names[0]}"
@@ -91,7 +91,7 @@ def _grid(name: str, placement: Placement, matrix: MatrixMap, palette: Palette, 
         Text(f"{down}\\{along} {heading}".rstrip(), palette["faint"]),
         *(
             Text.assemble(
-                (f"{row:3} ", palette["faint"]), ("".join(x.ljust(size) for x in texts).rstrip(), palette[style])
+                (f"{row:3} ", palette["faint"]), ("".join(text.ljust(size) for text in texts).rstrip(), palette[style])
             )
             for row, texts in enumerate(cells)
         ),

@@ -28,6 +28,8 @@ from translator.api.terms import Anatomy
 
 
 class Panes(Arrangement):
+    """The PTX and all that can stand beside it, kept on one selection."""
+
     def __init__(self) -> None:
         self.ptx, self.ir, self.assembly = PtxPane(), ListingPane("ir", IrLexer()), AssemblyPane("assembly")
         self.lanes, self.figures, self.diff, self.cuda = Page("lanes"), Page("figures"), DiffPane("diff"), CudaPane()
@@ -119,7 +121,9 @@ class Panes(Arrangement):
             pane.is_stale = self._is_stale and listing is not lowered
             if not listing:
                 paragraphs = (self._failure or "").split("\n") if not self._is_stale else []
-                pane.show_message("\n".join(textwrap.fill(x, max(32, pane.size.width - 2)) for x in paragraphs))
+                pane.show_message(
+                    "\n".join(textwrap.fill(paragraph, max(32, pane.size.width - 2)) for paragraph in paragraphs)
+                )
             elif pane.view is not (listing.detailed if self.shows_details else listing.brief):
                 pane.show(listing, self.shows_details)
                 pane.follow(self._place, move_cursor=True)
@@ -184,7 +188,7 @@ class Panes(Arrangement):
             self.ptx.blamed = {line - 1 for line in decision.lines}
             # The lane map stays with the decision while the cursor is on other lines.
             site = decision.sites[0] if site is None and decision.sites else site
-        self.ptx.lit = {plan.sites[x].line - 1 for x in sites if x is not None}
+        self.ptx.lit = {plan.sites[each].line - 1 for each in sites if each is not None}
         for pane in (self.ptx, self.ir):
             pane.mark_registers(decision.registers if decision else ())
         if self._mapped != (planned, site):

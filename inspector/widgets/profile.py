@@ -51,7 +51,9 @@ def _timeline(built: Built, timing: Timing, palette: Palette, width: int) -> Ite
         shown.update(names)
         marks = (_marked(name, palette) if name else " " for name in names)
         yield Text.assemble((f"{number} ", palette["faint"]), *marks, no_wrap=True)
-    yield Text("  ").join(Text.assemble(_marked(x, palette), (f" {x}", palette["faint"])) for x in _MARKS if x in shown)
+    yield Text("  ").join(
+        Text.assemble(_marked(name, palette), (f" {name}", palette["faint"])) for name in _MARKS if name in shown
+    )
 
 
 def _marked(name: str, palette: Palette) -> Text:

@@ -72,6 +72,8 @@ def draw_group(group: Group, width: int, palette: Palette) -> list[Segment]:
 
 
 class SiteTable(Rows):
+    """The sites of a kernel, one by one or grouped by reason."""
+
     BINDINGS: ClassVar[list[BindingType]] = [*Rows.BINDINGS, Binding("enter,space", "fold", "open or close a group")]
 
     HEADINGS = 1
@@ -124,7 +126,9 @@ class SiteTable(Rows):
     @property
     def first_refusal(self) -> int:
         """Its row among the groups, or else 0."""
-        return next((row for row, (x, _) in enumerate(self.rows) if x and x.example.outcome == "refused"), 0)
+        return next(
+            (row for row, (group, _) in enumerate(self.rows) if group and group.example.outcome == "refused"), 0
+        )
 
     @property
     def order(self) -> Sequence[int]:

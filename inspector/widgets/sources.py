@@ -47,7 +47,7 @@ class PtxPane(FilePane):
     def height_of(self, row: int) -> int:
         """A line is always shown if the cursor is on it, or if it has a problem."""
         if row not in self._folded:
-            before = (bool(_CLUTTER.fullmatch(self.texts[x][:LONGEST_LINE])) for x in range(row, -1, -1))
+            before = (bool(_CLUTTER.fullmatch(self.texts[above][:LONGEST_LINE])) for above in range(row, -1, -1))
             self._folded[row] = next(before) and not all(islice(chain(before, [False]), _LONGEST_FOLD))
         is_folded = self.folds and self._folded[row] and row != self.cursor and row not in self._problems
         return 0 if is_folded else super().height_of(row)
@@ -107,7 +107,7 @@ class CudaPane(FilePane):
                 self.set_texts(sources.lines_of(location.path))
                 self.caption(status="" if self.texts else f"{location.path} is not found, nor beside the PTX")
             self.place_cursor(location.line - 1)
-        self.lit = {x.line - 1 for x in sources.stack_at(line) if x.path == self.path} if sources else ()
+        self.lit = {call.line - 1 for call in sources.stack_at(line) if call.path == self.path} if sources else ()
         self.repaint()
 
     @property

@@ -52,7 +52,9 @@ def draw_buffer(name: str, ptx: Array, gfx: Array, gpu: str, palette: Palette, w
     room = max(1, min(_WIDEST_PICTURE, width // len(captions) - 1))
     small = [_shrunk(pictures[side], room) for side in captions]
     yield Text(
-        "".join(x.ljust(max(len(small[0][0]), 11) + 1) for x in captions.values()), palette["faint"], no_wrap=True
+        "".join(caption.ljust(max(len(small[0][0]), 11) + 1) for caption in captions.values()),
+        palette["faint"],
+        no_wrap=True,
     )
     for y in range(0, len(small[0]), 2):
         line = Text(no_wrap=True)

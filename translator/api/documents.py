@@ -13,4 +13,6 @@ def as_json_number(value: Any) -> Any:
 
 def as_json_object(record: object) -> dict[str, Any]:
     """The fields of a flat dataclass."""
-    return {name: list(x) if isinstance(x, tuple) else as_json_number(x) for name, x in vars(record).items()}
+    return {
+        name: list(value) if isinstance(value, tuple) else as_json_number(value) for name, value in vars(record).items()
+    }
