@@ -46,7 +46,7 @@ RIGHT = {
     "workers": {"none"},
     "args": {"no items"},
     "site": {"zero", "huge"},
-    **{name: {"zero"} for name in ("warp", "turn", "address", "dynamic_shared")},
+    **{name: {"zero"} for name in ("warp", "turn", "address", "dynamic_shared", "stack")},
     **{name: {"true"} for name in ("bisect", "allow_gaps", "gives_way")},
 }
 
