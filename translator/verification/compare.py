@@ -123,6 +123,8 @@ def _run_reference_and_compare(
     if isinstance(reference, RunError):
         blame = "" if isinstance(reference, LimitError) else ", so the kernel or the launch is at fault"
         message = f"The PTX reference cannot finish this launch{blame}: {reference}"
+        if isinstance(shown, RunError) and not isinstance(shown, LimitError):
+            result = replace(result, notes=(*result.notes, f"The assembly stops too: {shown.message}"))
         return replace(result, message=message, difference=Finding("fault", reference.message, reference.line))
     result = replace(result, reference=reference, gfx=None if isinstance(shown, RunError) else shown)
     # An approximation is judged on its own sources, so nothing before it can be the cause.

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.executors import executed, launch_of, result_of
+from tests.executors import executed, launch_of, result_of, verified
 from tests.kernels import kernel
 from translator.errors import LaunchError, RunError
 
@@ -30,6 +30,11 @@ def test_an_overflow_says_what_limit_the_launch_needs():
     assert result_of("gfx", TEXT, launch(100, stack=needed)) == result_of("ptx", TEXT, launch(100, stack=needed))
     with pytest.raises(RunError, match=f"needs {needed}"):
         executed("gfx", TEXT, launch(100, stack=needed - 16))
+
+
+def test_verify_tells_the_limit_even_if_the_reference_overflows_too():
+    result = verified(TEXT, launch(400))
+    assert result.outcome == "inconclusive" and "hipLimitStackSize" in result.notes[0]
 
 
 def test_another_fault_is_told_as_it_is():
