@@ -181,6 +181,10 @@ def bit_field(op: Opcode) -> Compute:
     def limited(amount: int) -> int:
         return min(amount, 32) if "clamp" in op else amount & 31
 
+    def of_field(operand: int) -> int:
+        """The manual takes the low byte of a start or a length, but NVIDIA's GPUs do that only for 32-bit words."""
+        return min(operand, 255) if size == 64 else operand & 255
+
     def find(a: int) -> int:
         position = (~a if a < 0 else a).bit_length() - 1
         return size - 1 - position if "shiftamt" in op and position >= 0 else position
@@ -189,8 +193,8 @@ def bit_field(op: Opcode) -> Compute:
         return field(a, start, length, is_signed) if length else 0
 
     def insert(a: int, b: int, start: int, length: int) -> int:
-        mask = (1 << (length & 255)) - 1 << (start & 255)
-        return a << (start & 255) & mask | b & ~mask
+        mask = (1 << of_field(length)) - 1 << of_field(start)
+        return a << of_field(start) & mask | b & ~mask
 
     def nth_set(mask: int, base: int, offset: int) -> int:
         base &= 31
@@ -202,7 +206,7 @@ def bit_field(op: Opcode) -> Compute:
         "clz": lambda a: size - a.bit_length(),
         "bfind": find,
         "brev": lambda a: int(f"{a:0{size}b}"[::-1], 2),
-        "bfe": lambda a, start, length: extract(a, start & 255, length & 255),
+        "bfe": lambda a, start, length: extract(a, of_field(start), of_field(length)),
         "bfi": insert,
         "szext": lambda a, length: extract(a, 0, limited(length)),
         "bmsk": lambda start, length: (1 << limited(length)) - 1 << limited(start),

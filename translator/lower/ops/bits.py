@@ -65,7 +65,10 @@ def _low_bits(ir: Emitter, type: IrType, count: Value) -> Value:
     return ir.not_(_shifted(ir, "shl", constant(type, -1), count))
 
 
-def _low_byte(ir: Emitter, value: Value) -> Value:
+def _field_operand(ir: Emitter, op: Opcode, value: Value) -> Value:
+    """A start or a length. The manual takes its low byte, but NVIDIA's GPUs do that only for 32-bit words."""
+    if op.type.bits == 64:
+        return value
     return ir.and_(value, 0xFF) if value.known is None else i32(value.known & 0xFF)
 
 
@@ -141,13 +144,14 @@ def _extended(ir: Emitter, value: Value, length: Value, is_signed: bool) -> Valu
 
 @lowers("bfe")
 def extract_field(ir: Emitter, op: Opcode, a: Value, start: Value, length: Value) -> Value:
-    return _extended(ir, shift(ir, op, a, _low_byte(ir, start)), _low_byte(ir, length), op.type.is_signed)
+    start, length = _field_operand(ir, op, start), _field_operand(ir, op, length)
+    return _extended(ir, shift(ir, op, a, start), length, op.type.is_signed)
 
 
 @lowers("bfi")
 def insert_field(ir: Emitter, op: Opcode, field: Value, into: Value, start: Value, length: Value) -> Value:
-    start = _low_byte(ir, start)
-    mask = _shifted(ir, "shl", _low_bits(ir, into.type, _low_byte(ir, length)), start)
+    start, length = _field_operand(ir, op, start), _field_operand(ir, op, length)
+    mask = _shifted(ir, "shl", _low_bits(ir, into.type, length), start)
     return ir.or_(ir.and_(_shifted(ir, "shl", field, start), mask), ir.and_(into, ir.not_(mask)))
 
 

@@ -32,6 +32,10 @@ KNOWN = [
     ("cvt.sat.s8.s32 %r1, $0;", [0xFFFFFE00], 0xFFFFFF80),
     ("shr.s32 %r1, $0, $1;", [0x80000000, 40], 0xFFFFFFFF),
     ("bfe.s32 %r1, $0, $1, 8;", [0x00008000, 8], 0xFFFFFF80),
+    ("bfe.u32 %r1, $0, $1, 8;", [0x00001234, 260], 0x23),
+    # For 64 bits, ptxas's code takes the whole of a start or a length, where the manual takes its low byte.
+    ("cvt.u64.u32 %d2, $0; bfe.u64 %d2, %d2, $1, 8; cvt.u32.u64 %r1, %d2;", [0x00001234, 260], 0),
+    ("cvt.u64.u32 %d2, $0; bfi.b64 %d2, %d2, 0, 4, $1; cvt.u32.u64 %r1, %d2;", [0x00001234, 260], 0x12340),
     ("prmt.b32 %r1, $0, $1, 0x4B01;", [0x80112233, 0x44], 0x44FF3322),
     ("sub.cc.u32 %r1, $0, $1; subc.u32 %r1, 7, 0;", [1, 2], 6),
     ("mul.hi.s32 %r1, $0, $1;", [0xFFFFFFFF, 2], 0xFFFFFFFF),
