@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from translator.errors import LaunchError
+from translator.execute import floats
 from translator.execute.lanes import Array
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
@@ -30,6 +31,8 @@ class Image:
     address: str = "clamp"
     normalized_coordinates: bool = False
     read_as_float: bool = False
+    #: What stands for the fourth channel of an image with fewer: 0 under CUDA, and 1 under HIP.
+    missing_alpha: int = 0
 
     @classmethod
     def of(cls, array: Array, settings: dict[str, Any]) -> "Image":
@@ -86,10 +89,10 @@ class Image:
         return offsets * self.texel_bytes, inside
 
     def texels(self, contents: Array, indices: list[Array]) -> Array:
-        """Four channels for each lane, as f64. Outside the image they are zeros; a missing alpha is 1."""
+        """Four channels for each lane, as f64. Outside the image, those that it has are zeros."""
         offsets, inside = self.offsets_of(indices)
         own = contents[np.where(inside, offsets, 0)[:, None] + np.arange(self.texel_bytes)].view(self.dtype)
-        values = np.tile([0.0, 0.0, 0.0, 1.0], (len(own), 1))
+        values = np.tile([0.0, 0.0, 0.0, self.missing_alpha], (len(own), 1))
         values[:, : own.shape[1]] = np.where(inside[:, None], own, 0)
         if self.read_as_float and self.dtype.kind != "f":
             values[:, : own.shape[1]] = np.maximum(values[:, : own.shape[1]] / np.iinfo(self.dtype).max, -1)
@@ -99,10 +102,12 @@ class Image:
         return (values.astype(np.float32) if self.gives_floats else values.astype(np.int64).astype("u4")).view("u4")
 
     def from_words(self, words: Array) -> Array:
-        """The bytes of a texel for each row of four words. Integers are clamped to their range."""
+        """The bytes of a texel for each row of four words. Integers are clamped, and floats truncated."""
         own = words[:, : self.shape[-1]].copy()
-        if self.dtype.kind == "f":
-            return own.view(np.float32).astype(self.dtype).view(np.uint8)
+        if self.dtype == np.float16:
+            return floats.encode(floats.decode(own, "f32"), "f16", "rz").view(np.uint8)
+        if self.dtype == np.float32:
+            return own.view(np.uint8)
         limits = np.iinfo(self.dtype)
         return own.view(f"{self.dtype.kind}4").clip(limits.min, limits.max).astype(self.dtype).view(np.uint8)
 

@@ -14,6 +14,8 @@ from translator.ptx.opcodes import Opcode
 from translator.ptx.types import Type
 
 _NATIVE = {"f16": np.float16, "f32": np.float32, "f64": np.float64, "s8": np.int8, "u8": np.uint8, "s32": np.int32}
+#: No element of this word is zero, in any type of float.
+_NO_ZEROS = 0x3C3C3C3C
 
 
 class Placement(NamedTuple):
@@ -157,6 +159,10 @@ def multiplier(op: Opcode) -> Callable[..., Product]:
 
     def multiply(a_words: list[Array], b_words: list[Array], c_words: list[Array], *sparsity: Array) -> Product:
         a, b, c = read_a(a_words, *sparsity), read_b(b_words), read_c(c_words)
+        if form.a.is_sparse and not np.isfinite(b).all():
+            # NVIDIA's GPUs skip the zeros that were dropped from A, so those make no NaN of an infinity in B.
+            is_kept = read_a([np.full_like(word, _NO_ZEROS) for word in a_words], *sparsity) != 0
+            return Product(a, b, c, np.where(is_kept[..., None], a[..., None] * b[:, None], 0).sum(2) + c)
         return Product(a, b, c, total(a, b, c))
 
     return multiply

@@ -15,48 +15,63 @@ from translator.ptx.program import Instruction
 
 
 def image_meaning(op: Opcode, watched: Instruction | None) -> Compute:
-    one: Compute = _query if op.name in ("txq", "suq") else _fetch if op.name in ("tex", "tld4") else _access
+    is_query, is_fetch = op.name in ("txq", "suq"), op.name in ("tex", "tld4")
+
+    def of_object(threads: Threads, lanes: Array, handle: int, *sources: Any) -> Array | None:
+        """A row of results for each lane, or None for a store."""
+        if handle == 0:  # NVIDIA's GPUs read zeros from it, and drop stores to it.
+            return None if op.name == "sust" else np.zeros((len(lanes), op.vector_size), dtype_of(op.type))
+        if handle not in threads.images:
+            raise Fault(f"{handle:#x} is no texture or surface of the launch")
+        image, region = threads.images[handle]
+        if is_query:
+            return _query(op, image)
+        if op.name != "sust":
+            threads.reads_anywhere(region)
+        if is_fetch:
+            return _fetch(op, image, region, *sources)
+        return _access(op, image, region, threads, lanes, watched, *sources)
 
     def for_each_object(threads: Threads, lanes: Array, handles: Array, *sources: Any) -> Any:
         rows = None
         for handle in set(handles[lanes].tolist()):
             own = lanes & (handles == handle)
-            if handle == 0 and one is _fetch:  # NVIDIA's GPUs read zeros from it.
-                new = np.zeros((len(lanes), op.vector_size), dtype_of(op.type))
-            elif handle in threads.images:
-                if op.name in ("tex", "tld4", "suld"):
-                    threads.reads_anywhere(threads.images[handle][1])
-                new = one(op, *threads.images[handle], *((threads, own, watched) if one is _access else ()), *sources)
-            else:
-                raise Fault(f"{handle:#x} is no texture or surface of the launch")
+            new = of_object(threads, own, handle, *sources)
             rows = new if rows is None or new is None else np.where(own[:, None], new, rows)
         if rows is None:
             return None
         words = list(rows.T.copy())
-        return words[0] if one is _query else (words, lanes) if one is _fetch else words
+        return words[0] if is_query else (words, lanes) if is_fetch else words
 
     return for_each_object
 
 
-def _query(op: Opcode, image: Image, _: Region) -> Array:
-    return np.full((32, 1), image.sizes[("height" in op) + 2 * ("depth" in op)], np.uint32)
+def _query(op: Opcode, image: Image) -> Array:
+    """An axis that the image does not have has no texels."""
+    width, height, depth = (*image.shape[-2::-1], 0, 0)[:3]
+    return np.full((32, 1), depth if "depth" in op else height if "height" in op else width, np.uint32)
 
 
 def _fetch(op: Opcode, image: Image, region: Region, coordinates: list[Array], *rest: Any) -> Array:
     """No image has more than one level, so the level of detail changes nothing."""
     place, layer = geometry_of(op).split(coordinates)
     offsets = [x.view(np.int32) for x in rest[-1]] if rest[-1] else [0] * len(place)
+    layer = [index.astype(np.int64) for index in layer]
     if op.types[1].is_integer:
-        place = [x.view(np.int32) + 0.5 for x in place]
+        # These pass the sampler by, so there are zeros outside whatever its address mode.
+        indices = [
+            index.view(np.int32).astype(np.int64) + offset for index, offset in zip(place, offsets, strict=False)
+        ]
+        last_layer = image.sizes[len(place)] - 1 if layer else 0
+        values = image.texels(region.bytes, [*indices, *(index.clip(0, last_layer) for index in layer)])
     else:
         scales = image.sizes if image.normalized_coordinates else (1, 1, 1)
-        place = [(x.view(np.float32) * np.float32(y)).astype(np.float64) for x, y in zip(place, scales, strict=False)]
-    place = [x + offset for x, offset in zip(place, offsets, strict=False)]
-    if image.is_linear_memory and op.types[1].is_integer:
-        values = image.texels(region.bytes, [np.floor(place[0]).astype(np.int64)])
-    else:
+        in_texels = [
+            (coordinate.view(np.float32) * np.float32(scale)).astype(np.float64) + offset
+            for coordinate, scale, offset in zip(place, scales, offsets, strict=False)
+        ]
         channel = "rgba".index(name) if (name := op.one_of("rgba")) else None
-        values = image.sampled(region.bytes, place, [x.astype(np.int64) for x in layer], channel)
+        values = image.sampled(region.bytes, in_texels, layer, channel)
     words = image.as_words(values)
     if op.type.element_bits == 16:
         words = words.view(np.float32).astype(np.float16)

@@ -111,12 +111,13 @@ def multiply_add(op: Opcode) -> Compute:
 
 @means("div", "rem", when=on_integers)
 def divide(op: Opcode) -> Compute:
-    def quotient(a: Array, b: Array) -> Array:
-        # The manual leaves a division by zero unspecified.
+    def compute(a: Array, b: Array) -> Array:
         size = (as_bits(np.abs(a)) // as_bits(np.abs(b))).view(a.dtype)
-        return np.where(b == 0, a, np.where((a < 0) == (b < 0), size, -size))
+        quotient = np.where((a < 0) == (b < 0), size, -size)
+        # The manual leaves a division by zero to the machine, and NVIDIA's GPUs set all bits.
+        return np.where(b == 0, ~b, quotient if op.name == "div" else a - quotient * b)
 
-    return quotient if op.name == "div" else lambda a, b: np.where(b == 0, b, a - quotient(a, b) * b)
+    return compute
 
 
 @means("abs", "neg", when=on_integers)

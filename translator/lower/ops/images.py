@@ -12,7 +12,7 @@ lowers = Family()
 
 
 def _unless_null(ir: Emitter, handle: Value, read: Callable[[], Value]) -> Value:
-    """A texture object of 0 reads as zeros on NVIDIA's GPUs, and DLSS counts on that."""
+    """An object of 0 reads as zeros on NVIDIA's GPUs, and DLSS counts on that."""
     with ir.only_if(ir.icmp("ne", handle, 0)) as skipping:
         value = read()
         reading = ir.block
@@ -21,7 +21,8 @@ def _unless_null(ir: Emitter, handle: Value, read: Callable[[], Value]) -> Value
 
 @lowers("txq", "suq")
 def query(ir: Emitter, op: Opcode, handle: Value) -> Value:
-    return ir.images.size(handle, next(axis for axis, name in enumerate(("width", "height", "depth")) if name in op))
+    axis = next(axis for axis, name in enumerate(("width", "height", "depth")) if name in op)
+    return _unless_null(ir, handle, lambda: ir.images.size(handle, axis))
 
 
 @lowers("tex", "tld4")
@@ -32,9 +33,10 @@ def fetch(ir: Emitter, op: Opcode, handle: Value, *sources: Any) -> tuple[Value,
 
 @lowers("suld")
 def load(ir: Emitter, op: Opcode, handle: Value, coordinates: list[Value]) -> Value:
-    return ir.images.load(op, handle, coordinates)
+    return _unless_null(ir, handle, lambda: ir.images.load(op, handle, coordinates))
 
 
 @lowers("sust")
 def store(ir: Emitter, op: Opcode, handle: Value, coordinates: list[Value], data: list[Value]) -> None:
-    ir.images.store(op, handle, coordinates, data)
+    with ir.only_if(ir.icmp("ne", handle, 0)):
+        ir.images.store(op, handle, coordinates, data)

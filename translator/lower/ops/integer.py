@@ -58,14 +58,16 @@ def absolute_difference(ir: Emitter, op: Opcode, a: Value, b: Value, c: Value) -
 
 @lowers("div", "rem", when=on_integers)
 def divide(ir: Emitter, op: Opcode, a: Value, b: Value) -> Value:
-    # In PTX a division by zero gives some value; LLVM would conclude that the divisor is never zero.
-    if b.known in (None, 0, (1 << b.bits) - 1):
-        is_undefined = ir.icmp("eq", b, 0)
-        if op.type.is_signed:
-            # It would rule out the least value over -1 too. That wraps to itself, as it does over 1.
-            is_undefined = ir.or_(is_undefined, ir.and_(ir.icmp("eq", a, 1 << a.bits - 1), ir.icmp("eq", b, -1)))
-        b = ir.select(is_undefined, 1, b)
-    return ir.binary(_sign(op) + op.name, a, b)
+    """PTX leaves a division by zero to the machine. NVIDIA's GPUs set all bits, of a remainder too."""
+    operation = _sign(op) + op.name
+    if b.known not in (None, 0, (1 << b.bits) - 1):
+        return ir.binary(operation, a, b)
+    # LLVM would conclude that the divisor is never zero.
+    is_undefined = is_by_zero = ir.icmp("eq", b, 0)
+    if op.type.is_signed:
+        # It would rule out the least value over -1 too. That wraps to itself, as it does over 1.
+        is_undefined = ir.or_(is_undefined, ir.and_(ir.icmp("eq", a, 1 << a.bits - 1), ir.icmp("eq", b, -1)))
+    return ir.select(is_by_zero, -1, ir.binary(operation, a, ir.select(is_undefined, 1, b)))
 
 
 @lowers("abs", when=on_integers)

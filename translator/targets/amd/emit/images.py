@@ -17,6 +17,8 @@ from translator.targets.operations import ImageOperations, LaneOperations, Order
 
 _NO_FLAGS = i32(0), i32(0)
 _TEXEL = FLOAT.times(4)
+#: The last of the swizzle's four selectors, and the value with which it selects no channel but 1.
+_ALPHA_SOURCE, _CONSTANT_ONE = Field(descriptors.SWIZZLE.start + 9, 3), 1
 
 
 class AmdImages(ImageOperations):
@@ -25,21 +27,56 @@ class AmdImages(ImageOperations):
         self._family, self._fields, self._lanes, self._sync = family, DESCRIPTORS[family], lanes, sync
 
     def size(self, handle: Value, axis: int) -> Value:
+        """Along an axis that the image does not have CUDA gives 0, where the descriptor has one texel."""
+        if axis == 0:
+            return self._extent(handle, axis)
+        ir = self.ir
+        has_axis = ir.icmp("uge", _read(ir, handle, descriptors.TYPE), descriptors.FIRST_IMAGE_TYPE + axis)
+        return ir.select(has_axis, self._extent(handle, axis), 0)
+
+    def _extent(self, handle: Value, axis: int) -> Value:
         field = _read(self.ir, handle, (descriptors.PLAIN_WIDTH, self._fields.height, descriptors.DEPTH)[axis])
         return self.ir.add(field, 1) if axis else field
 
     def fetch(self, op: Opcode, handle: Value, coordinates: list[Value], *rest: Any) -> Value:
         ir, sample = self.ir, partial(self._sample, op, handle, coordinates, *rest)
+        if op.types[1].is_integer:
+            sample = partial(self._zeros_outside, op, handle, coordinates, rest[-1], sample)
         if geometry_of(op) == (1, False):
             is_buffer = ir.icmp("ult", _read(ir, handle, descriptors.TYPE), descriptors.FIRST_IMAGE_TYPE)
             texel = _either(ir, is_buffer, partial(self._from_buffer, handle, coordinates[0], rest[-1]), sample)
         else:
             texel = sample()
+        texel = self._without_missing_alpha(op, handle, texel)
         return ir.cast("fptrunc", texel, HALF.times(4)) if op.type.element_bits == 16 else texel
+
+    def _without_missing_alpha(self, op: Opcode, handle: Value, texel: Value) -> Value:
+        """An image with no fourth channel gives 0 for it under CUDA, and HIP's descriptor asks for 1."""
+        ir = self.ir
+        has_alpha = ir.icmp("ne", _read(ir, handle, _ALPHA_SOURCE), _CONSTANT_ONE)
+        if op.name == "tld4":
+            return ir.select(has_alpha, texel, 0) if "a" in op else texel
+        *colours, alpha = ir.elements(texel)
+        return ir.vector([*colours, ir.select(has_alpha, alpha, 0)])
+
+    def _zeros_outside(
+        self,
+        op: Opcode,
+        handle: Value,
+        coordinates: list[Value],
+        offsets: list[Value] | None,
+        sample: Callable[[], Value],
+    ) -> Value:
+        """Under CUDA, integer coordinates are not clamped or wrapped, whatever the sampler says."""
+        ir, is_inside = self.ir, i1(True)
+        for axis, index in enumerate(geometry_of(op).split(coordinates)[0]):
+            moved = ir.add(index, offsets[axis]) if offsets else index
+            is_inside = ir.and_(is_inside, ir.icmp("ult", moved, self._extent(handle, axis)))
+        return ir.select(is_inside, sample(), 0)
 
     def _from_buffer(self, handle: Value, x: Value, offsets: list[Value] | None) -> Value:
         """On RDNA the descriptor's length counts bytes where the hardware counts texels, so it is no bound."""
-        ir, width = self.ir, self.size(handle, 0)
+        ir, width = self.ir, self._extent(handle, 0)
         index = ir.call("@llvm.fptosi.sat", I32, ir.intrinsic("floor", x)) if x.type.is_float else x
         index = ir.add(index, offsets[0]) if offsets else index
         index = _clamped(ir, index, ir.sub(width, 1)) if x.type.is_float else index
@@ -75,7 +112,7 @@ class AmdImages(ImageOperations):
         """The hardware rounds a coordinate before it picks a texel, so one that is not filtered gets the centre."""
         ir = self.ir
         is_plain = ir.icmp("ne", _read(ir, handle, descriptors.UNNORMALISED), 0)
-        scale = ir.select(is_plain, 1, ir.cast("uitofp", self.size(handle, axis), FLOAT))
+        scale = ir.select(is_plain, 1, ir.cast("uitofp", self._extent(handle, axis), FLOAT))
         index = ir.intrinsic("floor", ir.fmul(x, scale)) if x.type.is_float else ir.cast("sitofp", x, FLOAT)
         centre = ir.binary("fdiv", ir.fadd(index, 0.5), scale)
         if not x.type.is_float:
@@ -117,7 +154,7 @@ class AmdImages(ImageOperations):
         """Lane by lane. No instruction stores a part of a texel, and other lanes may be storing its other parts."""
         ir, sync, lanes = self.ir, self._sync, self._lanes
         lock, here = ir.variable("surface.lock", GLOBAL, "global i32 0"), lanes.ballot(i1(True))
-        with ir.counting(ir.intrinsic("ctpop", here)) as turn, ir.only_if(ir.icmp("eq", lanes.rank_among(here), turn)):
+        with ir.counting(ir.intrinsic("ctpop", here)) as rank, ir.only_if(ir.icmp("eq", lanes.rank_among(here), rank)):
             with ir.repeating() as leave_if:
                 leave_if(ir.icmp("eq", sync.update("xchg", lock, i32(1), Ordering(Scope.GPU, "acquire")), 0))
             work()
@@ -141,8 +178,8 @@ class AmdImages(ImageOperations):
                 kept = ir.and_(words[start // 32], ~((1 << bits) - 1 << start % 32))
                 words[start // 32] = ir.or_(kept, ir.shl(value, start % 32))
         if "zero" not in op:  # which the hardware does by itself
-            others = [self.size(handle, axis) for axis in [*range(1, geometry.axes), *[2] * len(layer)]]
-            lasts = [ir.sub(ir.shl(self.size(handle, 0), shift), size if "b" in op else 1)]
+            others = [self._extent(handle, axis) for axis in [*range(1, geometry.axes), *[2] * len(layer)]]
+            lasts = [ir.sub(ir.shl(self._extent(handle, 0), shift), size if "b" in op else 1)]
             limits = list(zip(place, [*lasts, *(ir.sub(x, 1) for x in others)], strict=True))
             if "clamp" in op:
                 place = [_clamped(ir, at, last) for at, last in limits]

@@ -57,7 +57,7 @@ def _image_of(wave: State, whole: int, family: Descriptors, is_buffer: bool) -> 
         if is_buffer
         else [x.of(whole) + 1 for x in (fields.DEPTH, family.height, family.width)]
     )
-    return Image((*sizes, found.channels), dtype, read_as_float="norm" in found.number), region
+    return Image((*sizes, found.channels), dtype, read_as_float="norm" in found.number, missing_alpha=1), region
 
 
 def _with_sampler(image: Image, whole: int) -> Image:
