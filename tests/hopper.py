@@ -1,5 +1,7 @@
 """Hopper kernels for tests, and their tiles, laid out by the table of canonical layouts in the PTX manual."""
 
+import re
+
 import numpy as np
 
 from translator.ptx.matrices import mma_form
@@ -24,6 +26,11 @@ def hopper_kernel(*lines, parameters=".param .u64 data", threads=128):
             "}\n",
         ]
     )
+
+
+def for_hopper(text):
+    """The same kernel, allowed all that sm_90a has."""
+    return re.sub(r"\.version \S+\n\.target \S+", ".version 8.7\n.target sm_90a", text)
 
 
 def expecting(size):

@@ -46,7 +46,7 @@ def sample_of_spellings(per_form, seed=0):
     return [x for group in groups.values() for x in chooser.sample(group, min(len(group), per_form))]
 
 
-def _values(type, generator):
+def awkward_values(type, generator):
     """One 64-bit slot for each thread: half of them awkward, and half at random."""
     element, count = type.element, THREADS * type.count
     if element.name in floats.FORMATS:
@@ -131,13 +131,13 @@ def kernel_of(cases):
 def disagreements(cases, seed=0, **options):
     text, slots = kernel_of(cases)
     generator = np.random.default_rng(seed)
-    data = np.array([_values(x.slot.type, generator) * (not x.is_result) for _, x, *_ in slots], np.uint64)
+    data = np.array([awkward_values(x.slot.type, generator) * (not x.is_result) for _, x, *_ in slots], np.uint64)
     ptx, gfx = (result_of(on, text, launch_of(data, threads=THREADS), **options) for on in ("ptx", "gfx"))
     found = []
     with np.errstate(all="ignore"):
         for row, (opcode, operand, first, count) in enumerate(slots):
             sources = data[[i for i in range(first, first + count) if not slots[i][1].is_result]]
-            wrong = ~_agree(opcode, operand.slot.type, ptx[row], gfx[row], sources)
+            wrong = ~agree(opcode, operand.slot.type, ptx[row], gfx[row], sources)
             if wrong.any():
                 at = wrong.argmax()
                 found.append(
@@ -146,7 +146,7 @@ def disagreements(cases, seed=0, **options):
     return found
 
 
-def _agree(opcode, type, ptx, gfx, sources):
+def agree(opcode, type, ptx, gfx, sources):
     if type.element.name not in floats.FORMATS:
         return ptx == gfx
     name = type.element.name
