@@ -27,6 +27,7 @@ from translator.passes.exits import return_exits
 from translator.passes.helper_lanes import enlist_helper_lanes
 from translator.passes.one_barrier import inline_barriers, meet_at_one_barrier
 from translator.passes.turns import take_turns
+from translator.passes.undeclared_shared import declare_shared_memory
 from translator.passes.unit import Unit, convert_to_ssa
 from translator.ptx.module import Module
 from translator.targets.interface import Target
@@ -109,6 +110,7 @@ def _has_squares(target: Target) -> bool:
 
 
 PASSES = (
+    _across_calls(declare_shared_memory),
     # Control flow that a wave cannot follow as it is.
     _across_calls(return_exits),
     _across_calls(inline_barriers)._replace(is_needed=_has_one_barrier),

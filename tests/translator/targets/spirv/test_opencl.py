@@ -1,6 +1,5 @@
 import shutil
 import subprocess
-from functools import cache
 
 import numpy as np
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from tests.executors import launch_of, result_of, small_halves, verified
 from tests.kernels import PAIR, kernel, line_of, module_of, sample, translated
 from tests.translator.lower.ops import test_instructions
+from tests.translator.targets.spirv.device import skip_without_device
 from tests.translator.targets.warp_work import RIGHT, rows_of, warp_work
 from translator import InputError, Options, RunError, run, translate
 
@@ -15,19 +15,9 @@ SPIRV = Options(arch="spirv")
 OWN = "ld.param.u64 %d0, [out];"
 
 
-@cache
-def why_no_device():
-    try:
-        run(translate(module_of(kernel("ret;")), "k", SPIRV), launch_of(np.zeros(1)))
-    except InputError as error:
-        return str(error)
-    return None
-
-
 @pytest.fixture
 def device():
-    if why := why_no_device():
-        pytest.skip(why)
+    skip_without_device()
 
 
 def test_a_sub_group_acts_as_a_warp(device):
