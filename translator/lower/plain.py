@@ -9,15 +9,19 @@ from translator.llvm.types import DOUBLE, FLOAT, IrType, array_of
 from translator.llvm.values import Value
 from translator.lower.emitter import Emitter
 
-_WIDTHS, _LENGTHS = (0, 1, 8, 16, 32, 64), (0, 1, 2, 3, 4, 8, 16)
+_WIDTHS, _LENGTHS = (0, 1, 8, 16, 32, 64), (0, 2, 3, 4, 8, 16)
 _FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 
 
 class PlainEmitter(Emitter):
     def emit(self, type: IrType, text: str) -> Value:
+        self._require(type)
+        return super().emit(type, text)
+
+    def _require(self, type: IrType) -> None:
+        """LLVM would write any other into a module that is not valid, or silently widen it."""
         if type.element.bits not in _WIDTHS or type.length not in _LENGTHS:
             raise UntranslatableError(f"it works on an {type}, which {self.target.noun} does not have")
-        return super().emit(type, text)
 
     @cached_property
     def _cut_from(self) -> dict[Value, Value]:
@@ -27,6 +31,7 @@ class PlainEmitter(Emitter):
         """LLVM would merge a truncation and an extension into a mask, and forget that the widths may differ."""
         if operation == "zext" and (whole := self._cut_from.get(value)) and value.type != type:
             return self.and_(self.resize(whole, type.element.bits), 2**value.type.element.bits - 1)
+        self._require(value.type)
         result = super().cast(operation, value, type)
         if operation == "trunc":
             self._cut_from[result] = self._cut_from.get(value, value)
@@ -51,7 +56,9 @@ class PlainEmitter(Emitter):
         return self.binary("fdiv", a, b)
 
     def vector(self, elements: Sequence[Value]) -> Value:
-        """One that is too long is an array, which serves to hand its elements from one helper to the next."""
+        """One of one element is that element. One that is too long is an array, to hand on to another helper."""
+        if len(elements) == 1:
+            return elements[0]
         if len(elements) in _LENGTHS:
             return super().vector(elements)
         result = Value(array_of(elements[0].type, len(elements)), "poison")
@@ -73,6 +80,7 @@ class PlainEmitter(Emitter):
         return super().load(type, self.memory.resolved(pointer), alignment, metadata)
 
     def store(self, value: Value, pointer: Value, alignment: int) -> None:
+        self._require(value.type)
         super().store(value, self.memory.resolved(pointer), alignment)
 
 

@@ -124,6 +124,11 @@ def await_copies(ir: Emitter, op: Opcode, _groups: Value | None = None) -> None:
     ir.comment("each cp.async that it needs is complete already")
 
 
+def _words(count: int) -> IrType:
+    """Not every target has a vector of one element."""
+    return I32.times(count) if count > 1 else I32
+
+
 @lowers("cp")
 def copy(ir: Emitter, op: Opcode, target: Value, source: Value, size: Value, *extras: Value | None) -> None:
     """Unless passes/copies.py has split it, it is done at once, which PTX allows."""
@@ -134,7 +139,7 @@ def copy(ir: Emitter, op: Opcode, target: Value, source: Value, size: Value, *ex
     if wanted.type is I1:
         wanted = ir.select(wanted, 0, size)
     if wanted == size:
-        ir.store(ir.load(I32.times(count // 4), source, count), target, count)
+        ir.store(ir.load(_words(count // 4), source, count), target, count)
     else:
         ir.outlined(f"cp.async.{count}", partial(_copy_or_fill, count), target, source, wanted)
 
@@ -142,7 +147,7 @@ def copy(ir: Emitter, op: Opcode, target: Value, source: Value, size: Value, *ex
 @lowers("copy", when=having("load"))
 def load_for_copy(ir: Emitter, op: Opcode, source: Value, guard: Value | None, wanted: Value | None) -> Value:
     """The first half of a `cp.async` that passes/copies.py has split. `wanted` is its size, or a reason not to read."""
-    type = I32.times(op.vector_size) if op.vector_size > 1 else I32
+    type = _words(op.vector_size)
     conditions = [guard] if guard else []
     if wanted:
         conditions.append(ir.not_(wanted) if wanted.type is I1 else ir.icmp("ne", wanted, 0))
@@ -165,7 +170,7 @@ def store_for_copy(ir: Emitter, op: Opcode, target: Value, data: Value) -> None:
 
 def _copy_or_fill(count: int, ir: Emitter, target: Value, source: Value, wanted: Value) -> None:
     """Copies `wanted` bytes, reads no others, and fills the rest with zeros."""
-    ir.store(load_or_zeros(ir, ir.icmp("uge", wanted, count), I32.times(count // 4), source, count), target, count)
+    ir.store(load_or_zeros(ir, ir.icmp("uge", wanted, count), _words(count // 4), source, count), target, count)
     with ir.only_if(ir.icmp("ult", ir.sub(wanted, 1), count - 1)), ir.counting(wanted) as index:
         # Volatile, or LLVM makes a memcpy of the loop and then unrolls that.
         ir.store(ir.emit(I8, f"load volatile i8, {ir.offset(source, index)}"), ir.offset(target, index), 1)

@@ -2,11 +2,15 @@
 
 import re
 
-LLVM_OPTIONS = ["-spirv-emit-op-names"]
+#: Strength reduction counts `n & 3` in an i2, which the back end widens to a byte with no mask, and its other loops
+#: crash Intel's compiler in `auto-vec-dir-insert`. Like CodeGenPrepare it serves only a real machine's instructions.
+LLVM_OPTIONS = ["-spirv-emit-op-names", "-disable-lsr", "-disable-cgp"]
 _LOCATION = re.compile(r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.M)
 _NAMED = re.compile(r"^  (%[-\w$.]+) = .*!dbg (!\d+)", re.M)
 _FOLDED = r"add|sub|mul|and|or|xor|shl|[al]shr|[su]div|[su]rem|call [^@\n]*@llvm\.(?:ct[lt]z|[su]min|[su]max)"
 _OF_CONSTANTS = re.compile(rf"(?m)^  (%\S+) = ((?:{_FOLDED})[ (])(i32|<\d+ x i32>) (-?\d+|splat \([^)]*\))(,[^%\n]*)$")
+_PHIS = re.compile(r"(?m)(?:^  %\S+ = phi .*\n)+")
+_FENCE, _SUB_GROUP, _RELAXED = "spir_func void @_Z21__spirv_MemoryBarrierii", 3, 0
 
 
 def before_optimising(module: str) -> str:
@@ -26,6 +30,7 @@ def before_optimising(module: str) -> str:
 
 def before_generating_code(module: str) -> str:
     """The back end crashes on line tables, but it keeps names. So each value's name gets its line and column."""
+    module = _with_fenced_merges(module)
     places = {node: f"{line}.{column or 0}" for node, line, column in _LOCATION.findall(module)}
 
     def with_places(function: re.Match[str]) -> str:
@@ -34,3 +39,14 @@ def before_generating_code(module: str) -> str:
 
     module = re.sub(r"(?ms)^define .*?^}$", with_places, module)
     return re.sub(r"(?m),? !dbg !\d+|^!llvm\.(?:dbg\.cu|module\.flags) .*", "", module)
+
+
+def _with_fenced_merges(module: str) -> str:
+    """A relaxed fence orders nothing, but a driver may not copy a block that has one, nor vectorise a thread's loop.
+
+    Intel's for CPUs threads jumps through the merges of a loop of turns. It then fails to vectorise the kernel, and
+    aborts at the first ballot.
+    """
+    module, count = _PHIS.subn(rf"\g<0>  call {_FENCE}(i32 {_SUB_GROUP}, i32 {_RELAXED})\n", module)
+    is_undeclared = count and f"declare {_FENCE}" not in module
+    return f"{module}declare {_FENCE}(i32, i32) convergent nounwind\n" if is_undeclared else module
