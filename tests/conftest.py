@@ -32,7 +32,6 @@ def _checked_passes(monkeypatch):
             faults = [fault for unit in planning.units for fault in faults_in(unit.graph, unit.kept_def_use)]
             assert not faults, f"after {each.name}"
             yield each, planning
-        assert not any(unit.graph.pending for unit in planning.units)
 
     monkeypatch.setattr(pipeline, "run_passes", checked)
 

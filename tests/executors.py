@@ -6,6 +6,7 @@ from tests.kernels import module_of
 from translator.execute.grid import Limits
 from translator.execute.launch import Launch
 from translator.execute.reference.run import run_reference
+from translator.mma import tile_kinds
 from translator.options import Options
 from translator.pipeline import translate
 from translator.verification.compare import compare
@@ -41,3 +42,9 @@ def verified(text, launch, limit=1_000_000, **options):
 def small_halves(seed=0):
     """Data for `mma_kernel`: -1, 0 and 1 as f16, so that sums are exact in any order."""
     return np.random.default_rng(seed).integers(-1, 2, 24 * 64).astype(np.float16)
+
+
+def drop_rounding(monkeypatch):
+    """Plants a fault: every f16 shadow is kept as f32, though nobody asked for that."""
+    kind_of = tile_kinds._accumulator_kind
+    monkeypatch.setattr(tile_kinds, "_accumulator_kind", lambda scheme, fragment, _: kind_of(scheme, fragment, True))

@@ -19,7 +19,8 @@ translator.{anatomy,version,errors,wording,graphs,folders,processes}
 translator.{kinds,checking,workers}
 translator.{source,cache,tensor_maps,options}
 translator.ptx
-translator.{containers,ir,layouts}
+translator.{containers,layouts}
+translator.ir
 translator.analysis
 translator.{passes,llvm}
 translator.execute
@@ -28,6 +29,7 @@ translator.targets.{amd,spirv}
 translator.targets.registry
 translator.{toolchain,mma}
 translator.mma.{full,d4r}
+translator.optimisations
 translator.lower
 translator.translation
 translator.pipeline

@@ -1,7 +1,7 @@
 """Searches, dominators and cuts, for a graph in either direction."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
@@ -18,6 +18,20 @@ def reachable(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node
                 found.add(node)
                 pending.append(node)
     return found
+
+
+def connected_parts(starts: Iterable[Node], links: Iterable[tuple[Node, Node]]) -> Iterator[set[Node]]:
+    """The part that each of `starts` is in, once each. A link goes both ways."""
+    neighbours = defaultdict[Node, list[Node]](list)
+    for one, other in links:
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    seen = set[Node]()
+    for start in starts:
+        if start not in seen:
+            part = reachable([start], neighbours.__getitem__)
+            seen |= part
+            yield part
 
 
 def reverse_postorder(root: Node, successors: Callable[[Node], Iterable[Node]]) -> list[Node]:

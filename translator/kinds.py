@@ -62,6 +62,7 @@ _FORCE: dict[str, Any] = {
     "forced_by": (("mfma_shape", 32),),
 }
 _REGATHER = "--site-off {site}:direct would gather it from NVIDIA's layout, where it is used."
+_READ_IN_PLACE = "--no-schedule would read each where the PTX loads it."
 _STORE_AT_ONCE = "--no-overlap would store each at once."
 _MAKE_UNIFORM = "Make that branch depend only on values that are the same in every lane."
 _BY_VALUE = "--rules full follows values, and does not mind this."
@@ -294,6 +295,25 @@ class Switches:
             "may-overflow": Reason(
                 "clamped: it may overflow", "Leave .satfinite out, if k is too short for an overflow."
             ),
+        },
+    )
+    transpose: bool = _kind(
+        help="a transposing read may go word by word, with an address for each",
+        lacking="transposed a row at a time",
+        overruled="a transposing read takes a row at a time, and the lanes exchange the rest",
+        reasons={
+            "addresses-reused": Reason("transposed word by word", "--no-transpose would read a row at a time."),
+            "read-once": Reason("transposed a row at a time: read once", "Read it in a loop.", is_harmless=True),
+            "no-registers": Reason("transposed a row at a time: no VGPRs", "Use a smaller tile, or more warps for it."),
+        },
+    )
+    schedule: bool = _kind(
+        help="the reads of operands may move toward their uses",
+        lacking="operands are read in place",
+        overruled="each operand is read where the PTX loads it",
+        reasons={
+            "one-ahead": Reason("operands read one multiplication ahead", _READ_IN_PLACE),
+            "on-demand": Reason("operands read just before their uses", _READ_IN_PLACE),
         },
     )
     overlap: bool = _kind(

@@ -9,19 +9,21 @@ from translator.errors import Gap, InputError
 from translator.lower.module import lower_module
 from translator.mma.d4r.decisions import decide_as_d4r
 from translator.mma.d4r.rewrite import D4rRewrite, rewrite_as_d4r
-from translator.mma.full import accumulators, decisions, preparing
-from translator.mma.full.chaining import join_chains
-from translator.mma.full.elementwise_rewrite import replace_elementwise_work
-from translator.mma.full.flushing import decide_flushing, flush_by_mode
-from translator.mma.full.overlapping import decide_overlaps, overlap_copies
-from translator.mma.full.regrouping import keep_squares_whole
-from translator.mma.full.sinking import load_on_demand
+from translator.mma.full import decisions
+from translator.mma.full.chaining import decide_chains, join_chains
+from translator.mma.full.multiplying import replace_sites
+from translator.mma.full.operands import decide_transposes
+from translator.mma.full.ranges import decide_ranges
+from translator.mma.full.rewriting import propagate_layouts
+from translator.mma.full.scheduling import decide_schedules, schedule_reads
 from translator.mma.full.state import FullRewrite
-from translator.mma.full.supply_rewrite import supply_operands
 from translator.mma.plan import Plan
 from translator.mma.planner import Planning, find_sites, finished_plan, keep_decisions, print_planning
 from translator.mma.rewrite import Rewrite
 from translator.mma.wgmma_parts import split_wgmmas
+from translator.optimisations import preparing
+from translator.optimisations.flushing import decide_flushing, flush_by_mode
+from translator.optimisations.overlapping import decide_overlaps, overlap_copies
 from translator.options import Options
 from translator.passes.exits import return_exits
 from translator.passes.helper_lanes import enlist_helper_lanes
@@ -132,24 +134,20 @@ PASSES = (
     # Our rules make all their other decisions before they carry out any.
     _on_sites(decisions.decide_wmmas, FullRewrite),
     _on_sites(decisions.decide_pairs, FullRewrite),
-    _on_sites(decisions.decide_shadows, FullRewrite),
     _on_sites(decisions.decide_shapes, FullRewrite)._replace(is_needed=_has_squares),
-    _on_sites(decisions.decide_operands, FullRewrite),
-    _on_sites(decisions.decide_chains, FullRewrite),
-    _on_sites(decisions.decide_ranges, FullRewrite),
+    _on_sites(decisions.decide_layouts, FullRewrite),
+    _on_sites(decide_chains, FullRewrite),
+    _on_sites(decide_ranges, FullRewrite),
+    _on_sites(decide_transposes, FullRewrite),
+    _on_the_kernel(decide_schedules, FullRewrite),
     _on_the_kernel(decide_overlaps, FullRewrite)._replace(is_needed=_overlaps_copies),
     _on_the_kernel(decide_flushing, FullRewrite)._replace(is_needed=_has_flushing_mode),
     _on_the_kernel(keep_decisions, FullRewrite),
     # Then they carry out what is kept.
-    _on_sites(accumulators.replace_sites, FullRewrite),
-    _on_sites(accumulators.replace_merges, FullRewrite),
-    _on_sites(supply_operands, FullRewrite),
+    _on_sites(replace_sites, FullRewrite),
+    _on_sites(propagate_layouts, FullRewrite),
     _on_sites(join_chains, FullRewrite),
-    _on_sites(accumulators.convert_into_shadows, FullRewrite),
-    _on_sites(replace_elementwise_work, FullRewrite),
-    _on_sites(accumulators.convert_out_of_shadows, FullRewrite),
-    _on_sites(keep_squares_whole, FullRewrite)._replace(is_needed=_has_squares),
-    _on_sites(load_on_demand, FullRewrite),
+    _on_the_kernel(schedule_reads, FullRewrite),
     _on_the_kernel(overlap_copies, FullRewrite),
     _on_the_kernel(flush_by_mode, FullRewrite),
 )

@@ -6,12 +6,11 @@ from pygments.token import Error
 from inspector.lexers import AssemblyLexer, PtxLexer
 from inspector.main_screen import ACTIONS, PANE_BINDINGS
 from inspector.model import session
+from tests.executors import drop_rounding
 from tests.inspector.user import down_to, inspecting
 from tests.kernels import F32_MMA, PAIR, REWRITTEN, assembly_of, kernel, line_of, mma, mma_kernel, sample, verdicts
 from translator.llvm.origins import Role
 from translator.options import DESCRIPTIONS, Options
-from translator.ptx.types import F32
-from translator.targets.scheme import Scheme
 from translator.toolchain.compiler import Compilation
 
 GEMM = sample("gemm")
@@ -163,7 +162,7 @@ async def test_verifying_shows_counts_until_an_option_changes():
 
 
 async def test_verifying_jumps_to_the_wrong_site(monkeypatch):
-    monkeypatch.setattr(Scheme, "shadow_type", lambda scheme, fragment, wide: F32.times(4))
+    drop_rounding(monkeypatch)
     text = mma_kernel(mma("c4", "a4", "b4", opcode=F32_MMA), mma("c0", "a0", "b0"))
     async with inspecting(text) as user:
         await user.press("v")

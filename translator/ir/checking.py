@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from translator.graphs import immediate_dominators, reachable
 from translator.ir.def_use import DefUse, Place
 from translator.ir.graph import Graph, Phi
+from translator.ir.tiles import TileType
 from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.program import Half, Instruction, Not, Operand, Register, Slot, items_of
 from translator.ptx.types import B16, B32, PRED, Type
@@ -68,6 +69,8 @@ def _in_types(graph: Graph) -> Iterator[str]:
             ]
             if not all(_fits(operand, slot.type) for operand, slot in typed):
                 yield f"an operand of {_describe(instruction)} has the wrong type"
+            if not signature.results and len(_layouts_in(instruction)) > 1:
+                yield f"{_describe(instruction)} mixes tiles of different layouts"
             if graph.is_ssa and instruction.guard and len(instruction.otherwise) != len(instruction.writes()):
                 yield f"{_describe(instruction)} does not say what it leaves where its guard is false"
 
@@ -80,10 +83,22 @@ def _fits(operand: Operand, type: Type, may_be_wider: bool = True) -> bool:
         if isinstance(item, Half) and item.word.type.bits != B32.bits:
             return False
         own = item.type if isinstance(item, Register) else B16 if isinstance(item, Half) else type
+        if isinstance(item, Register) and _layout_of(own) != _layout_of(type):
+            return False
         is_exact = not may_be_wider or PRED in (own, type) or own.count > 2
         if own.bits != type.bits if is_exact else own.bits < type.bits:
             return False
     return True
+
+
+def _layouts_in(instruction: Instruction) -> set[object]:
+    values = (*instruction.writes(), *instruction.reads())
+    return {_layout_of(value.type) for value in values} - {None}
+
+
+def _layout_of(type: Type) -> object:
+    """None is that of PTX's own words."""
+    return type.layout if isinstance(type, TileType) else None
 
 
 def _in_definitions(graph: Graph, actual: DefUse) -> Iterator[str]:
@@ -104,7 +119,7 @@ def _in_definitions(graph: Graph, actual: DefUse) -> Iterator[str]:
         if value in actual.definitions:
             late = (use for use in uses if not comes_before(actual.definitions[value], use))
             yield from (f"the definition of {value.name} does not dominate {_describe(use.owner)}" for use in late)
-        elif value not in graph.pending:
+        else:
             yield f"nothing writes {value.name}, which {_describe(uses[0].owner)} reads"
 
 

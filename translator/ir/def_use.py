@@ -45,6 +45,16 @@ class DefUse:
         owner = self.definitions[operand].owner if isinstance(operand, Register) else None
         return owner if isinstance(owner, Instruction) and not owner.guard and not owner.gap else None
 
+    def writers_through_phis(self, words: Operand) -> list[Instruction]:
+        """The instructions whose results may be among `words`."""
+
+        def incoming(value: Register) -> list[Register]:
+            owner = self.definitions[value].owner
+            return owner.reads() if isinstance(owner, Phi) else []
+
+        owners = (self.definitions[value].owner for value in reachable(registers_in(words), incoming))
+        return [owner for owner in owners if isinstance(owner, Instruction)]
+
     def add(self, block: Block, owner: Instruction | Phi) -> None:
         place, uses = Place(block, owner), self.uses
         if isinstance(owner, Phi):

@@ -81,8 +81,6 @@ class Graph:
     is_ssa: bool = False
     #: Whether the wave that runs it is to flush the subnormals of f32.
     flushes: bool = False
-    #: Values that may be read although nothing writes them, since a later pass will. It is empty in the end.
-    pending: set[Register] = field(default_factory=set)
 
     def substitute(self, replacements: dict[Register, Operand]) -> None:
         """Reads each replacement, which may itself have one, in place of its value."""

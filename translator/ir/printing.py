@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from translator.ir.graph import Block, Graph, Phi
+from translator.ir.tiles import NamedLayout, TileType
 from translator.ptx.program import (
     Address,
     Callee,
@@ -28,6 +29,7 @@ def print_graph(graph: Graph) -> str:
 class _Printer:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._names, self._uses_of_name = graph, dict[Block | Register, str](), Counter[str]()
+        self._layouts: dict[NamedLayout, str] = {}
 
     def lines(self) -> Iterator[str]:
         function = self._graph.function
@@ -40,9 +42,8 @@ class _Printer:
             yield from (f"  {self._phi(phi)}" for phi in block.phis)
             yield from map(self._instruction, block.code)
             yield self._instruction(block.terminator, ", ".join(map(self._name, block.successors)))
-        if unwritten := self._unwritten():
-            yield f"  ; a later pass will write {', '.join(unwritten)}"
         yield "}"
+        yield from (f"{name} = {layout}" for layout, name in self._layouts.items())
 
     def _name(self, named: Block | Register) -> str:
         """Values keep the name of their register. The second with a name gets `.2`, and so on."""
@@ -53,8 +54,18 @@ class _Printer:
         return self._names[named]
 
     def _phi(self, phi: Phi) -> str:
-        result = f"{self._name(phi.result)} = phi.{phi.result.type.name}"
-        return f"{result} {', '.join(f'{self._name(x)}: {self._operand(y)}' for x, y in phi.incoming.items())}"
+        result, type = self._name(phi.result), phi.result.type
+        incoming = ", ".join(f"{self._name(way)}: {self._operand(value)}" for way, value in phi.incoming.items())
+        if isinstance(type, TileType):
+            return f"{result} = phi {incoming} {self._tile_type(type)}"
+        return f"{result} = phi.{type.name} {incoming}"
+
+    def _tile_type(self, type: TileType) -> str:
+        """The layouts are spelled out under the function."""
+        if type.layout not in self._layouts:
+            namesakes = sum(other.name == type.layout.name for other in self._layouts)
+            self._layouts[type.layout] = f"#{type.layout.name}{f'.{namesakes + 1}' if namesakes else ''}"
+        return f": {type.name} {self._layouts[type.layout]}"
 
     def _instruction(self, instruction: Instruction, targets: str = "") -> str:
         words = [f"@{self._operand(instruction.guard)}"] if instruction.guard else []
@@ -62,6 +73,7 @@ class _Printer:
         if results := self._list(instruction.results):
             words += [results, "="]
         words += [instruction.opcode.text, sources, otherwise and f"else {otherwise}", targets and f"-> {targets}"]
+        words += [self._tile_type(value.type) for value in instruction.writes()[:1] if isinstance(value.type, TileType)]
         remarks = [f"line {instruction.line}", *instruction.remarks(), *(["gap"] if instruction.gap else [])]
         return _commented(f"  {' '.join(filter(None, words))}", remarks)
 
@@ -92,12 +104,6 @@ class _Printer:
             case tuple():
                 return f"{{{', '.join(map(self._operand, operand))}}}"
         return "_"
-
-    def _unwritten(self) -> list[str]:
-        blocks = self._graph.blocks
-        written = {phi.result for block in blocks for phi in block.phis}
-        written.update(value for block in blocks for instruction in block.code for value in instruction.writes())
-        return [name for value, name in self._names.items() if value in self._graph.pending and value not in written]
 
 
 def _signed(offset: int) -> str:

@@ -14,6 +14,7 @@ from translator.lower import calls
 from translator.lower.emitter import Emitter
 from translator.lower.frame import Frame
 from translator.lower.handlers import handler_for
+from translator.lower.matrix.scalarising import Scalariser
 from translator.lower.matrix.sites import SiteLowering
 from translator.lower.probes import Probe, probe_instruction, probe_leaves
 from translator.lower.sync.barrier_choice import BarrierChoice
@@ -50,8 +51,10 @@ class FunctionLowering:
         self._sites = SiteLowering(ir, self._frame, plan, self._locate, probes)
         self._probes = probes
         self._labels = {block: ir.fresh(block.name) for block in graph.blocks}
+        self._scalariser = Scalariser()
+        self._phis = {block: list(self._scalariser.phis(block)) for block in graph.blocks}
         self._phi_lines: dict[Phi, tuple[int, str]] = {}
-        self._phi_inputs: dict[Phi, list[str]] = {phi: [] for block in graph.blocks for phi in block.phis}
+        self._phi_inputs: dict[Phi, list[str]] = {phi: [] for phis in self._phis.values() for phi in phis}
         self._in_registers: list[Value] = []
         counts_exits = graph.function.is_kernel and barriers.counts_exits(list(self._functions.values()))
         #: Where the lanes of a warp come together to exit, if that must be noted.
@@ -96,17 +99,17 @@ class FunctionLowering:
         if block.index:
             ir.start(self._labels[block])
         self._locate(Origin(block.line))
-        for phi in block.phis:
+        for phi in self._phis[block]:
             value = self._frame.values[phi.result] = Value(llvm_type(phi.result.type), ir.fresh(phi.result.name))
             self._phi_lines[phi] = len(ir.lines), ir.location
             ir.lines.append(f"  {value.text} = phi {value.type} ")
-        for instruction in block.code:
+        for instruction in self._scalariser.code(block):
             ir.location = self._debug.location(self._scope, instruction.position.line)
             ir.stem = written[0].name if (written := instruction.writes()) else "t"
             needs_branch = instruction.guard and not instruction.opcode.is_bulk_copy
             (self._guarded if needs_branch else self._instruction_or_gap)(instruction)
         self._locate(Origin(block.terminator.line))
-        for phi in (phi for successor in block.successors for phi in successor.phis):
+        for phi in (phi for successor in block.successors for phi in self._phis[successor]):
             ir.stem = phi.result.name
             value = self._frame.read(phi.incoming[block], llvm_type(phi.result.type))
             self._phi_inputs[phi].append(f"[{value.text}, {ir.block}]")

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import TypeAlias
 
-from translator.ir.def_use import Place
 from translator.kinds import KINDS, OPTION_OFF, VETOED
 from translator.layouts.fragments import TILE
 from translator.mma.plan import Decision, Site, name_sites
@@ -14,15 +12,14 @@ from translator.targets.registry import target_for
 from translator.targets.scheme import Scheme
 from translator.wording import Noun
 
-#: A site that has a WMMA, a pair, or a square.
-Group: TypeAlias = list[tuple[Site, Place]]
-
 
 class RefusalError(Exception):
-    """Ends the search for a way to take a decision."""
+    """Ends the search for a way to take a decision. Without a `line`, the site's own is to blame."""
 
-    def __init__(self, reason: str, line: int, why: str) -> None:
-        self.reason, self.line, self.why = reason, line, why
+    def __init__(self, reason: str, line: int | None, why: str) -> None:
+        self.reason = reason
+        self.line = line
+        self.why = why
 
 
 def describe_wmma(form: MmaForm, scheme: Scheme) -> str:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from translator.errors import InputError
 from translator.ir.graph import Graph
 from translator.ir.printing import print_graph
-from translator.mma.instructions import Convert
+from translator.mma.decisions import unless_overruled
+from translator.mma.instructions import ConvertLayout
 from translator.mma.plan import Conversion, Decision, Plan, Site, name_sites
 from translator.mma.rewrite import Rewrite
 from translator.mma.wgmma_parts import opcode_of_part
@@ -31,6 +32,10 @@ class Planning:
         self.kernel_decisions: dict[Decision, Callable[[], None]] = {}
         #: Whether `--stop-after` has kept a preparation from being made, on which the later decisions may depend.
         self.is_unprepared = False
+
+    def propose(self, decision: Decision, carry_out: Callable[[], None]) -> None:
+        """For a decision that is about no MMA's own code."""
+        self.kernel_decisions[unless_overruled(decision, self.options)] = carry_out
 
     def carry_out(self, kind: str) -> None:
         for decision in self.plan.decisions:
@@ -136,6 +141,6 @@ def _conversions(graph: Graph, decisions: list[Decision]) -> list[Conversion]:
         )
         for block in graph.blocks
         for step in block.code
-        if isinstance(step, Convert) and not (step.is_free or step.is_local)
+        if isinstance(step, ConvertLayout) and step.matrix == "c" and step.crosses_lanes
     ]
     return sorted(found, key=lambda conversion: conversion.line)

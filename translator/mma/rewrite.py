@@ -1,11 +1,11 @@
 """What both rule sets keep while they rewrite one function."""
 
-from translator.mma.instructions import first_name
+from functools import cached_property
+
 from translator.mma.plan import Decision, Hazard, Site
+from translator.mma.pressure import Pressure
 from translator.options import Options
 from translator.passes.unit import Unit
-from translator.ptx.matrices import Fragment
-from translator.ptx.program import Operand, Register
 from translator.targets.interface import Target
 from translator.targets.registry import target_for
 from translator.targets.scheme import Scheme
@@ -28,8 +28,10 @@ class Rewrite:
     def scheme_on(target: Target) -> Scheme:
         return target.scheme
 
-    def new_shadow(self, words: Operand, fragment: Fragment) -> Register:
-        return Register(f"{first_name(words)}.w", self.scheme.shadow_type(fragment, self.options.wide_accumulators))
+    @cached_property
+    def pressure(self) -> Pressure:
+        """With all that the decisions so far hold."""
+        return Pressure(self.unit, self.options)
 
     def decisions_in_order(self) -> list[Decision]:
         """As they are numbered for the user."""

@@ -10,7 +10,7 @@ from functools import cache
 from translator.errors import Position
 from translator.ir.graph import Block, Graph
 from translator.layouts.fragments import TILE
-from translator.mma.instructions import Purpose, read_described
+from translator.mma.instructions import read_described
 from translator.mma.plan import Site
 from translator.mma.rewrite import Rewrite
 from translator.ptx.matrices import Fragment, is_wgmma, mma_form
@@ -124,8 +124,7 @@ def _parts(batch: list[Instruction], sites: Mapping[int, Site], truths: dict[Ope
 def _read(wgmma: Instruction, fragment: Fragment, sites: tuple[int, ...], first: int) -> Instruction:
     which = "ab".index(fragment.matrix)
     is_transposed = wgmma.sources[which - 2] != Immediate(0)
-    purpose = Purpose(fragment.matrix, sites)
-    return read_described(wgmma.position, purpose, wgmma.sources[which], fragment, first, is_transposed)
+    return read_described(wgmma.position, sites, wgmma.sources[which], fragment, first, is_transposed)
 
 
 def _selected(position: Position, word: Operand, adds: Operand) -> Instruction:

@@ -2,15 +2,32 @@
 
 from abc import ABC, abstractmethod
 from functools import cache
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from translator.layouts.fragments import TILE, Bits, FragmentLayout, axis_bits, packing_bits
 from translator.llvm.builder import Builder
 from translator.llvm.values import Value
 from translator.ptx.matrices import Fragment, MmaForm
 from translator.ptx.opcodes import Opcode
-from translator.ptx.types import B32, F16, F32, Type
+from translator.ptx.types import Type
 from translator.wording import WMMA
+
+
+class Costs(NamedTuple):
+    """What the layouts are chosen by. Cycles are those of a wave's issue, and registers are VGPRs."""
+
+    #: The cycles that bring one word into another layout: a trade with a neighbour, and a permute.
+    move: int = 2
+    #: The cycles that one spilled word costs an iteration: a store, a load, and a part of the wait for it.
+    spill: int = 8
+    #: The registers that the work within an iteration takes, beside what its loop holds.
+    working_set: int = 72
+    #: Those of them that are free between multiplications, where no operand is live.
+    operands: int = 12
+    #: The registers for f16 sums, each of which is an f32 until it is rounded, with several under way at once.
+    unrounded_sums: int = 48
+    #: Nothing says what is live outside loops, so code there is taken to have this room.
+    room_outside_loops: int = 40
 
 
 class Scheme(ABC):
@@ -22,6 +39,7 @@ class Scheme(ABC):
     noun = WMMA
     #: The elements of one instruction's result that a lane holds.
     result_words: int
+    costs = Costs()
     #: That of its instructions for 32 rows and columns, if it has any. Each does the work of four of the others.
     large: "Scheme | None" = None
 
@@ -92,10 +110,6 @@ class Scheme(ABC):
     def hold_back(self, ir: Builder) -> None:
         """Keeps the code that follows from being scheduled any earlier."""
 
-    @property
-    def slab_type(self) -> Type:
-        return B32.times(self.slab("a").words)
-
     @cache  # noqa: B019  (there are only a few schemes, and they last)
     def shadow(self, fragment: Fragment) -> FragmentLayout:
         """One site's accumulator: the part of `result` that it fills."""
@@ -108,10 +122,6 @@ class Scheme(ABC):
         """`shadow`, in words as wide as NVIDIA's."""
         layout, packed = self.shadow(fragment), packing_bits(fragment.type)
         return FragmentLayout(layout.lane, layout.register[:packed], layout.register[packed:])
-
-    def shadow_type(self, fragment: Fragment, is_wide: bool) -> Type:
-        element = F32 if is_wide and fragment.type == F16 else fragment.type
-        return element.times(self.shadow(fragment).words)
 
 
 class NoMatrixUnit(Scheme):
@@ -127,10 +137,6 @@ class NoMatrixUnit(Scheme):
 
     def count_in(self, ir: str) -> int:
         return 0
-
-    @property
-    def slab_type(self) -> Type:
-        return B32
 
     def _never(self, *_: object, **__: object) -> NoReturn:
         raise AssertionError(self._why)

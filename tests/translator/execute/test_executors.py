@@ -1,6 +1,7 @@
 """Memory, control flow and the warp's instructions, on both executors; then what only one of them must notice."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -205,7 +206,11 @@ def test_gfx11_is_strict(before_the_wmma, message):
 
 def test_registers_and_lds_start_as_junk():
     from_lds = run("gfx", f"{TILE} ld.volatile.shared.u32 %r1, [%r6];")
-    from_a_register = run("gfx", "mov.u32 %r1, 77;", edit=lambda text: text.replace("0x4d", "v200"))
+
+    def read_an_unused_register(text):
+        return re.sub(r"(\.amdhsa_next_free_vgpr) .*", r"\1 201", text.replace("0x4d", "v200"))
+
+    from_a_register = run("gfx", "mov.u32 %r1, 77;", edit=read_an_unused_register)
     assert all(np.isnan(x.buffers.contents()["data"].view(np.float32)).all() for x in (from_lds, from_a_register))
 
 

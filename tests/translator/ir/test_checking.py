@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.kernels import kernel, module_of
+from tests.kernels import SAMPLES, kernel, module_of, plan_of
 from translator.ir.checking import faults_in
 from translator.ir.graph import link_blocks
 from translator.passes.unit import Unit, convert_to_ssa
@@ -69,3 +69,23 @@ def test_a_planted_fault_is_named(fault):
     assert diamond.faults() == ""
     FAULTS[fault](diamond)
     assert fault in diamond.faults()
+
+
+@pytest.mark.parametrize(
+    ("reader", "fault"),
+    [("phi", "merges values of different types"), ("mma", "has the wrong type"), ("mul", "mixes tiles")],
+)
+def test_a_tile_must_have_the_layout_that_its_reader_takes(reader, fault):
+    (graph,) = plan_of((SAMPLES.parent / "docs/scaled_sum.ptx").read_text().replace("scaled_sum", "k")).graphs
+    entry, loop, *_ = graph.blocks
+    first = {instruction.opcode.name: instruction for instruction in reversed(loop.code)}
+    # The shadow and the mirror take the same bits, so only their layouts tell them apart.
+    shadow, mirror = loop.phis[-1].result, first["mul"].sources[0]
+    assert list(faults_in(graph)) == []
+    if reader == "phi":
+        loop.phis[-1].incoming[entry] = mirror
+    elif reader == "mma":
+        first["mma"].sources = (*first["mma"].sources[:2], (mirror,))
+    else:
+        first["mul"].sources = (shadow, first["mul"].sources[1])
+    assert fault in "; ".join(faults_in(graph))

@@ -35,7 +35,9 @@ def test_a_veto_leaves_the_other_pairs_as_they_were(rules, kind):
 
 def test_the_table_of_reasons_has_the_codes_that_the_rules_and_the_docs_have():
     folder = Path(planner.__file__).parent
-    rules = "".join(path.read_text() for path in folder.rglob("*.py"))
+    rules = "".join(
+        path.read_text() for name in ("mma", "optimisations") for path in (folder.parent / name).rglob("*.py")
+    )
     table = (folder.parents[1] / "docs/rewrite.md").read_text().partition("## Reasons")[2]
     codes = {OPTION_OFF, VETOED, *(code for kind in KINDS.values() for code in kind.reasons)}
     assert set(re.findall(r"`([\w-]+)`", table)) - KINDS.keys() == codes - KINDS.keys()

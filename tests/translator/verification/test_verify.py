@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 
-from tests.executors import launch_of, small_halves, verified
+from tests.executors import drop_rounding, launch_of, small_halves, verified
 from tests.kernels import F32_MMA, SAMPLES, kernel, line_of, mma, mma_kernel, module_of, sample, unless
 from translator.errors import InputError
 from translator.execute.grid import Limits
 from translator.execute.launch import Launch
 from translator.llvm.types import HALF, I32
-from translator.lower.matrix import gathering, multiplication
+from translator.lower.matrix import gathering
+from translator.lower.matrix.conversions import convert_layout
 from translator.lower.ops import floating
 from translator.options import Options
-from translator.ptx.types import F32
-from translator.targets.scheme import Scheme
 from translator.verification.making_up.search import guess_launch
 
 # Sites 1 and 2 are a pair, and site 3 goes on from site 1.
@@ -66,24 +65,20 @@ def test_a_wrong_lane_in_a_gather_is_found(monkeypatch):
 
 @pytest.mark.parametrize("direction", ["in", "out"])
 def test_a_dropped_conversion_is_found(monkeypatch, direction):
-    convert = multiplication.convert
+    def planted(ir, step, given):
+        if (step.matrix, step.direction, step.sites) != ("c", direction, (2,)):
+            return convert_layout(ir, step, given)
+        if direction == "in":
+            return [ir.bitcast(ir.vector(given), HALF.times(4))]
+        return ir.elements(ir.bitcast(given[0], I32.times(2)))
 
-    def planted(ir, scheme, step, source):
-        if (step.direction, step.sites) != (direction, (2,)):
-            return convert(ir, scheme, step, source)
-        return (
-            ir.bitcast(ir.vector(source), HALF.times(4))
-            if direction == "in"
-            else ir.elements(ir.bitcast(source, I32.times(2)))
-        )
-
-    monkeypatch.setattr(multiplication, "convert", planted)
+    monkeypatch.setattr("translator.lower.matrix.sites.convert_layout", planted)
     found = difference_in(CHAIN)
     assert (found.kind, found.site) == ("conversion", 2)
 
 
 def test_a_dropped_rounding_is_found(monkeypatch):
-    monkeypatch.setattr(Scheme, "shadow_type", lambda scheme, fragment, wide: F32.times(4))
+    drop_rounding(monkeypatch)
     found = difference_in(CHAIN)
     assert (found.kind, found.site) == ("site", 1)
 

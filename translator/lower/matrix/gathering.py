@@ -20,7 +20,7 @@ def operand_tiles(
     is_xor, name = "xor" in step.opcode, f"{fragment.matrix}.{describe(fragment)}"
     if fragment.matrix in step.fenced:
         scheme.hold_back(ir)
-    if fragment.matrix in step.in_slabs:
+    if step.has_slabs(fragment.matrix):
         name, body = f"slabs.{name}{'.square' * step.is_square}", partial(_from_slabs, scheme, fragment, is_xor)
     else:
         is_pair = len(given) > dense_layout(fragment).words

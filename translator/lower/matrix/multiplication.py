@@ -1,54 +1,23 @@
-"""Carries out a plan's steps: gathers operands, multiplies with WMMAs, and converts accumulators."""
+"""Carries out a plan's steps: gathers operands, and multiplies with WMMAs."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from translator.layouts.fragments import FragmentLayout, conversion, nvidia_layout
+from translator.layouts.fragments import FragmentLayout, conversion
 from translator.llvm.origins import Role
-from translator.llvm.types import FLOAT, HALF, I32, llvm_type
+from translator.llvm.types import FLOAT, HALF, llvm_type
 from translator.llvm.values import Value
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.gathering import operand_tiles
-from translator.lower.matrix.shuffling import gather_elements, lane_has_bit, move
+from translator.lower.matrix.shuffling import lane_has_bit, move
 from translator.lower.matrix.widening import describe, expanded, signed
-from translator.mma.instructions import Convert, Multiply
+from translator.mma.instructions import Multiply
 from translator.ptx.matrices import MmaForm, mma_form
 from translator.targets.scheme import Scheme
 
 #: Says what the instructions that follow are for.
 SetRole: TypeAlias = Callable[[Role], None]
-
-
-def convert(ir: Emitter, scheme: Scheme, step: Convert, source: Value | list[Value]) -> Value | list[Value]:
-    fragment, mover = step.fragment, gather_elements if step.moves_elements else move
-    theirs, ours = nvidia_layout(fragment), scheme.packed_shadow(fragment)
-    # With --wide-accumulators the shadow is of f32, and still crosses the lanes as f16.
-    narrow = llvm_type(fragment.type.times(scheme.shadow(fragment).words))
-    if step.is_local:
-        # Where twins have a couple's two words, one word stands for both, and LLVM merges the work on them.
-        is_halved, words = ours.words < theirs.words, FragmentLayout((), (), theirs.register)
-        if isinstance(source, list):
-            own = [source[index] for index in _order_of(ours, among=words)] if is_halved else source
-            return ir.cast("fpext", ir.bitcast(ir.vector(own), narrow), llvm_type(step.signature.results[0].type))
-        own = ir.elements(ir.bitcast(ir.cast("fptrunc", source, narrow), I32.times(ours.words)))
-        return [own[index] for index in _order_of(words, among=ours)] if is_halved else own
-    if isinstance(source, list):
-        if step.is_free:
-            theirs = FragmentLayout((None,) * len(theirs.lane), theirs.element, theirs.register)
-
-        def to_shadow(ir: Emitter, *words: Value) -> Value:
-            return ir.bitcast(ir.vector(mover(ir, words, theirs, ours)), narrow)
-
-        name = f"{'spread' if step.is_free else 'convert.in'}.{describe(fragment)}"
-        return ir.cast("fpext", ir.outlined(name, to_shadow, *source), llvm_type(step.signature.results[0].type))
-
-    def to_words(ir: Emitter, shadow: Value) -> Value:
-        return ir.vector(
-            mover(ir, ir.elements(ir.bitcast(shadow, llvm_type(fragment.word).times(ours.words))), ours, theirs)
-        )
-
-    return ir.elements(ir.outlined(f"convert.out.{describe(fragment)}", to_words, ir.cast("fptrunc", source, narrow)))
 
 
 class Factors(NamedTuple):

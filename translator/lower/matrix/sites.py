@@ -8,19 +8,36 @@ from translator.llvm.origins import Origin, Role
 from translator.llvm.values import Value
 from translator.lower.emitter import Emitter
 from translator.lower.frame import Frame
-from translator.lower.matrix import couples, multiplication, regrouping
+from translator.lower.matrix import multiplication
+from translator.lower.matrix.conversions import butterfly, convert_layout
 from translator.lower.matrix.descriptors import read_operand
 from translator.lower.matrix.emulation import emulate
 from translator.lower.matrix.slabs import supply
 from translator.lower.probes import Probe, SiteProbe, emit_probe
-from translator.mma.instructions import Butterfly, Convert, ConvertCouple, Multiply, ReadDescribed, Regroup, Supplying
+from translator.mma.instructions import (
+    Butterfly,
+    ConvertLayout,
+    LoadRows,
+    LoadTile,
+    Multiply,
+    ReadDescribed,
+    RowAddresses,
+    TileStep,
+    convert_out,
+    new_tile,
+)
 from translator.mma.plan import Plan, name_sites
+from translator.mma.tile_kinds import accumulator_kind, square_kind
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.program import Instruction
 from translator.ptx.types import Type
 
+_OPERAND_ROLES = {"a": Role.OPERAND_A, "b": Role.OPERAND_B}
+
 
 class SiteLowering:
+    """Lowers the instructions of one function that work on matrices, and marks the code with what it is for."""
+
     def __init__(
         self, ir: Emitter, frame: Frame, plan: Plan, locate: Callable[[Origin], None], probes: list[Probe] | None
     ) -> None:
@@ -30,33 +47,31 @@ class SiteLowering:
 
     def lower(self, step: Instruction) -> tuple[object, ...]:
         """Returns a value, or a list of words, for each result of `step`."""
-        if isinstance(step, Supplying):
-            matrix, sites, is_square = step.purpose
-            self._set_role(step.line, sites, Role.OPERAND_A if matrix == "a" else Role.OPERAND_B)
-            if isinstance(step, ReadDescribed):
-                return (read_operand(self._ir, self._scheme, step, *self._frame.sources(step)),)
-            return (supply(self._ir, self._scheme.serving(is_square), step, *self._frame.sources(step)),)
-        if isinstance(step, Convert):
+        ir = self._ir
+        if isinstance(step, ConvertLayout):
             return (self._convert(step),)
         if isinstance(step, Butterfly):
-            return (couples.butterfly(self._ir, self._scheme, step.mask, *self._frame.sources(step)),)
+            return (butterfly(ir, step, *self._frame.sources(step)),)
+        if isinstance(step, TileStep):
+            self._set_role(step.line, step.sites, _OPERAND_ROLES[step.matrix])
+        if isinstance(step, ReadDescribed):
+            return (read_operand(ir, self._scheme, step, *self._frame.sources(step)),)
+        if isinstance(step, RowAddresses | LoadRows | LoadTile):
+            return (supply(ir, step, *self._frame.sources(step)),)
         return self._multiply(step) if isinstance(step, Multiply) else (self._emulate(step),)
 
-    def _convert(self, step: Convert) -> object:
+    def _convert(self, step: ConvertLayout) -> list[Value]:
         is_in = step.direction == "in"
-        if not step.is_local:
+        if role := _OPERAND_ROLES.get(step.matrix):
+            self._set_role(step.line, step.sites, role)
+        elif not step.keeps_lanes:
             self._set_role(step.line, step.sites, Role.CONVERSION_IN if is_in else Role.CONVERSION_OUT)
-        (source,) = self._frame.sources(step)
-        if isinstance(step, Regroup):
-            return (regrouping.joined if is_in else regrouping.parted)(self._ir, self._scheme, step.fragment, source)
-        if isinstance(step, ConvertCouple):
-            return couples.convert_couple(self._ir, self._scheme, step, source)
-        result = multiplication.convert(self._ir, self._scheme, step, source)
-        if not step.is_local:
-            words, shadow = (source, result) if is_in else (result, source)
-            (slot,) = step.signature.results if is_in else step.signature.sources
-            self._probe(step.line, step.sites, step.fragment, words, shadow, slot.type)
-        return result
+        (sources,) = self._frame.sources(step)
+        results = convert_layout(self._ir, step, sources)
+        if step.kind.fragment and not step.keeps_lanes:
+            words, (shadow,) = (sources, results) if is_in else (results, sources)
+            self._probe(step.line, step.sites, step.kind.fragment, words, shadow, step.kind.type)
+        return results
 
     def _multiply(self, step: Multiply) -> tuple[object, ...]:
         (_, part), (a, b, c, *others) = self._parts[step.id], self._frame.sources(step)
@@ -72,11 +87,14 @@ class SiteLowering:
         return shadows
 
     def _probe_results(self, step: Multiply, shadows: Sequence[Value], part: int) -> None:
-        fragment, element = mma_form(step.opcode).d, step.signature.results[0].type.element
+        fragment = mma_form(step.opcode).d
+        kind = accumulator_kind(self._scheme, fragment, self._ir.options.wide_accumulators)
         if step.is_square:
-            shadows = regrouping.parted(self._ir, self._scheme, fragment, shadows[0])
+            parts = tuple(new_tile(None, kind) for _ in step.sites)
+            split = convert_out(step.position, square_kind(self._scheme, kind), step.writes()[0], parts, step.sites)
+            shadows = convert_layout(self._ir, split, shadows)
         for site, shadow in zip(step.sites, shadows, strict=True):
-            self._probe(step.line, (site,), fragment, None, shadow, element.times(shadow.type.length), part)
+            self._probe(step.line, (site,), fragment, None, shadow, kind.type, part)
 
     def _factors(self, step: Multiply, *sources: Any) -> multiplication.Factors:
         scheme, set_role = self._scheme.serving(step.is_square), partial(self._set_role, step.line, step.sites)

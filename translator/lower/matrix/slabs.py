@@ -8,62 +8,42 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
-from translator.layouts.fragments import FragmentLayout, named, nvidia_layout
-from translator.llvm.types import FLOAT, HALF, I32
+from translator.ir.tiles import TileType
+from translator.layouts.fragments import FragmentLayout, nvidia_layout
+from translator.llvm.types import I32
 from translator.llvm.values import Value, i32
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.loads_and_stores import default_stride
-from translator.lower.matrix.shuffling import from_lane, lane_has_bit, lane_part, move, trade, trade_halves
-from translator.mma.full.tiles import couple_as_tile
-from translator.mma.instructions import Gather, LoadRows, LoadTile, RowAddresses, Rows, Supplying
+from translator.lower.matrix.shuffling import from_lane, lane_has_bit, lane_part, trade, trade_halves
+from translator.mma.instructions import LoadRows, LoadTile, RowAddresses, Rows
+from translator.mma.tile_kinds import SLAB_LANE, SLAB_WORDS
 from translator.ptx.matrices import is_transposed, moved_fragment
-from translator.targets.scheme import Scheme
-
-#: Where a word of a couple has its part of the slab, and which of the words it is.
-_IN_WORD, _WHICH_WORD = named("t0 t1 o0 o1 o2"), named("o3 o4 t2")
 
 
-def supply(ir: Emitter, scheme: Scheme, step: Supplying, *sources: Any) -> Value:
-    slab, matrix = scheme.slab(step.purpose.matrix), step.purpose.matrix + ".square" * step.purpose.is_square
-    if isinstance(step, Gather):
-        (source,) = sources
-        if isinstance(source, list):
-            couple = FragmentLayout(_IN_WORD, (), _WHICH_WORD[: len(source).bit_length() - 1])
-            return ir.outlined(f"gather.{matrix}", partial(_gather, couple, slab), *source)
-        shadow = _as_slab(scheme.packed_shadow(couple_as_tile((None, None)).fragment))
-        packed = ir.cast("fptrunc", source, HALF.times(2 * shadow.words)) if source.type.element is FLOAT else source
-        words = ir.elements(ir.bitcast(packed, I32.times(shadow.words)))
-        return ir.outlined("forward", partial(_gather, shadow, slab), *words)
+def supply(ir: Emitter, step: RowAddresses | LoadRows | LoadTile, *sources: Any) -> Value:
     if isinstance(step, RowAddresses):
-        sums = {terms: reduce(ir.add, terms) if terms else i32(0) for terms in dict.fromkeys(map(tuple, sources))}
-        count = step.signature.results[0].type.count
-        matrices = ".".join(map(str, step.rows.matrices))
-        name = f"rows.{matrix}.{matrices}{'.trans' * step.rows.is_transposed}{'.words' * step.rows.are_words}.{count}"
-        body = partial(_row_addresses, slab, step.rows, count)
-        return ir.outlined(name, body, *(sums[tuple(terms)] for terms in sources), *map(i32, step.rows.distances))
-    transposed = is_transposed(step.opcode)
-    if isinstance(step, LoadRows):
-        addresses, (*terms, offset) = sources
-        name = f"read.{matrix}{'.trans' if transposed else ''}.{addresses.bits // 32}"
-        return ir.outlined(
-            name,
-            partial(_read_shared, slab, transposed),
-            addresses,
-            reduce(ir.add, terms) if terms else i32(0),
-            offset,
-        )
-    assert isinstance(step, LoadTile)
-    return read_slab(slab, transposed, ir, _tile_addresses(ir, slab, step, *sources))
+        return _addresses(ir, step, sources)
+    type, transposed = step.signature.results[0].type, is_transposed(step.opcode)
+    assert isinstance(type, TileType)
+    slab = type.layout.bits
+    if isinstance(step, LoadTile):
+        return read_slab(slab, transposed, ir, _tile_addresses(ir, slab, step, *sources))
+    addresses, (*terms, offset) = sources
+    name = f"read.{type.layout.name}{'.trans' if transposed else ''}.{addresses.bits // 32}"
+    return ir.outlined(name, partial(_read_shared, slab, transposed), addresses, _sum(ir, terms), offset)
 
 
-def _as_slab(shadow: FragmentLayout) -> FragmentLayout:
-    """A shadow's columns become k. n0 is within the word."""
-    names = dict(zip(named("n1 n2 m0 m1 m2 m3"), named("t0 t1 o0 o1 o2 o3"), strict=True))
-    return FragmentLayout(tuple(map(names.get, shadow.lane)), (), tuple(map(names.get, shadow.register)))
+def _addresses(ir: Emitter, step: RowAddresses, sources: Sequence[list[Value]]) -> Value:
+    rows, count = step.rows, step.signature.results[0].type.count
+    sums = {terms: _sum(ir, terms) for terms in dict.fromkeys(map(tuple, sources))}
+    manner = ".trans" if rows.is_transposed else ".words" if rows.are_words else ""
+    name = f"rows.{step.slab.name}.{'.'.join(map(str, rows.matrices))}{manner}.{count}"
+    body = partial(_row_addresses, step.slab.bits, rows, count)
+    return ir.outlined(name, body, *(sums[tuple(terms)] for terms in sources), *map(i32, rows.distances))
 
 
-def _gather(source: FragmentLayout, slab: FragmentLayout, ir: Emitter, *words: Value) -> Value:
-    return ir.vector(move(ir, words, source, slab))
+def _sum(ir: Emitter, terms: Sequence[Value]) -> Value:
+    return reduce(ir.add, terms) if terms else i32(0)
 
 
 def places_in_rows(ir: Emitter, slab: FragmentLayout, transposed: bool, count: int) -> list[tuple[Value, Value]]:
@@ -85,7 +65,7 @@ def places_in_rows(ir: Emitter, slab: FragmentLayout, transposed: bool, count: i
 
 def _of_own_word(ir: Emitter, slab: FragmentLayout, choices: Sequence[Value]) -> Value:
     """Of one value for each word of the couple, that for the word which has this lane's part of the slab."""
-    for bit in _WHICH_WORD[: len(choices).bit_length() - 1]:
+    for bit in SLAB_WORDS[: len(choices).bit_length() - 1]:
         upper = lane_has_bit(ir, slab.lane.index(bit))
         choices = [ir.select(upper, high, low) for low, high in zip(choices[::2], choices[1::2], strict=True)]
     return choices[0]
@@ -97,7 +77,7 @@ def _row_addresses(slab: FragmentLayout, rows: Rows, count: int, ir: Emitter, *g
     matrix = _of_own_word(ir, slab, [i32(32 * index) for index in rows.matrices])
     distance = _of_own_word(ir, slab, [i32(0), *distances])
     if rows.are_words:  # Each word's address is in the lane that would have had the word.
-        first = lane_part(ir, slab.lane, {str(bit): 1 << place for place, bit in enumerate(_IN_WORD)})
+        first = lane_part(ir, slab.lane, {str(bit): 1 << place for place, bit in enumerate(SLAB_LANE)})
         places = [(ir.add(first, word), i32(0)) for word in range(count)]
     else:
         places = places_in_rows(ir, slab, rows.is_transposed, count)

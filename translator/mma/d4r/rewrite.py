@@ -7,16 +7,17 @@ be missing that would be wrong, so there the pair lives in its registers, and co
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property
 from typing import TypeAlias
 
 from translator.errors import Position
 from translator.graphs import reachable
 from translator.ir.graph import Block
 from translator.layouts.fragments import TILE, axis_bits
-from translator.mma.instructions import Convert, convert_in, convert_out, multiply
+from translator.mma.instructions import ConvertLayout, Sites, convert_in, convert_out, multiply, new_tile, operand_words
 from translator.mma.plan import Decision, Hazard, Site
 from translator.mma.rewrite import Rewrite
+from translator.mma.tile_kinds import TileKind, accumulator_kind
 from translator.options import Options
 from translator.passes.unit import Unit
 from translator.ptx.facts import Trait
@@ -57,7 +58,8 @@ def rewrite_as_d4r(rewrite: D4rRewrite) -> None:
 
 class _Rewriter:
     def __init__(self, rewrite: D4rRewrite) -> None:
-        unit, self._new_shadow = rewrite.unit, partial(rewrite.new_shadow, fragment=_FRAGMENT)
+        unit, self._scheme = rewrite.unit, rewrite.scheme
+        self._is_wide = rewrite.options.wide_accumulators
         self._graph, convergence = unit.graph, unit.convergence
         self.hazards: dict[int, str] = {}
         self._causes = pairs = {rewrite.shadows[x]: x for x in rewrite.taken if x.kind == "shadow"}
@@ -91,10 +93,25 @@ class _Rewriter:
         return list(dict.fromkeys(self._pair_of[register] for register in registers if register in self._pair_of))
 
     def _out(self, pair: Pair, position: Position) -> Instruction:
-        return _convert_out(position, self._shadows[pair], pair, self._owners[pair]).serving(self._causes[pair])
+        step = self._convert_out(position, self._shadows[pair], pair, self._owners[pair])
+        return replace(step, cause=self._causes[pair])
 
     def _in(self, pair: Pair, position: Position) -> Instruction:
-        return _convert_in(position, pair, self._shadows[pair], self._owners[pair]).serving(self._causes[pair])
+        step = self._convert_in(position, pair, self._shadows[pair], self._owners[pair])
+        return replace(step, cause=self._causes[pair])
+
+    @cached_property
+    def _kind(self) -> TileKind:
+        return accumulator_kind(self._scheme, _FRAGMENT, self._is_wide)
+
+    def _new_shadow(self, words: Operand) -> Register:
+        return new_tile(words, self._kind)
+
+    def _convert_in(self, position: Position, words: Operand, shadow: Register, sites: Sites) -> ConvertLayout:
+        return replace(convert_in(position, self._kind, words, shadow, sites), moves_elements=True)
+
+    def _convert_out(self, position: Position, shadow: Register, words: Operand, sites: Sites) -> ConvertLayout:
+        return replace(convert_out(position, self._kind, shadow, words, sites), moves_elements=True)
 
     def _rewritten(self, instruction: Instruction) -> Iterator[Instruction]:
         if site := self._sites.get(instruction.id):
@@ -127,9 +144,10 @@ class _Rewriter:
             inputs.append(self._shadows.get(c) or self._new_shadow(c))
             self._results[index] = self._new_shadow(mma.results[0])
             if c not in self._shadows:
-                yield from self._ordinary(_convert_in(mma.position, c, inputs[-1], (index,)))
+                yield from self._ordinary(self._convert_in(mma.position, c, inputs[-1], (index,)))
         outputs = [self._results[index] for index in indices]
-        step = multiply(group, indices, "a" if len(group) == 2 else None, inputs, outputs)
+        shared = "a" if len(group) == 2 else None
+        step = multiply(group[0], indices, shared, operand_words(group, shared), inputs, outputs)
         a, b, c = step.sources
         padded = b if step.shared else (*items_of(b), Immediate(0), Immediate(0))
         yield replace(step, sources=(a, padded, c), fenced="ab")
@@ -142,7 +160,7 @@ class _Rewriter:
                 mma.position, internal_opcode("mov", "pure", Trait.COPIES), (self._shadows[d],), (result,)
             )
         else:
-            yield from self._ordinary(_convert_out(mma.position, result, d, (site.index,)))
+            yield from self._ordinary(self._convert_out(mma.position, result, d, (site.index,)))
 
     def _note_accesses(self, block: Block) -> None:
         for instruction in block.instructions:
@@ -169,11 +187,3 @@ class _Rewriter:
             f"{{{pair[0].name}, {pair[1].name}}} has a shadow, and is used {where}. By our reading d4r converts it "
             "here, and gets nothing from lanes that are off. Our code converts where the warp is together.",
         )
-
-
-def _convert_in(position: Position, words: Operand, shadow: Register, sites: tuple[int, ...]) -> Convert:
-    return replace(convert_in(position, _FRAGMENT, words, shadow, sites), moves_elements=True)
-
-
-def _convert_out(position: Position, shadow: Register, words: Operand, sites: tuple[int, ...]) -> Convert:
-    return replace(convert_out(position, _FRAGMENT, shadow, words, sites), moves_elements=True)

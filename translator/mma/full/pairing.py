@@ -9,6 +9,7 @@ from translator.analysis.dependences import find_dependences
 from translator.ir.def_use import Place
 from translator.ir.graph import Block
 from translator.mma.decisions import sharable_operands
+from translator.mma.full.groups import Group
 from translator.mma.plan import Decision, Site
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction, Operand, Register, registers_in
@@ -23,24 +24,24 @@ def pair_block(
     return _Pairing(block, members, sites, definitions, noun).decide() if members else []
 
 
-def shared_operand(first: Instruction, second: Instruction) -> str:
+def _shared_operand(first: Instruction, second: Instruction) -> str:
     sharable = sharable_operands(mma_form(first.opcode))
     return next(name for name in sharable if _key(first, name) == _key(second, name))
 
 
-def pairs_to_turn(pairs: Mapping[int, tuple[Instruction, Instruction]]) -> set[int]:
-    """Those that have the two Bs of an earlier pair in the other order, as where a tile is walked in a serpentine.
+def pairs_to_reverse(groups: Iterable[Group]) -> set[int]:
+    """The first sites of those that have the two Bs of an earlier pair in the other order, as in a serpentine.
 
-    Turned round, they can use the operand that was made for that one.
+    Reversed, they can use the operand that was made for that one.
     """
-    seen, turned = set[tuple[Operand, Operand]](), set()
-    for site, (first, second) in pairs.items():
-        own = first.sources[1], second.sources[1]
+    seen, reversed_pairs = set[tuple[Operand, ...]](), set()
+    for pair in (group for group in groups if group.shared):
+        own = tuple(mma.sources[1] for mma in pair.mmas)
         if own[::-1] in seen and own not in seen:
-            turned.add(site)
+            reversed_pairs.add(pair.indices[0])
         else:
             seen.add(own)
-    return turned
+    return reversed_pairs
 
 
 def _key(mma: Instruction, operand: str) -> Hashable:
@@ -152,7 +153,7 @@ class _Pairing:
             if still_awaited := (awaited | before if awaited & both else awaited) & self._undecided:
                 held_up[still_awaited] |= paired
         self._held_up = held_up
-        operand = shared_operand(self._code[first], self._code[second])
+        operand = _shared_operand(self._code[first], self._code[second])
         one, other = self._sites[first], self._sites[second]
         why = f"they have the same {operand.upper()}, and neither waits for the other"
         message = f"Sites {one.index} and {other.index} are paired: {why}."

@@ -1,19 +1,19 @@
 """What the passes of the full rules hand on to each other."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from translator.ir.def_use import Place
-from translator.ir.graph import Block
 from translator.kinds import KINDS
-from translator.mma.full.register_budget import RegisterBudget
-from translator.mma.full.tiles import Tile
-from translator.mma.full.webs import Web
+from translator.mma.decisions import merge_alike, unless_overruled
+from translator.mma.full.groups import Group, form_groups
+from translator.mma.full.tiles import Choice, Layouts, RowLoad, TileGraph
+from translator.mma.instructions import Multiply
 from translator.mma.plan import Decision, Site
 from translator.mma.rewrite import Rewrite
 from translator.options import Options
 from translator.passes.unit import Unit
 from translator.ptx.matrices import is_mma
-from translator.ptx.program import Register
 
 
 class FullRewrite(Rewrite):
@@ -21,42 +21,51 @@ class FullRewrite(Rewrite):
 
     def __init__(self, unit: Unit, sites: list[Site], options: Options) -> None:
         super().__init__(unit, sites, options)
-        #: What each shadow decision would keep in WMMA layout.
-        self.webs: dict[Decision, list[Web]] = {}
         #: The first sites of the pairs that go into their WMMA the other way round.
-        self.turned: set[int] = set()
-
-        # These are filled as the decisions are carried out.
-        self.shadows: dict[Tile, Register] = {}
-        #: The decision that each tile's conversions serve.
-        self.causes: dict[Tile, Decision] = {}
-        #: Shadows of tiles that are in no web: each serves one edge into a merge.
-        self.local_shadows: dict[tuple[Tile, Block], Register] = {}
-        self.multiplications: list[Place] = []
-        #: Words of operands that the multiplications no longer read.
-        self.bypassed: list[Register] = []
-
-    def decisions_in_order(self) -> list[Decision]:
-        """A decision follows the last of its sites, so that it never comes before a WMMA that it needs."""
-        order = [kind for kind in KINDS if kind != "shape"]
-        order.insert(order.index("direct"), "shape")
-        return sorted(self.decisions, key=lambda decision: (max(decision.sites), order.index(decision.kind)))
+        self.reversed_pairs: set[int] = set()
+        self.graph = TileGraph(self)
+        self.choices: list[Choice] = []
+        #: The decision by which each transposing load would go word by word.
+        self.by_word: dict[RowLoad, Decision] = {}
+        #: What a decision must come after, beside the multiplications of its sites.
+        self.needs: dict[Decision, list[Decision]] = {}
+        #: These are filled as the sites are replaced.
+        self.multiplications: dict[Group, Multiply] = {}
 
     @cached_property
     def mmas(self) -> dict[int, Place]:
         """Those that can be reached, by their ids and in the order of the code."""
-        return {x.id: Place(block, x) for block in self.unit.graph.blocks for x in block.code if is_mma(x.opcode)}
+        places = (Place(block, instruction) for block in self.unit.graph.blocks for instruction in block.code)
+        return {place.instruction.id: place for place in places if is_mma(place.instruction.opcode)}
 
-    @cached_property
-    def budget(self) -> RegisterBudget:
-        return RegisterBudget(self.unit.graph, self.unit.def_use, self.unit.convergence, self.options)
+    def groups(self, decisions: Iterable[Decision]) -> list[Group]:
+        return form_groups(self.sites, self.mmas, decisions, self.reversed_pairs)
 
-    @cached_property
-    def taken_webs(self) -> list[Web]:
-        return [web for decision in self.taken for web in self.webs.get(decision, ())]
+    def layouts(self, decisions: Iterable[Decision]) -> Layouts:
+        taken = {decision for decision in decisions if decision.taken}
+        return Layouts(choice for choice in self.choices if choice[0] in taken)
 
-    def local_shadow(self, tile: Tile, block: Block, serving: Tile) -> Register:
-        self.causes.setdefault(tile, self.causes[serving])
-        shadow = self.local_shadows.setdefault((tile, block), self.new_shadow(*tile))
-        self.unit.graph.pending.add(shadow)
-        return shadow
+    def add(self, decisions: Iterable[Decision]) -> list[Decision]:
+        settled = [unless_overruled(decision, self.options) for decision in decisions]
+        self.decisions += settled
+        return settled
+
+    def add_choices(self, proposals: Iterable[Choice]) -> None:
+        permitted_by = dict(proposals)
+        merged = merge_alike(list(permitted_by))
+        for whole, parts in zip(self.add(merged), merged.values(), strict=True):
+            self.choices += ((whole, permitted_by[part]) for part in parts)
+
+    def decisions_in_order(self) -> list[Decision]:
+        """A decision follows the last of its sites, so that it never comes before a WMMA that it needs."""
+        squares = (decision.sites for decision in self.decisions if decision.kind == "shape" and decision.taken)
+        last_of_square = {site: max(sites) for sites in squares for site in sites}
+        kinds = list(KINDS)
+
+        def last_site(decision: Decision) -> int:
+            if decision.kind in ("wmma", "pair"):
+                return max(decision.sites)
+            needed = map(last_site, self.needs.get(decision, ()))
+            return max(*needed, *(last_of_square.get(site, site) for site in decision.sites), 0)
+
+        return sorted(self.decisions, key=lambda decision: (last_site(decision), kinds.index(decision.kind)))

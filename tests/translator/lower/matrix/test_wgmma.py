@@ -125,11 +125,13 @@ def test_each_is_one_site_with_one_decision_of_each_kind():
     plan = plan_of(text)
     assert verdicts(plan) == "S:SS S:SS"
     assert [(x.reason, x.sites) for x in plan.decisions if 0 in x.sites] == [
+        ("same-b", (0, 1)),
         ("has-wmma", (0,)),
         ("fills-wmma", (0,)),
         ("loop-carried", (0,)),
         ("read-directly", (0,)),
         ("read-directly", (0, 1)),
+        ("one-ahead", (0, 1)),
     ]
     assert not any(conversion.in_loop for conversion in plan.conversions)
     # For each WMMA along k, two reads of each A and of each 16 columns of the one B.

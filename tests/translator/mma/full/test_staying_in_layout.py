@@ -6,6 +6,7 @@ import pytest
 from tests.executors import launch_of, small_halves, verified
 from tests.kernels import (
     FORGET_OPERANDS,
+    K8_MMA,
     TILE,
     assembly_of,
     each,
@@ -157,3 +158,30 @@ def test_a_loop_with_room_reads_one_multiplication_ahead(held, between, is_ahead
     text = mma_kernel(TILE, ".reg .b32 %w<120>;", loop(*step, between, *step, counting), summing, FORGET_OPERANDS)
     printed = print_after(module_of(text), "k", Options())
     assert (printed.rindex("ldmatrix") < printed.index("mma.sync")) == is_ahead
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason", "loads"),
+    [
+        ([ldmatrix("b0", 1, trans=True), "mov.b32 %b1, %b0;", mma("c0", "a0", "b0")], "addresses-reused", 4),
+        ([ldmatrix("b0", 1, trans=True), mma("c0", "a0", "b0", opcode=K8_MMA)], "read-once", 1),
+    ],
+)
+def test_a_transposing_read_goes_word_by_word_if_its_addresses_serve_again(lines, reason, loads):
+    body = loop(*lines) if loads > 1 else " ".join(lines)
+    text = mma_kernel(TILE, body, FORGET_OPERANDS)
+    assert reasons(plan_of(text), "transpose") == [reason]
+    assert f"@ptx.read.slab.b.trans.{loads}(" in translated(text).lowered.text
+
+
+def test_two_operands_that_share_a_slab_are_each_gathered_where_their_own_words_are_there():
+    other = "not.b32 %a6, %a6;" + loop(mma("c2", "a0 a1 a6 a7", "b0"))
+    text = mma_kernel(unless("%always", loop(mma("c0", "a0", "b0"))), other)
+    assert reasons(plan_of(text), "direct", matrix="a") == [GATHERED, GATHERED]
+    assert_right(text)
+
+
+def test_an_operand_that_is_loaded_only_in_the_loop_is_gathered_once_before_it():
+    text = mma_kernel(TILE, B, loop(PRODUCTS, A, STORE), FORGET_OPERANDS)
+    assert reasons(plan_of(text), "direct", matrix="a") == [READ]
+    assert_right(text)

@@ -1,16 +1,22 @@
-"""Where a conversion may stand, and where it is cheapest."""
+"""Where code that moves values between lanes may stand, and where it is cheapest."""
 
 from collections.abc import Iterable
 from itertools import takewhile
 
 from translator.analysis.convergence import Convergence
+from translator.ir.def_use import DefUse
 from translator.ir.graph import Block, common_dominator
+from translator.ptx.program import Operand, registers_in
+
+
+def homes_of(words: Operand, values: DefUse) -> list[Block]:
+    return [values.definitions[word].block for word in registers_in(words)]
 
 
 def block_to_convert_out(home: Block, users: list[Block], convergence: Convergence, late: bool) -> Block:
-    """Between the shadow's `home`, where the warp is together, and its readers: in as few loops as possible.
+    """Between the tile's `home`, where the warp is together, and its readers: in as few loops as possible.
 
-    A shadow that lives on anyway converts `late`, on the way to its readers alone.
+    A tile that lives on anyway converts `late`, on the way to its readers alone.
     """
     candidates = [block for block in _from_users_up_to(home, users) if block not in convergence.apart]
     return min(candidates if late else reversed(candidates), key=lambda block: block.loop_depth)
@@ -19,15 +25,15 @@ def block_to_convert_out(home: Block, users: list[Block], convergence: Convergen
 def block_to_convert_in(homes: list[Block], users: list[Block], convergence: Convergence) -> Block | None:
     """Between the `homes` of the words and their users: in as few loops as possible, and then as late.
 
-    Missing lanes do no harm here. A shadow is only ever read by a whole warp, all of which has come through this
-    block; it must only have come through at one time.
+    Missing lanes do no harm here. A tile is only ever read by a whole warp, all of which has come through this block;
+    it must only have come through at one time.
     """
     lowest = max(homes, key=lambda block: block.index, default=None)
     best = None
-    for block in (x for x in _from_users_up_to(lowest, users) if x not in convergence.out_of_step):
-        if best is None or block.loop_depth < best.loop_depth:
+    for block in _from_users_up_to(lowest, users):
+        if block not in convergence.out_of_step and (best is None or block.loop_depth < best.loop_depth):
             best = block
-        if not best.loop_depth:
+        if best and not best.loop_depth:
             break
     return best
 

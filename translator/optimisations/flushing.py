@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from translator.mma.decisions import unless_overruled
 from translator.mma.plan import Decision
 from translator.mma.planner import Planning
 from translator.ptx.facts import ControlFlow, Trait
@@ -36,7 +35,7 @@ def decide_flushing(planning: Planning) -> None:
     else:
         message = "The wave's mode flushes the subnormals of f32, since nothing in the kernel must keep them."
         decision = Decision("flush", True, "all-flush", sites, (flushing[0].line,), message)
-    planning.kernel_decisions[unless_overruled(decision, planning.options)] = partial(_set_mode, planning)
+    planning.propose(decision, partial(_set_mode, planning))
 
 
 def _gains_by_the_mode(op: Opcode) -> bool:

@@ -1,48 +1,46 @@
 """Decides how far the `cp.async`s of each loop overlap with its other work, and has passes/copies.py see to it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from translator.analysis.visibility import Visibility
 from translator.ir.graph import Block, blocks_of_loops
-from translator.mma.decisions import unless_overruled
-from translator.mma.full.register_budget import RegisterBudget
-from translator.mma.instructions import Multiply, Supplying
+from translator.mma.instructions import serves_an_operand
 from translator.mma.plan import Decision
 from translator.mma.planner import Planning
+from translator.mma.pressure import Pressure
 from translator.passes.copies import SteadyLoop, batch_copies, is_copy, words_in_all
 from translator.passes.unit import Unit
 from translator.ptx.matrices import is_mma
 from translator.ptx.program import Instruction
 from translator.wording import counted
 
-#: The registers that the work within an iteration needs, beside what the loop holds and the copies.
-_FOR_THE_WORK = 72
-#: Between the MMAs the operands are dead, and this is all that it needs. Even with none left, so many go out together.
-_BETWEEN_MMAS, _FEWEST_WORDS = 60, 20
+#: So many words go out together even with no room, since a load that waits alone costs more than a spill.
+_FEWEST_WORDS = 20
 
 
 def decide_overlaps(planning: Planning) -> None:
     """Decides which copies are loaded together, and which are stored in the next iteration of their loop."""
+    rewrites = {rewrite.unit: rewrite for rewrite in planning.rewrites}
+    site_of = {site.parts[0]: site.index for site in planning.plan.sites}
     for unit in planning.units:
         groups = _groups_of_copies(unit)
         if not groups:
             continue
-        budget = RegisterBudget(unit.graph, unit.def_use, unit.convergence, planning.options)
+        pressure = rewrites[unit].pressure if unit in rewrites else Pressure(unit, planning.options)
         visibility = Visibility(unit.graph, unit.convergence)
         loops = blocks_of_loops(unit.graph)
-        site_of = {site.parts[0]: site.index for site in planning.plan.sites}
         for header, group in groups.items():
+            group.room_between_mmas = pressure.room([])
             if header:
                 group.loop = SteadyLoop.of(loops[header], visibility)
-                group.left = budget.left(header)
-                group.spare = max(0, group.left - _FOR_THE_WORK)
+                group.room = max(0, pressure.room([header]))
+                group.room_between_mmas = max(_FEWEST_WORDS, pressure.room([header]) + pressure.costs.operands)
             code = (instruction for block in loops[header] for instruction in block.code) if header else ()
             sites = tuple(sorted(site_of[instruction.id] for instruction in code if instruction.id in site_of))
-            decision = _decide(group, sites, is_in_loop=header is not None)
-            action = group.carry if decision.reason == "next-turn" else group.batch
-            planning.kernel_decisions[unless_overruled(decision, planning.options)] = action
+            planning.propose(*_decide(group, sites, is_in_loop=header is not None))
 
 
 @dataclass
@@ -53,9 +51,9 @@ class _Group:
     copies: list[Instruction] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     loop: SteadyLoop | None = None
-    #: The VGPRs that their loop does not hold, and those of them that its work does not need either.
-    left: int = _BETWEEN_MMAS + 2 * _FEWEST_WORDS
-    spare: int = 0
+    #: The VGPRs that they may take while a multiplication is at work, and between multiplications.
+    room: int = 0
+    room_between_mmas: int = 0
 
     @cached_property
     def ids(self) -> set[int]:
@@ -73,8 +71,8 @@ class _Group:
             self.loop.lighten_barriers()
 
     def _room_at(self, instruction: Instruction) -> int:
-        is_matrix_work = isinstance(instruction, Multiply | Supplying) or is_mma(instruction.opcode)
-        return self.spare if is_matrix_work else max(_FEWEST_WORDS, self.left - _BETWEEN_MMAS)
+        is_matrix_work = serves_an_operand(instruction) or is_mma(instruction.opcode)
+        return self.room if is_matrix_work else self.room_between_mmas
 
 
 def _groups_of_copies(unit: Unit) -> dict[Block | None, _Group]:
@@ -88,7 +86,8 @@ def _groups_of_copies(unit: Unit) -> dict[Block | None, _Group]:
     return groups
 
 
-def _decide(group: _Group, sites: tuple[int, ...], is_in_loop: bool) -> Decision:
+def _decide(group: _Group, sites: tuple[int, ...], is_in_loop: bool) -> tuple[Decision, Callable[[], None]]:
+    carry_out = group.batch
     words = words_in_all(group.copies, group.unit.def_use)
     if not is_in_loop:
         reason = "together"
@@ -96,16 +95,17 @@ def _decide(group: _Group, sites: tuple[int, ...], is_in_loop: bool) -> Decision
     elif not group.loop or not group.loop.places_in_next_iteration(group.ids):
         reason = "awaited-soon"
         how = "and are stored in the same iteration, since a wait may need them by then"
-    elif words > group.spare:
+    elif words > group.room:
         reason = "few-registers"
-        need = f"to keep them takes {words} VGPRs, and about {group.spare} are free"
+        need = f"to keep them takes {words} VGPRs, and about {group.room} are free"
         how = f"and are stored in the same iteration: {need}"
     else:
+        carry_out = group.carry
         reason = "next-turn"
         how = f"and are stored in the next iteration, which takes {words} VGPRs"
     subject = f"{counted(len(group.copies), 'cp.async')} {'of a loop' if is_in_loop else 'outside loops'}"
     message = f"The loads for {subject} go out together, {how}."
-    return Decision("overlap", True, reason, sites, (group.copies[0].line,), message)
+    return Decision("overlap", True, reason, sites, (group.copies[0].line,), message), carry_out
 
 
 def overlap_copies(planning: Planning) -> None:
