@@ -21,9 +21,9 @@ def describe_profile(timing: Timing, source: Sequence[str]) -> Iterator[str]:
 
 def tables(timing: Timing, source: Sequence[str]) -> Iterator[str]:
     if loops := notable_loops(timing):
-        yield from ("", f"{'loop to':>8}  {'share':>5}  {'turns':>8}  cycles")
+        yield from ("", f"{'loop to':>8}  {'share':>5}  {'iterations':>10}  cycles")
         yield from (
-            f"{loop.line or '?':>8}  {share(loop.cost, timing):>5}  {loop.turns:8,.0f}  {describe_loop(loop)}"
+            f"{loop.line or '?':>8}  {share(loop.cost, timing):>5}  {loop.iterations:10,.0f}  {describe_loop(loop)}"
             for loop in loops
         )
     yield from ("", f"{'line':>8}  {'share':>5}  {'mostly':14}  source")
@@ -69,7 +69,7 @@ def describe_loop(loop: Loop) -> str:
     each = (
         f", {loop.cost.cycles / loop.multiplications:.1f} for each matrix instruction" if loop.multiplications else ""
     )
-    return f"{loop.cost.cycles / loop.turns:,.1f} a turn{each}; mostly {main_cause(loop.cost)}"
+    return f"{loop.cost.cycles / loop.iterations:,.1f} an iteration{each}; mostly {main_cause(loop.cost)}"
 
 
 def advice(timing: Timing, source: Sequence[str]) -> list[str]:

@@ -27,8 +27,8 @@ from translator.optimisations.overlapping import decide_overlaps, overlap_copies
 from translator.options import Options
 from translator.passes.exits import return_exits
 from translator.passes.helper_lanes import enlist_helper_lanes
+from translator.passes.interleaving import interleave_lanes
 from translator.passes.one_barrier import inline_barriers, meet_at_one_barrier
-from translator.passes.turns import take_turns
 from translator.passes.undeclared_shared import declare_shared_memory
 from translator.passes.unit import Unit, convert_to_ssa
 from translator.ptx.module import Module
@@ -116,7 +116,7 @@ PASSES = (
     # Control flow that a wave cannot follow as it is.
     _across_calls(return_exits),
     _across_calls(inline_barriers)._replace(is_needed=_has_one_barrier),
-    _across_calls(take_turns),
+    _across_calls(interleave_lanes),
     _on_functions(meet_at_one_barrier, _all)._replace(is_needed=_has_one_barrier),
     _on_the_kernel(find_sites),
     _on_functions(enlist_helper_lanes, _not_rewritten_as_d4r),

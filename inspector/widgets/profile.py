@@ -11,7 +11,7 @@ from inspector.text import printable
 from inspector.theme import Palette
 from translator.api.terms import Cause, Role, Step, Timing
 
-_TURNS_SHOWN = 2
+_ITERATIONS_SHOWN = 2
 #: A character and a style for each thing that a wave may be doing. The characters serve with no colours too.
 _MARKS: dict[str, tuple[str, str]] = {
     "multiplies": ("█", "paired"),
@@ -64,9 +64,13 @@ def _window(timing: Timing) -> tuple[int, int, str]:
     steps = timing.timeline[0]
     for loop in notable_loops(timing):
         starts = [step.issued for step in steps if step.row == loop.rows.start]
-        if len(starts) > _TURNS_SHOWN:
-            first = (len(starts) - _TURNS_SHOWN - 1) // 2
-            return starts[first], starts[first + _TURNS_SHOWN], f"{_TURNS_SHOWN} turns of the loop to line {loop.line}"
+        if len(starts) > _ITERATIONS_SHOWN:
+            first = (len(starts) - _ITERATIONS_SHOWN - 1) // 2
+            return (
+                starts[first],
+                starts[first + _ITERATIONS_SHOWN],
+                f"{_ITERATIONS_SHOWN} iterations of the loop to line {loop.line}",
+            )
     return 0, max(steps[-1].issued for steps in timing.timeline) + 1, "all of their run"
 
 

@@ -177,7 +177,7 @@ def _all_hot_spots(timing: Timing, source: Sequence[str]) -> Iterator[HotSpot]:
             "memory-latency",
             {line: cost.stalls.get(Cause.MEMORY, 0) for line, cost in costs},
             "Waves wait for loads for",
-            "Load a turn ahead, or use fewer registers or less shared memory, so that more waves can hide the wait.",
+            "Load an iteration ahead, or use fewer registers or less shared memory, so that more waves hide the wait.",
         )
 
 

@@ -42,7 +42,7 @@ class Profile(Timing):
             "blocks_timed": self.blocks_timed,
             "blocks_resident": self.blocks_resident,
             "loops": [
-                {"line": loop.line, "turns": round(loop.turns), "multiplications": round(loop.multiplications)}
+                {"line": loop.line, "turns": round(loop.iterations), "multiplications": round(loop.multiplications)}
                 | _cost_as_json(loop.cost)
                 for loop in self.loops
             ],

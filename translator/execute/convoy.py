@@ -1,8 +1,8 @@
 """Runs the warps of several blocks as one wide warp, since NumPy takes hardly longer for 2,000 lanes than for 32.
 
 A convoy is only a short cut. Where it meets anything unusual, or finds that one warp has touched what another stores
-with no barrier between them, it is undone, and its blocks and all later ones take turns. So every fault, limit and
-race is met as if there were no convoys.
+with no barrier between them, it is undone, and its blocks and all later ones run warp by warp. So every fault, limit
+and race is met as if there were no convoys.
 """
 
 import math
@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from translator.execute.convoy_memory import ConvoyMemory, NeedsTurns
+from translator.execute.convoy_memory import ConvoyMemory, NeedsSingleWarps
 from translator.execute.memory import Fault, UnsupportedError
 
 #: With fewer warps it gains nothing, and with more its registers fall out of the cache.
@@ -58,7 +58,7 @@ class Convoy(ABC):
                 (parked if way.is_at_barrier else ready)[way.pc] |= way.members
             together_at = self.steps if is_alone else together_at
             if self.executed > budget or self.steps > min(_LONGEST_RUN, together_at + _LONGEST_WAIT):
-                raise NeedsTurns
+                raise NeedsSingleWarps
             tell(self.executed)
             if parked and not ready:
                 self.memory.check_at_barrier()
@@ -80,7 +80,7 @@ def run_convoys(
         convoy = start(range(done, done + count))
         try:
             convoy.run(limit - executed, lambda more: progress(done, blocks, executed + more))  # noqa: B023
-        except (NeedsTurns, Fault, UnsupportedError):
+        except (NeedsSingleWarps, Fault, UnsupportedError):
             convoy.memory.undo()
             break
         convoy.commit()

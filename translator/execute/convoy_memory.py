@@ -15,8 +15,8 @@ _MOST_NOTED, _MOST_PRIVATE_BYTES = 2**21, 2**25
 _SEVERAL = -1
 
 
-class NeedsTurns(Exception):
-    """A convoy might not give what its warps give when they take turns."""
+class NeedsSingleWarps(Exception):
+    """A convoy might not give what its warps give when they run one by one."""
 
 
 class _Touch(NamedTuple):
@@ -54,7 +54,7 @@ class _Part:
     def forget_loads(self) -> None:
         """They need not be known for as long as nothing stores."""
         if self.has_stores:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         self.forget()
         self._has_forgotten_loads = True
 
@@ -84,10 +84,10 @@ class _Part:
         for store, (cells, _) in zip(stores, written, strict=True):
             contested = (owners[cells] == _SEVERAL).any(0)
             if store.items[contested].tobytes() != self.items(store.size)[store.offsets[contested]].tobytes():
-                raise NeedsTurns
+                raise NeedsSingleWarps
         for cells, reader in map(cells_of, loads):
             if ((found := owners.take(cells, mode="clip")).astype(bool) & (found != reader)).any():
-                raise NeedsTurns
+                raise NeedsSingleWarps
 
 
 def _by_size(touches: Iterable[_Touch]) -> list[_Touch]:
@@ -168,7 +168,7 @@ class ConvoyMemory:
     @cached_property
     def _private(self) -> _Part:
         if self._private_bytes * len(self._warps) > _MOST_PRIVATE_BYTES:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         whole = Private(self._local.name, self._private_bytes, len(self._warps))
         return _Part(self._local, whole.bytes, np.arange(len(self._warps)) * whole.stride)
 
@@ -181,7 +181,7 @@ class ConvoyMemory:
     def _place(self, region: Region, lanes: Array, offsets: Array, last: int) -> tuple[_Part, Array]:
         """What is out of bounds is left to a single warp, which can say where."""
         if int(offsets.view(np.uint64).max()) > last:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         part = self._part_for(region)
         return part, offsets if part.starts is None else offsets + of_lanes(part.starts, lanes)
 

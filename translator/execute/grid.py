@@ -1,6 +1,6 @@
-"""What both executors share: a launch's buffers, and the turns that warps take.
+"""What both executors share: a launch's buffers, and the scheduling of warps.
 
-Blocks run one after another. A block's warps run in turn, each until it reaches a barrier or uses up its turn.
+Blocks run one after another. A block's warps run round-robin, each until a barrier or the end of its time slice.
 """
 
 import math
@@ -20,7 +20,7 @@ from translator.execute.memory import EarlyRead, Fault, GlobalMemory, Region, Un
 from translator.options import DEFAULT_LIMIT
 
 _SLICE = 20_000
-#: In turns of all the warps.
+#: In rounds, in each of which every warp has one time slice.
 _FIRST_LOOK, _LONGEST_CYCLE = 1024, 4
 
 Index: TypeAlias = tuple[int, int, int]
@@ -33,8 +33,8 @@ class Limits:
     #: Warp instructions, in the whole launch.
     instructions: int = DEFAULT_LIMIT
     progress: Progress = field(default=lambda *_: None)
-    #: How many instructions a warp may run before the next has its turn, if it does not wait before then.
-    turn: int = _SLICE
+    #: How many instructions a warp may run before the next one does, if it does not wait before then.
+    time_slice: int = _SLICE
     #: Whether warps may run together where that changes nothing.
     uses_convoys: bool = True
 
@@ -156,7 +156,7 @@ def run_grid(
             while warps := [warp for warp in warps if not warp.is_done]:
                 before = executed
                 for warp in warps:
-                    left, goes_on = limits.turn, True
+                    left, goes_on = limits.time_slice, True
                     while goes_on and warp.barrier is None and not warp.is_done:
                         ran = _run_warp(warp, min(left, _SLICE, limits.instructions - executed + 1))
                         executed, left, goes_on = executed + ran, left - ran, _SLICE <= ran < left
@@ -175,18 +175,20 @@ class _Standstill:
     """A block that comes back to a state that it was in will do so for ever. Looking is slow, so it gets ever rarer."""
 
     def __init__(self, memory: GlobalMemory) -> None:
-        self._memory, self._turns, self._next_look = memory, 0, _FIRST_LOOK
+        self._memory = memory
+        self._rounds = 0
+        self._next_look = _FIRST_LOOK
         self._seen: object = None
 
     def is_reached(self, warps: Sequence[Warp], arrivals: Arrivals) -> bool:
-        self._turns += 1
-        if self._turns < self._next_look:
+        self._rounds += 1
+        if self._rounds < self._next_look:
             return False
         state = [(warp.snapshot(), warp.barrier) for warp in warps], repr(arrivals), self._memory.digest()
-        if self._turns == self._next_look:
+        if self._rounds == self._next_look:
             self._seen = state
             return False
-        if self._turns == self._next_look + _LONGEST_CYCLE:
+        if self._rounds == self._next_look + _LONGEST_CYCLE:
             self._next_look *= 4
         return state == self._seen
 

@@ -157,12 +157,14 @@ def gather(places: Iterable[tuple[Region, Array, Array]], size: int, width: int 
     return np.zeros((width, size), np.uint8) if rows is None else rows
 
 
-def atomic_turns(addresses: Array, lanes: Array) -> Iterator[Array]:
+def conflict_free_sets(addresses: Array, lanes: Array) -> Iterator[Array]:
     """Splits lanes into sets with no address twice. Of the lanes at one address the lowest goes first."""
-    earlier, turns = Counter[int](), np.full(len(lanes), -1)
+    earlier = Counter[int]()
+    ranks = np.full(len(lanes), -1)
     for lane, address in zip(np.flatnonzero(lanes).tolist(), addresses[lanes].tolist(), strict=True):
-        turns[lane], earlier[address] = earlier[address], earlier[address] + 1
-    return (turns == turn for turn in range(max(earlier.values(), default=0)))
+        ranks[lane] = earlier[address]
+        earlier[address] += 1
+    return (ranks == rank for rank in range(max(earlier.values(), default=0)))
 
 
 class GlobalMemory:

@@ -32,7 +32,7 @@ class Site:
     parts: list[int]
     lowering: Lowering = "emulated"
     partner: int | None = None
-    #: Its half of the pair's WMMA is the second. That is the later site's, unless the pair is turned round.
+    #: Its half of the pair's WMMA is the second. That is the later site's, unless the pair is swapped.
     is_second: bool = False
     #: The operand that it shares with its partner.
     shared: str | None = None
@@ -63,7 +63,7 @@ class Site:
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """`reason` is a code for programs, `lines` are those to blame, and `registers` those that it turns on."""
+    """`reason` is a code for programs, `lines` are those to blame, and `registers` those that it depends on."""
 
     #: The name of one of `KINDS`.
     kind: str

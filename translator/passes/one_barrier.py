@@ -60,7 +60,7 @@ def _with_gaps(function: Function) -> Function:
     def changed(x: Instruction) -> Instruction:
         if x.id in refused:
             return replace(x, gap=refused[x.id])
-        # Lanes may come to the one barrier from different arms, so they need not take turns to reach it.
+        # Lanes may come to the one barrier from different arms, so they need not be interleaved to reach it.
         is_for_members = _is_barrier(x) and not x.facts.is_aligned
         return replace(x, opcode=decode_opcode(x.opcode.text.replace("barrier", "bar"))) if is_for_members else x
 

@@ -160,5 +160,5 @@ class Module:
         return self._addresses.setdefault(name, Callee(name, _FIRST_ADDRESS + 16 * len(self._addresses)))
 
 
-#: A module is listed and then opened, or its kernels are translated in turn, and it is indexed only once for that.
+#: A module is listed and then opened, or its kernels are translated one by one, and it is indexed only once.
 module_of = lru_cache(maxsize=1)(Module)

@@ -55,7 +55,7 @@ class Loop(NamedTuple):
     line: int
     rows: range
     #: How often any wave goes round, and the matrix instructions that they issue on the way.
-    turns: float
+    iterations: float
     multiplications: float
     cost: Cost
 

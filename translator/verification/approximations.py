@@ -88,18 +88,18 @@ class _Table:
         self._keys, self._results = keys.ravel()[order], results.ravel()[order]
         # LLVM rounds rightly where it folds constants, so the same sources can have had two results.
         self._contested = self._keys[1:][(np.diff(self._keys) == 0) & (np.diff(self._results) != 0)]
-        self._in_turn: dict[tuple[int, ...], deque[int]] = defaultdict(deque)
+        self._in_order: dict[tuple[int, ...], deque[int]] = defaultdict(deque)
         for at, half in np.argwhere(np.isin(keys, self._contested)):
             line, column = rows[row[at], :2]
-            self._in_turn[line, column, lane[at], half, keys[at, half]].append(results[at, half])
+            self._in_order[line, column, lane[at], half, keys[at, half]].append(results[at, half])
 
     def look_up(self, position: Position, lanes: Array, sources: list[Array], otherwise: Array) -> Array:
         keys = self._keys_of(sources)
         places = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         found = lanes[:, None] & (self._keys[places] == keys)
         results = np.where(found, self._results[places], self._elements(otherwise))
-        for lane, half in np.argwhere(found & np.isin(keys, self._contested)) if self._in_turn else ():
-            if waiting := self._in_turn.get((position.line, position.column, lane, half, keys[lane, half])):
+        for lane, half in np.argwhere(found & np.isin(keys, self._contested)) if self._in_order else ():
+            if waiting := self._in_order.get((position.line, position.column, lane, half, keys[lane, half])):
                 results[lane, half] = waiting.popleft()
         return results.view(otherwise.dtype)[:, 0]
 

@@ -33,8 +33,8 @@ from translator.verification.watching import Watcher
 _Run = TypeVar("_Run")
 #: Is shown each buffer as the reference and the assembly leave it, if both end.
 Look: TypeAlias = Callable[[str, Array, Array], object]
-#: With floating-point atomics a wave keeps its turn this long, so that both builds take them in one order.
-_LONG_TURN = 1_000_000
+#: With floating-point atomics a wave has a time slice this long, so that both builds take them in one order.
+_LONG_SLICE = 1_000_000
 
 
 @dataclass
@@ -74,7 +74,7 @@ def compare(
 
 def in_one_order(plan: Plan, limits: Limits) -> Limits:
     opcodes = {x.opcode for graph in plan.graphs for x in graph.function.instructions if not x.gap}
-    return replace(limits, turn=_LONG_TURN) if any(map(is_float_atomic, opcodes)) else limits
+    return replace(limits, time_slice=_LONG_SLICE) if any(map(is_float_atomic, opcodes)) else limits
 
 
 def _run_assembly(
@@ -96,7 +96,7 @@ def _run_assembly(
         with_probes = code._replace(text=built.assembly, source_map=probed.source_map, binary=built.object)
         second = _attempt(lambda: translation.target.run(with_probes, launch, limits, runs.recording))
         if isinstance(second, AssemblyRun):
-            if has_atomics and isinstance(shown, AssemblyRun) and second.counts.total() > _LONG_TURN:
+            if has_atomics and isinstance(shown, AssemblyRun) and second.counts.total() > _LONG_SLICE:
                 runs.is_unsteady = shown.buffers.memory.digest() != second.buffers.memory.digest()
             second.buffers.memory.release()
     runs.is_unsteady |= has_atomics and not translation.target.abilities.runs_repeatably

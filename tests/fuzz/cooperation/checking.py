@@ -7,7 +7,10 @@ from translator.verification.compare import compare
 
 _MOST_INSTRUCTIONS = 1_000_000
 #: A warp that spins uses up its time slice, so even the longest is far shorter than usual.
-_INTERLEAVINGS = (Limits(_MOST_INSTRUCTIONS, turn=600), Limits(_MOST_INSTRUCTIONS, turn=11, uses_convoys=False))
+_INTERLEAVINGS = (
+    Limits(_MOST_INSTRUCTIONS, time_slice=600),
+    Limits(_MOST_INSTRUCTIONS, time_slice=11, uses_convoys=False),
+)
 
 
 def random_options(rng, arch):
@@ -24,7 +27,7 @@ def fault_of(program, options, verifies=False):
         expected = run(kernel, program.launch, on="ptx").buffers["data"]
         for limits in _INTERLEAVINGS:
             if (kernel.target.run(kernel.code, program.launch, limits).buffers.contents()["data"] != expected).any():
-                return f"differs: with a time slice of {limits.turn}"
+                return f"differs: with a time slice of {limits.time_slice}"
         if verifies:
             found = compare(kernel.module, kernel.translation, program.launch, _INTERLEAVINGS[0])
             # The arms meet at different aligned barriers on purpose: PTX forbids that, but real kernels do it.

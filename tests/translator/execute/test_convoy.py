@@ -1,4 +1,4 @@
-"""A convoy must give what its warps give in turns, whether it stands or is undone."""
+"""A convoy must give what its warps give one by one, whether it stands or is undone."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ def outcome(text, launch, arch, uses_convoys):
     return {name: x.tobytes() for name, x in run.buffers.contents().items()}, counts, getattr(run, "inactive_reads", 0)
 
 
-def is_as_in_turns(body, arch, blocks=3):
+def is_as_warp_by_warp(body, arch, blocks=3):
     text, launch = kernel(START + body + END), launch_of(np.arange(8192, dtype=np.uint32), threads=64, blocks=blocks)
     return outcome(text, launch, arch, True) == outcome(text, launch, arch, False)
 
@@ -76,14 +76,14 @@ DISORDERLY = {
 @everywhere
 @pytest.mark.parametrize("name", ORDERLY)
 def test_it_stands_where_the_order_cannot_matter(name, arch, standing):
-    assert is_as_in_turns(ORDERLY[name], arch)
+    assert is_as_warp_by_warp(ORDERLY[name], arch)
     assert standing
 
 
 @everywhere
 @pytest.mark.parametrize("name", DISORDERLY)
 def test_it_is_undone_where_the_order_may_matter(name, arch, standing):
-    assert is_as_in_turns(DISORDERLY[name], arch)
+    assert is_as_warp_by_warp(DISORDERLY[name], arch)
     assert not standing
 
 
@@ -103,16 +103,16 @@ def test_the_samples_run_in_convoys(name, arch, standing):
     assert standing
 
 
-def test_blocks_take_turns_from_the_convoy_that_is_undone(monkeypatch, standing):
+def test_blocks_run_warp_by_warp_from_the_convoy_that_is_undone(monkeypatch, standing):
     monkeypatch.setattr(convoy, "_MOST_WARPS", 4)
     body = "setp.ne.u32 %p0, %r1, 3; @%p0 bra $a; atom.global.add.u32 %r3, [%d0], 1; $a:"
-    assert is_as_in_turns(body, "ptx", blocks=7)
+    assert is_as_warp_by_warp(body, "ptx", blocks=7)
     assert len(standing) == 1
 
 
 def test_loads_that_were_too_many_to_note_still_count(monkeypatch, standing):
     monkeypatch.setattr(convoy_memory, "_MOST_NOTED", 400)
-    assert is_as_in_turns("ld.global.u32 %r6, [%d1+8192];" + DISORDERLY["the block before"], "ptx")
+    assert is_as_warp_by_warp("ld.global.u32 %r6, [%d1+8192];" + DISORDERLY["the block before"], "ptx")
     assert not standing
 
 
@@ -147,4 +147,4 @@ GUARDED = st.builds(
 @settings(max_examples=150)
 @given(st.lists(ACCESSES | GUARDED | st.just("bar.sync 0;"), min_size=2, max_size=6))
 def test_any_accesses_give_the_same(lines):
-    assert is_as_in_turns("\n".join(lines), "ptx")
+    assert is_as_warp_by_warp("\n".join(lines), "ptx")

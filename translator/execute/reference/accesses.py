@@ -11,7 +11,7 @@ from translator.execute.memory import (
     LOCAL_WINDOW,
     SHARED_WINDOW,
     UnsupportedError,
-    atomic_turns,
+    conflict_free_sets,
 )
 from translator.execute.reference import mbarriers
 from translator.execute.reference.bulk import bulk_meaning
@@ -71,7 +71,7 @@ class Accesses:
             **dict.fromkeys(("ld", "ldu"), self._load),
             **dict.fromkeys(("atom", "red"), self._atomic),
             **dict.fromkeys(("ldmatrix", "stmatrix"), self._matrices),
-            # Memory is coherent here and warps take turns, so these have nothing to do.
+            # Memory is coherent here and one warp runs at a time, so these have nothing to do.
             **dict.fromkeys(("prefetch", "prefetchu", "membar", "fence", "applypriority", "discard"), lambda *_: None),
             **dict.fromkeys(("pmevent", "brkpt", "setmaxnreg", "griddepcontrol"), lambda *_: None),
             "getctarank": lambda threads, *_: np.zeros(threads.width, np.uint32),
@@ -109,10 +109,10 @@ class Accesses:
             if decided := threads.choices.updated(threads.id, self._instruction, atomic):
                 self.write(threads, lanes, addresses, decided[1])
                 return decided[0]
-        for turn in atomic_turns(addresses, lanes):
-            old = self.read(threads, turn, addresses, dtype.itemsize).view(dtype)[:, 0]
-            self.write(threads, turn, addresses, self._updated(old, addresses, *operands).astype(dtype))
-            before = np.where(turn, old, before)
+        for going in conflict_free_sets(addresses, lanes):
+            old = self.read(threads, going, addresses, dtype.itemsize).view(dtype)[:, 0]
+            self.write(threads, going, addresses, self._updated(old, addresses, *operands).astype(dtype))
+            before = np.where(going, old, before)
         return before
 
     def _updated(self, old: Array, addresses: Array, *operands: Array) -> Array:

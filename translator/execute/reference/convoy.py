@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from translator.execute.convoy import STRETCH, Convoy, Way
-from translator.execute.convoy_memory import ConvoyMemory, NeedsTurns
+from translator.execute.convoy_memory import ConvoyMemory, NeedsSingleWarps
 from translator.execute.grid import WarpId
 from translator.execute.lanes import Array, are_all, mask_of, of_lanes
 from translator.execute.memory import Region
@@ -109,7 +109,7 @@ class ReferenceConvoy(Convoy):
         instruction = self._program.instructions[pc]
         reads_clock = any(isinstance(x, Special) and x.name.startswith(("clock", "glob")) for x in instruction.sources)
         if Trait.IN_CONVOYS not in instruction.facts.traits or instruction.opcode.one_of(SPARSE) or reads_clock:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         compiled = self._admitted[pc] = self._program.compiled[pc] or self._program.compile(pc)
         return compiled
 
@@ -125,14 +125,14 @@ class ReferenceConvoy(Convoy):
                 self._joins[meeting] = self._joins.get(meeting, 0) | group.mask
             return [Way(self._program.targets(pc)[0], mask), others]
         if [source for source in instruction.sources if source is not None] != [Immediate(0)] or others.members:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         return [Way(pc + 1, mask, is_at_barrier=True)]
 
     def _join(self, pc: int, group: Group) -> None:
         if missing := self._joins.pop(pc) & self._threads.alive & ~group.mask:
             self._joins[pc] = missing
             if (_warps_in(Group(self._threads, self._frame, pc, missing).lanes) & _warps_in(group.lanes)).any():
-                raise NeedsTurns
+                raise NeedsSingleWarps
 
 
 def _warps_in(lanes: Array) -> Array:
@@ -141,7 +141,7 @@ def _warps_in(lanes: Array) -> Array:
 
 def _require_whole_warps(lanes: Array) -> None:
     if not are_all(lanes) and np.count_nonzero(lanes) != WARP_SIZE * np.count_nonzero(_warps_in(lanes)):
-        raise NeedsTurns
+        raise NeedsSingleWarps
 
 
 def _normalised(lanes: Array, group: Group) -> Array:

@@ -91,7 +91,7 @@ class Threads:
     #: The lanes that have not exited.
     alive: int
     executed: int = 0
-    #: It has found that it must wait for another warp, which should get its turn.
+    #: It has found that it must wait for another warp, which should run now.
     is_waiting: bool = False
     accumulators: Accumulators = field(default_factory=Accumulators)
     copies: list[Copy] = field(default_factory=list)

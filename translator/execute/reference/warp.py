@@ -26,7 +26,7 @@ from translator.ptx.warpgroups import WARPS
 
 #: These numbers follow those of `bar`. A cluster is one block. A wgmma is complete when its four warps are done.
 _CLUSTER_BARRIER, _WARPGROUP_BARRIERS = 16, 17
-#: The turns that a polling loop gets before the warp's other lanes get one.
+#: The iterations of a polling loop after which the warp's other lanes may run.
 _PATIENCE = 3
 
 

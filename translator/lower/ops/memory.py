@@ -163,7 +163,7 @@ def await_load(ir: Emitter, op: Opcode, data: Value) -> Value:
 
 @lowers("copy", when=having("store"))
 def store_for_copy(ir: Emitter, op: Opcode, target: Value, data: Value) -> None:
-    """Short of registers, LLVM would move it up to its load, and so wait for each load in turn."""
+    """Short of registers, LLVM would move it up to its load, and so wait for the loads one by one."""
     ir.target.scheme.hold_back(ir)
     ir.store(data, target, data.bits // 8)
 

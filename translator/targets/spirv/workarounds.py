@@ -44,7 +44,7 @@ def before_generating_code(module: str) -> str:
 def _with_fenced_merges(module: str) -> str:
     """A relaxed fence orders nothing, but a driver may not copy a block that has one, nor vectorise a thread's loop.
 
-    Intel's for CPUs threads jumps through the merges of a loop of turns. It then fails to vectorise the kernel, and
+    Intel's for CPUs threads jumps through the merges of a dispatch loop. It then fails to vectorise the kernel, and
     aborts at the first ballot.
     """
     module, count = _PHIS.subn(rf"\g<0>  call {_FENCE}(i32 {_SUB_GROUP}, i32 {_RELAXED})\n", module)

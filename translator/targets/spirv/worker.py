@@ -21,7 +21,7 @@ __attribute__((intel_reqd_sub_group_size(32))) kernel void trial(global uint *ou
     uint t = get_local_id(0), lane = get_sub_group_local_id(), x = t;
     if (t >= 32) x = sub_group_shuffle(x, lane ^ 1);
     if (lane < 16) x = sub_group_shuffle(x, lane ^ 2) + (sub_group_ballot(1).x == 0xFFFF ? 0 : 64);
-    for (uint turn = 0; turn <= t / 32; turn++) x = sub_group_shuffle(x, (lane + 1) % 32);
+    for (uint i = 0; i <= t / 32; i++) x = sub_group_shuffle(x, (lane + 1) % 32);
     out[t] = x;
 }
 """

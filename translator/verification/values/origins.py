@@ -58,7 +58,7 @@ class Origins(Observer[Instruction]):
     def accessed(self, warp: WarpId, instruction: Instruction, access: Access) -> None:
         op = instruction.opcode
         if access.is_store:
-            # The store of a plain `cp.async` comes in a later turn, and was noted when it was reserved.
+            # The store of a plain `cp.async` comes in a later iteration, and was noted when it was reserved.
             if op.name != "cp" or "bulk" in op:
                 self.reserved(warp, instruction, access)
         elif warp == self._warp and instruction in self._instructions and op.name in _TRACED_LOADS:

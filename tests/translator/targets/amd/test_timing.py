@@ -120,7 +120,7 @@ def test_a_loop_that_reads_one_address_and_counts_in_vgprs_is_not_taken_for_poll
     counted = "add.u32 %r1, %r0, 100; again: ld.volatile.global.u32 %r2, [%d0]; add.u32 %r1, %r1, %r2;"
     text = kernel(f"{OWN} {counted} setp.ne.u32 %p0, %r1, %r0; @%p0 bra again;")
     (main,) = profiled(text, launch_of(np.full(1, -1, np.int32))).loops
-    assert main.turns == 100
+    assert main.iterations == 100
 
 
 def test_a_profile_refuses_the_launch_of_another_kernel():

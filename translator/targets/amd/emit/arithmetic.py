@@ -24,7 +24,7 @@ class AmdMath(MathOperations):
         return amdgcn(self.ir, "fdot2", FLOAT, a, b, c, i1(False))
 
     def approximate(self, name: str, x: Value) -> Value:
-        if name in ("sin", "cos"):  # The hardware takes turns, and not radians.
+        if name in ("sin", "cos"):  # The hardware takes revolutions, and not radians.
             return amdgcn(self.ir, name, x.type, self.ir.fmul(x, 0.5 / math.pi))
         return amdgcn(self.ir, _NATIVE[name], x.type, x)
 

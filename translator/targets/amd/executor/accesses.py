@@ -9,7 +9,7 @@ import numpy as np
 
 from translator.execute import floats
 from translator.execute.lanes import FULL_MASK, Array
-from translator.execute.memory import Fault, UnsupportedError, atomic_turns
+from translator.execute.memory import Fault, UnsupportedError, conflict_free_sets
 from translator.targets.amd.assembly.isa import Trait, facts_of
 from translator.targets.amd.assembly.syntax import Instruction
 from translator.targets.amd.executor.images import compile_image
@@ -226,10 +226,10 @@ class _Access:
             if (addresses[lanes] % self._size).any():
                 raise Fault("an atomic's address is misaligned")
             operands = [flushed(column) for source in sources for column in read_rows(wave, source).view(dtype).T]
-            for turn in atomic_turns(addresses, lanes):
-                old = self._read(wave, addresses, turn).view(dtype)[:, 0]
-                self._write(wave, addresses, turn, flushed(update(flushed(old), *operands)).astype(dtype))
-                before = np.where(turn, old, before)
+            for going in conflict_free_sets(addresses, lanes):
+                old = self._read(wave, addresses, going).view(dtype)[:, 0]
+                self._write(wave, addresses, going, flushed(update(flushed(old), *operands)).astype(dtype))
+                before = np.where(going, old, before)
             if write:
                 write(wave, before.view(f"u{self._size}"))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from translator.execute.convoy import STRETCH, Convoy, Way
-from translator.execute.convoy_memory import ConvoyMemory, NeedsTurns
+from translator.execute.convoy_memory import ConvoyMemory, NeedsSingleWarps
 from translator.execute.grid import WarpId
 from translator.execute.lanes import Array, mask_of
 from translator.execute.memory import Region
@@ -45,7 +45,7 @@ class Gang(State):
         """With what the waves have made of EXEC and of their modes."""
         (self.mode, self.flushes), *others = {(wave.mode, wave.flushes) for wave in self.present}
         if others:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         self._exec = self._joined(
             [x.exec if is_here else 0 for x, is_here in zip(self.waves, self._is_present, strict=True)]
         )
@@ -61,7 +61,7 @@ class Gang(State):
     def common(self, read: Callable[[State], int]) -> int:
         value, *others = set(map(read, self.present))
         if others:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         return value
 
     def reads_anywhere(self, region: Region) -> None:
@@ -94,7 +94,7 @@ class Gang(State):
 
 
 class _Probed(NamedTuple):
-    """What an observer is to hear, and where that stands when the waves take turns."""
+    """What an observer is to hear, and where that stands when the waves run one by one."""
 
     order: tuple[int, int, int]
     wave: WarpId
@@ -116,10 +116,10 @@ class GangCode:
         facts, text = facts_of(instruction.name), self.program.assembly.code[pc]
         if shown := self.program.watched_at(pc):
             if shown.probe is None:
-                raise NeedsTurns
+                raise NeedsSingleWarps
             self.probes[pc] = sources_of(instruction)
         if _shows_the_order_of_waves(facts):
-            raise NeedsTurns
+            raise NeedsSingleWarps
         stops = Trait.ENDS in facts.traits or instruction.name == "s_barrier"
         self.steers[pc] = facts.unit is Unit.BRANCHES or stops
         step = _for_gang(plain, instruction)
@@ -182,10 +182,10 @@ class GfxConvoy(Convoy):
         waves, steps = len(gang.present), 0
         while ways is None and pc < until and steps < STRETCH:
             if not 0 <= pc < len(counts):
-                raise NeedsTurns
+                raise NeedsSingleWarps
             step = code.steps[pc] or code.compile(pc)
             if gang.loading.registers & code.needs[pc]:
-                raise NeedsTurns
+                raise NeedsSingleWarps
             if pc in code.probes:
                 self._note_probe(pc)
             counts[pc], steps, gang.pc = counts[pc] + waves, steps + 1, pc + 1
@@ -213,7 +213,7 @@ class GfxConvoy(Convoy):
         sources = [read_rows(gang, registers) for registers in self._code.probes[pc]]
         self._probed_bytes += sum(rows.nbytes for rows in sources)
         if self._probed_bytes > _MOST_PROBED_BYTES:
-            raise NeedsTurns
+            raise NeedsSingleWarps
         for wave in gang.present:
             index = self._bits[wave].bit_length() - 1
             order, own = (

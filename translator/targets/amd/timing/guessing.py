@@ -17,7 +17,8 @@ from translator.targets.amd.timing.machines import MACHINES, PIECE_BYTES
 from translator.targets.amd.timing.scheduling import Schedule
 from translator.targets.amd.timing.tracing import Trace
 
-TURNS, _DEEPEST = 16, 2
+#: What each loop is taken to run, and the depth beyond which loops count for no more.
+_ITERATIONS, _DEEPEST = 16, 2
 _BLOCK = re.compile(r"\.LBB\w+:|; %bb\.")
 _DEPTH = re.compile(r"; +(?:in Loop: Header=\w+|=> *This (?:Inner )?Loop Header:) Depth=(\d+)")
 _BITS = re.compile(r"_b(64|96|128)\b")
@@ -45,7 +46,8 @@ def guess_cycles(assembly: Assembly, text: str, waves: int) -> int:
     alone.run(iter([[trace]]), 1, lambda: None)
     for (row, _), spent in alone.spent.items():
         latency[depths[row]] += spent
-    return round(sum(TURNS**depth * max([spent / waves, *busy[depth].values()]) for depth, spent in latency.items()))
+    per_iteration = {depth: max([spent / waves, *busy[depth].values()]) for depth, spent in latency.items()}
+    return round(sum(_ITERATIONS**depth * cycles for depth, cycles in per_iteration.items()))
 
 
 def _depths(lines: list[str]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Lets the lanes of a warp take turns, where some may wait for others that a wave would leave standing.
+"""Interleaves the lanes of a warp, where some may wait for others that a wave would leave standing.
 
 The code after a stall, which analysis/stalls.py finds, is cut into segments: before each `.sync`, and at the top of
 each loop that spins. It becomes one loop that all the lanes go round together. A register has each lane's next segment:
@@ -23,8 +23,8 @@ from translator.graphs import reachable
 from translator.ir.editing import fork, split
 from translator.ir.graph import Block, Graph, finish_graph, link_blocks
 from translator.ir.ssa import live_on_entry
+from translator.passes.dispatch_loop import DispatchLoop
 from translator.passes.inlining import inline_calls
-from translator.passes.turn_loop import TurnLoop
 from translator.passes.unit import Unit
 
 _WHY_NOT = (
@@ -33,19 +33,19 @@ _WHY_NOT = (
 )
 
 
-def take_turns(units: list[Unit]) -> list[Unit]:
-    """Makes a loop of turns wherever lanes may wait for each other, and inlines the calls that they wait in."""
+def interleave_lanes(units: list[Unit]) -> list[Unit]:
+    """Makes a dispatch loop wherever lanes may wait for each other, and inlines the calls that they wait in."""
     calls, by_name = Calls([unit.function for unit in units]), {unit.function.name: unit for unit in units}
     done: dict[str, Unit] = {}
     pending = [unit.function.name for unit in units if unit.function.is_kernel]
     while pending:
         if (name := pending.pop()) not in done and name in by_name:
-            done[name] = _with_turns(by_name[name], calls)
+            done[name] = _interleaved(by_name[name], calls)
             pending += done[name].function.callees
     return [done[name] for name in by_name if name in done]
 
 
-def _with_turns(unit: Unit, calls: Calls) -> Unit:
+def _interleaved(unit: Unit, calls: Calls) -> Unit:
     function = unit.function
     # A function that can be inlined has been searched as a part of its caller.
     if function.name in calls.inlined or not calls.parts[function.name] & (Part.SYNC | Part.SPIN):
@@ -75,7 +75,7 @@ def _make_loops(graph: Graph, starts: list[Block], spinning: set[Block], calls: 
             block.code = [replace(each, gap=_WHY_NOT) if calls.part_of(each) & blamed else each for each in block.code]
     else:
         live, _ = live_on_entry(graph)
-        for loop in [TurnLoop(component, spinning, live) for component in _components(region)]:
+        for loop in [DispatchLoop(component, spinning, live) for component in _components(region)]:
             loop.build()
     return finish_graph(function, entry)
 

@@ -144,10 +144,10 @@ NOT_WAITING = {
 }
 
 
-def takes_turns(text):
+def is_interleaved(text):
     lowered = translated(text).lowered
     assert not lowered.gaps
-    return "\nturn." in lowered.text
+    return "\ndispatch." in lowered.text
 
 
 @pytest.mark.parametrize("on", EXECUTORS)
@@ -158,13 +158,13 @@ def test_lanes_that_wait_for_each_other(on, name):
     assert got.tolist() == np.broadcast_to(expected, 64).tolist()
 
 
-def test_arms_that_go_round_a_loop_apart_take_turns_however_llvm_nests_them():
-    assert takes_turns(program(WAITING["arms that each go round the loop"][0]))
+def test_arms_that_go_round_a_loop_apart_are_interleaved_however_llvm_nests_them():
+    assert is_interleaved(program(WAITING["arms that each go round the loop"][0]))
 
 
 @pytest.mark.parametrize("name", NOT_WAITING)
-def test_lanes_that_cannot_wait_for_each_other_take_no_turns(name):
-    assert not takes_turns(program(NOT_WAITING[name]))
+def test_lanes_that_cannot_wait_for_each_other_are_not_interleaved(name):
+    assert not is_interleaved(program(NOT_WAITING[name]))
 
 
 def scattered(steps, choose, depth=0):
@@ -207,7 +207,7 @@ def test_the_lanes_are_together_again_for_an_mma(rules):
         "sub.u32 %rounds, %rounds, 1;",
         "setp.ne.u32 %more, %rounds, 0; @%more bra again;",
     )
-    assert takes_turns(text)
+    assert is_interleaved(text)
     assert verdicts(translated(text, rules=rules).plans[0]).count("P") == 4
     assert verified(text, launch_of(small_halves(), 2), rules=rules).outcome == "agree"
 

@@ -1,4 +1,4 @@
-"""Builds the loop in which the lanes of a warp take turns. turns.py says where and why, and shows its shape."""
+"""Builds the loop that interleaves the lanes of a warp. interleaving.py says where and why, and shows its shape."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -22,8 +22,8 @@ class _Meeting(NamedTuple):
     sync: Instruction
 
 
-class TurnLoop:
-    """One region of a function, cut into segments, of which each lane runs those that are due in a turn."""
+class DispatchLoop:
+    """One region of a function, cut into segments, of which each lane runs those that are due in an iteration."""
 
     def __init__(self, region: list[Block], spinning: Collection[Block], live: Mapping[Block, list[Register]]) -> None:
         """`region` is in reverse postorder, and a `.sync` stands only at the start of a block."""
@@ -33,7 +33,7 @@ class TurnLoop:
         self._syncs = {block: block.code[0] for block in region if _starts_with_sync(block)}
         self._meetings = _meetings_of(self._syncs)
         self._entries = [(source, block) for block in region for source in block.predecessors if source not in inside]
-        #: Lanes that come to one of these give the others a turn.
+        #: Lanes that come to one of these let the others run first.
         self._yielding = {*self._syncs, *(block for block in region if block in spinning)}
         self._heads = _heads_of_segments(region, self._yielding | {block for _, block in self._entries})
         self._segments = [block for block in region if self._heads[block] is block]
@@ -44,9 +44,9 @@ class TurnLoop:
         self._slots = _share_slots(self._saved.values())
 
     def build(self) -> None:
-        top = self._block("turn")
-        # The lanes come together before the first turn, by whatever way each has entered.
-        start = self._block("turns", top)
+        top = self._block("dispatch")
+        # The lanes come together before the first iteration, by whatever way each has entered.
+        start = self._block("interleaved", top)
         for source, block in self._entries:
             source.successors[source.successors.index(block)] = self._stop(block, start, is_first=True)
         members = defaultdict(list)
@@ -64,7 +64,7 @@ class TurnLoop:
     def _add_segment(self, before: Block, head: Block, blocks: list[Block]) -> Block:
         """Returns the block where the lanes are together again."""
         self._position = head.instructions[0].position
-        resume, after = self._resume(head), self._block("turn")
+        resume, after = self._resume(head), self._block("dispatch")
         if sync := self._syncs.get(head):
             before = self._meet(before, self._meetings[head], sync)
             del head.code[0]
@@ -95,7 +95,7 @@ class TurnLoop:
         return after
 
     def _stop(self, target: Block, following: Block, is_first: bool = False) -> Block:
-        """Notes that a lane goes on at `target` when its turn comes."""
+        """Notes that a lane goes on at `target` when that segment is next dispatched."""
         block = self._block(f"to.{target.name}", following)
         if is_first:
             # Or else their last values would be kept alive all round any loop that holds this one.
@@ -147,7 +147,8 @@ def _meetings_of(syncs: Mapping[Block, Instruction]) -> dict[Block, _Meeting]:
     for number, blocks in enumerate(alike.values(), 1):
         model = syncs[blocks[0]]
         given = zip(*(syncs[block].sources for block in blocks), strict=True)
-        sources = tuple(_common(set(each), x.type) for each, x in zip(given, model.signature.sources, strict=False))
+        slots = model.signature.sources
+        sources = tuple(_common(set(each), slot.type) for each, slot in zip(given, slots, strict=False))
         results = tuple(Register("%result", slot.type) for slot in model.signature.results)
         meetings |= dict.fromkeys(blocks, _Meeting(Immediate(number), replace(model, sources=sources, results=results)))
     return meetings
@@ -175,7 +176,7 @@ def _heads_of_segments(region: list[Block], heads: set[Block]) -> dict[Block, Bl
 
 
 def _share_slots(live_together: Iterable[list[Register]]) -> dict[Register, Register]:
-    """Whatever a lane keeps between two turns is live in the whole loop. So those that can share a register do."""
+    """What a lane keeps between two segments is live in the whole loop. So those that can share a register do."""
     conflicts: dict[Register, set[Register]] = defaultdict(set)
     for registers in live_together:
         for register in registers:
