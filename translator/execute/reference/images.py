@@ -62,8 +62,7 @@ def _fetch(op: Opcode, image: Image, region: Region, coordinates: list[Array], *
         indices = [
             index.view(np.int32).astype(np.int64) + offset for index, offset in zip(place, offsets, strict=False)
         ]
-        last_layer = image.sizes[len(place)] - 1 if layer else 0
-        values = image.texels(region.bytes, [*indices, *(index.clip(0, last_layer) for index in layer)])
+        values = image.texels(region.bytes, [*indices, *layer])
     else:
         scales = image.sizes if image.normalized_coordinates else (1, 1, 1)
         in_texels = [

@@ -69,9 +69,14 @@ class AmdImages(ImageOperations):
     ) -> Value:
         """Under CUDA, integer coordinates are not clamped or wrapped, whatever the sampler says."""
         ir, is_inside = self.ir, i1(True)
-        for axis, index in enumerate(geometry_of(op).split(coordinates)[0]):
+        place, layer = geometry_of(op).split(coordinates)
+        for axis, index in enumerate(place):
             moved = ir.add(index, offsets[axis]) if offsets else index
             is_inside = ir.and_(is_inside, ir.icmp("ult", moved, self._extent(handle, axis)))
+        if layer:
+            # Of the axes after the image's own, one counts its layers and any other has one texel.
+            layers = reduce(ir.mul, (self._extent(handle, axis) for axis in range(len(place), 3)))
+            is_inside = ir.and_(is_inside, ir.icmp("ult", layer[0], layers))
         return ir.select(is_inside, sample(), 0)
 
     def _from_buffer(self, handle: Value, x: Value, offsets: list[Value] | None) -> Value:
