@@ -21,15 +21,16 @@ from translator.ptx.program import (
     items_of,
     registers_in,
 )
+from translator.ptx.specials import Varies
 
-_SAME_IN_A_BLOCK = ("ntid.", "ctaid.", "nctaid.", "nwarpid", "dynamic_smem_size", "cluster", "nclusterid")
 ALL_LANES = Immediate(0xFFFFFFFF)
 
 
 class Convergence:
     """The analysis of one function in SSA form."""
 
-    _uniform_specials: tuple[str, ...] = (*_SAME_IN_A_BLOCK, "warpid")
+    #: The most that a special register may vary, and count as uniform.
+    _tolerated = Varies.BY_WARP
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -62,7 +63,7 @@ class Convergence:
             if type(item) is Register:
                 is_same = item not in self._varying
             elif type(item) is Special:
-                is_same = item.name.startswith(self._uniform_specials)
+                is_same = item.facts.varies <= self._tolerated
             else:
                 is_same = self.is_uniform(item) if type(item) is tuple else self._varying.isdisjoint(registers_in(item))
             if not is_same:
@@ -192,7 +193,7 @@ class Convergence:
 class ConvergenceOfWarps(Convergence):
     """The same for all the threads of a block: what is uniform here is the same in every warp."""
 
-    _uniform_specials = _SAME_IN_A_BLOCK
+    _tolerated = Varies.BY_BLOCK
 
     def __init__(self, graph: Graph) -> None:
         # Warps that meet only at barriers load the same from one address, unless they race.

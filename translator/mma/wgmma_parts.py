@@ -66,21 +66,26 @@ def _blocks_with_wgmmas(graph: Graph) -> list[Block]:
 
 def _constant_comparisons(graph: Graph) -> dict[Operand, bool]:
     """Inline assembly can take no predicate, so CUDA C++ spells a constant one as a comparison."""
-    return {
-        x.results[0]: (x.sources[0] == x.sources[1]) == ("eq" in x.opcode)
-        for block in graph.blocks
-        for x in block.code
-        if x.opcode.name == "setp" and x.opcode.text.startswith(("setp.eq.b", "setp.ne.b", "setp.ne.u", "setp.ne.s"))
-        if not x.guard and len(x.sources) == 2 and all(isinstance(source, Immediate) for source in x.sources)
-    }
+    truths = {}
+    for block in graph.blocks:
+        for test in filter(_compares_constants, block.code):
+            are_equal = test.sources[0] == test.sources[1]
+            truths[test.results[0]] = are_equal if "eq" in test.opcode else not are_equal
+    return truths
+
+
+def _compares_constants(test: Instruction) -> bool:
+    if test.guard or not test.opcode.text.startswith(("setp.eq.b", "setp.ne.b", "setp.ne.u", "setp.ne.s")):
+        return False
+    return len(test.sources) == 2 and all(isinstance(source, Immediate) for source in test.sources)
 
 
 def _batches(code: list[Instruction]) -> Iterator[list[Instruction]]:
     """The code in its new order. Wgmmas with the same B go together where they can, so that it is read once."""
     waiting, writers = list[list[Instruction]](), dict[Register, int]()
     for instruction in code:
-        op, after = instruction.opcode, max((writers.get(x, -1) for x in instruction.reads()), default=-1)
-        if is_wgmma(op):
+        after = max((writers.get(value, -1) for value in instruction.reads()), default=-1)
+        if is_wgmma(instruction.opcode):
             alike = (i for i in range(after + 1, len(waiting)) if _b_of(waiting[i][0]) == _b_of(instruction))
             if (index := next(alike, len(waiting))) == len(waiting):
                 waiting.append([])

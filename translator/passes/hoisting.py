@@ -71,7 +71,7 @@ def _arithmetic_behind(instruction: Instruction, values: DefUse) -> Iterator[Ins
 
 def _distributed(shift: Instruction, block: Block, values: DefUse) -> list[Instruction]:
     """A shifted sum as a sum of shifts, so that its part which differs by lane is a value of its own."""
-    if shift.opcode.text != "shl.b32":
+    if not shift.has(Trait.SHIFTS_LEFT) or shift.opcode.type.bits != 32:
         return [shift]
     shifted, amount = shift.sources
     addends = registers_in(terms_of(shifted, values))

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from translator.ir.def_use import DefUse, Place
 from translator.ir.graph import Phi
 from translator.passes.unit import Unit
+from translator.ptx.facts import Trait
 from translator.ptx.matrices import is_mma
 from translator.ptx.program import Half, Immediate, Instruction, Operand, Register, items_of
 from translator.ptx.types import B32
@@ -85,14 +86,14 @@ class _Joiner:
 
 def _moved_from(writer: Instruction, value: Register, index: int) -> tuple[Operand, int] | None:
     op, sources = writer.opcode, writer.sources
-    if op.text == "prmt.b32" and isinstance(sources[2], Immediate):
+    if op.has(Trait.PERMUTES_BYTES) and op.modifiers == ("b32",) and isinstance(sources[2], Immediate):
         chosen = sources[2].bits >> 4 * index & 15
         return (sources[chosen // 4], chosen % 4) if chosen < 8 else None
-    if op.name == "cvt" and len(op.modifiers) == 2 and all(type.is_integer for type in op.types):
+    if op.has(Trait.CONVERTS) and len(op.modifiers) == 2 and all(type.is_integer for type in op.types):
         return (sources[0], index) if index < min(type.bytes for type in op.types) else None
-    if op.name == "mov" and op.vector_size == 1 and isinstance(parts := sources[0], tuple):
+    if op.has(Trait.COPIES) and op.vector_size == 1 and isinstance(parts := sources[0], tuple):
         size = op.type.bytes // len(parts)
         return parts[index // size], index % size
-    if op.name == "mov" and op.vector_size == 1 and isinstance(parts := writer.results[0], tuple):
+    if op.has(Trait.COPIES) and op.vector_size == 1 and isinstance(parts := writer.results[0], tuple):
         return sources[0], parts.index(value) * value.type.bytes + index
     return None

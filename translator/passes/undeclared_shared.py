@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from translator.errors import Position
 from translator.passes.unit import Unit
+from translator.ptx.facts import Trait
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.program import (
     Address,
@@ -50,7 +51,7 @@ def _takes_a_shared_address(instruction: Instruction) -> bool:
 
 
 def _converts_a_shared_address(instruction: Instruction) -> bool:
-    return not instruction.gap and instruction.opcode.name == "cvta" and instruction.opcode.space == "shared"
+    return not instruction.gap and instruction.has(Trait.CONVERTS_ADDRESS) and instruction.opcode.space == "shared"
 
 
 def _counting_from_origin(function: Function, called: set[str]) -> Function:

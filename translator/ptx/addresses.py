@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from translator.errors import InputError, UntranslatableError
 from translator.ptx import syntax
+from translator.ptx.facts import Trait
 from translator.ptx.opcodes import decode_opcode
 from translator.ptx.operands import base_and_offset
 from translator.ptx.program import (
@@ -57,7 +58,7 @@ def _indexing(statement: syntax.Statement, place: int, array: Variable, index: R
     number = compute("number", 32, "add.u32", number, offset)
     start = compute("start", 64, "mov.u64", syntax.Name(at, array.name))
     element = compute("element", 64, "mad.wide.u32", number, array.type.bytes, start)
-    if opcode.name in ("mov", "cvta"):
+    if opcode.has(Trait.COPIES) or opcode.has(Trait.CONVERTS_ADDRESS):
         if opcode.types and opcode.type.bits == 32:
             if array.space == "global":
                 raise InputError("an address in .global needs 64 bits", at)

@@ -9,6 +9,10 @@ def is_any_barrier(op: Opcode) -> bool:
     return op.facts.kind in ("barrier", "aligned_barrier")
 
 
+def is_warp_barrier(op: Opcode) -> bool:
+    return is_any_barrier(op) and "warp" in op
+
+
 def meets_warps(op: Opcode) -> bool:
     """Whether it is a barrier of a block or a cluster."""
     return is_any_barrier(op) and "warp" not in op

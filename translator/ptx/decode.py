@@ -9,6 +9,7 @@ from translator.errors import InputError, UntranslatableError
 from translator.ptx import syntax
 from translator.ptx.addresses import with_const_pointers_converted, with_index_computed
 from translator.ptx.calls import Callees, declare_parameters, decode_call
+from translator.ptx.facts import ControlFlow
 from translator.ptx.irregular import Operands, read_image, read_tensor, read_video, read_warpgroup
 from translator.ptx.matrices import mma_form
 from translator.ptx.opcodes import SPARSE, Opcode, decode_opcode, why_unknown
@@ -50,6 +51,8 @@ def decode_function(header: syntax.Header, body: syntax.Scope, module_scope: Sco
 
 
 class _Decoder:
+    """Decodes the body of one function. An instruction that it cannot decode becomes a gap."""
+
     def __init__(
         self, callees: Callees, kernel_parameters: Sequence[Parameter], const_pointers: list[Variable]
     ) -> None:
@@ -85,9 +88,9 @@ class _Decoder:
         try:
             if not opcode.forms:
                 raise UntranslatableError(why_unknown(opcode))
-            if opcode.name in ("bra", "brx"):
+            if opcode.facts.flow is ControlFlow.BRANCH:
                 instruction.sources = _branch(statement, opcode, scope)
-            elif opcode.name == "call":
+            elif opcode.facts.flow is ControlFlow.CALL:
                 return decode_call(instruction, statement.operands, scope, self._callees)
             elif regular := _regular_form(statement.opcode, len(statement.operands)):
                 form, instruction.signature, left_out = regular

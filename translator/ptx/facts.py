@@ -39,7 +39,7 @@ fence            -       -       yes     yes    never         alone    next
 barrier          -       -       yes     no     always        members  next
 aligned_barrier  -       -       yes     no     always        aligned  next
 mbarrier_update  shared  shared  yes     no     never         alone    next    opaque
-mbarrier_test    shared  -       yes     yes    with_sources  alone    next    opaque
+mbarrier_test    shared  -       yes     yes    with_sources  alone    next    opaque pauses
 
 exchange         -       -       no      no     never         members  next
 broadcast        -       -       no      no     with_lane     members  next    moves_bits_of_one in_convoys
@@ -48,9 +48,9 @@ present_shuffle  -       -       no      no     never         present  next    m
 present_vote     -       -       no      no     always        present  next
 
 mma              -       -       no      no     never         warp     next    in_convoys
-wgmma            shared  -       no      no     never         warp     next
-wgmma_marker     -       -       no      no     never         warp     next
-wgmma_wait       -       -       yes     no     never         warp     next
+wgmma            shared  -       no      no     never         warp     next    of_warpgroup
+wgmma_marker     -       -       no      no     never         warp     next    of_warpgroup
+wgmma_wait       -       -       yes     no     never         warp     next    of_warpgroup
 matrix_load      named   -       no      no     never         warp     next    ignores_mode in_convoys
 matrix_store     -       named   no      no     never         warp     next    ignores_mode in_convoys
 matrix_move      -       -       no      no     never         warp     next    in_convoys moves_bits_of_one
@@ -127,6 +127,9 @@ class Trait(StrEnum):
     #: Each bit of its result is a constant, or a bit of its first source, or of its first two. The others say which.
     MOVES_BITS_OF_ONE = auto()
     MOVES_BITS_OF_TWO = auto()
+    #: Of those, the ones that move whole bytes, and that shift toward the top.
+    PERMUTES_BYTES = auto()
+    SHIFTS_LEFT = auto()
     #: Each bit of its result follows from the same bit of its sources.
     BITWISE = auto()
     #: It gives the low bits of a sum or a difference of integers, or of a product with what is added to that.
@@ -140,6 +143,17 @@ class Trait(StrEnum):
     COMPARES = auto()
     #: Each lane gives the address of one row of a matrix in shared memory.
     READS_ROWS = auto()
+    WRITES_ROWS = auto()
+    #: It moves a matrix in memory element by element, and its last source is the stride.
+    STRIDED = auto()
+    #: It is a multiplication of a warpgroup, or one of the instructions that order those.
+    OF_WARPGROUP = auto()
+    #: It writes a tensor map.
+    EDITS_MAP = auto()
+    #: It is no bulk copy, and yet signals an mbarrier later, as they do.
+    SIGNALS_LATER = auto()
+    #: It may give other warps the time to run.
+    PAUSES = auto()
     #: Its result is the mask of the lanes that run it together.
     GIVES_PRESENT_LANES = auto()
     #: It is a branch with one label, or one that picks from a list of them by an index.
@@ -173,6 +187,15 @@ class Facts:
     def is_pure(self) -> bool:
         """It has no effect but its results, and each lane's follow from that lane's sources alone."""
         return self.kind == "pure"
+
+    @property
+    def is_load(self) -> bool:
+        """It puts what lies at each lane's own address into that lane's registers."""
+        return self.kind in ("load", "constant_load", "strong_load")
+
+    @property
+    def is_store(self) -> bool:
+        return self.kind in ("store", "strong_store")
 
     @property
     def is_aligned(self) -> bool:

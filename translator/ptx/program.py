@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from translator.errors import Position
 from translator.ptx.facts import UNKNOWN, Facts, Trait
 from translator.ptx.opcodes import Opcode
+from translator.ptx.specials import SpecialFacts, facts_of_special
 from translator.ptx.types import B64, Type
 
 
@@ -72,6 +73,10 @@ class Special:
     """A special register, such as `%tid.x`."""
 
     name: str
+
+    @property
+    def facts(self) -> SpecialFacts:
+        return facts_of_special(self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,7 +246,7 @@ class Function:
 def dynamic_alignment(functions: Iterable[Function]) -> int:
     """The least that dynamic shared memory gets. Triton declares 16 bytes, and counts on the 1024 of a swizzle."""
     opcodes = {instruction.opcode for function in functions for instruction in function.instructions}
-    return 1024 if any(op.name == "wgmma" or "tensor" in op for op in opcodes) else 1
+    return 1024 if any(op.has(Trait.OF_WARPGROUP) or "tensor" in op for op in opcodes) else 1
 
 
 def variables_in(operand: Operand) -> Iterator[Variable]:

@@ -1,7 +1,6 @@
 """Declarations, and what a name means in a nest of scopes: the manual's chapters 4.4, 5 and 10."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from translator.ptx.program import (
     Special,
     Variable,
 )
+from translator.ptx.specials import is_special
 from translator.ptx.syntax import refusing_deep_nests
 from translator.ptx.types import OPAQUE, TYPES, Type
 
@@ -27,12 +27,6 @@ MAX_VARIABLE_BYTES = 2**40
 MAX_REGISTERS = 2**24
 
 Meaning: TypeAlias = Register | tuple[Register, ...] | Variable | Label | tuple[Label, ...] | Callee
-_SPECIAL_VECTOR = re.compile(r"%(n?tid|n?ctaid|n?clusterid|cluster_n?ctaid)")
-_SPECIAL = re.compile(
-    r"%(laneid|n?warpid|n?smid|gridid|lanemask_(eq|le|lt|ge|gt)"
-    r"|clock(_hi|64)?|pm[0-7](_64)?|envreg\d\d?|globaltimer(_lo|_hi)?|(total|aggr|dynamic)_smem_size"
-    r"|is_explicit_cluster|cluster_n?ctarank|reserved_smem_offset_\w+|current_graph_exec)"
-)
 _VECTOR_SIZES = {"v2": 2, "v4": 4, "v8": 8}
 _VISIBLE = {"visible", "weak", "common"}
 _OTHER_QUALIFIERS = {"reg", "extern", "managed", *_VISIBLE, *SPACES, *_VECTOR_SIZES}
@@ -40,6 +34,8 @@ _OPAQUE_TYPES = dict.fromkeys(("texref", "samplerref", "surfref"), OPAQUE)
 
 
 class Scope:
+    """The names that a module, a function or a pair of braces declares. Others are sought in the enclosing scope."""
+
     def __init__(self, outer: "Scope | None" = None) -> None:
         self._outer = outer
         self._names: dict[str, Meaning] = {}
@@ -89,7 +85,7 @@ class Scope:
                 return vector[index]
         if name.text == RESERVED_SHARED.name:
             return RESERVED_SHARED
-        if _SPECIAL.fullmatch(name.text):
+        if not stem and name.text.startswith("%") and is_special(name.text[1:]):
             return Special(name.text[1:])
         if whole := _special_vector(name.text):
             return whole
@@ -123,7 +119,7 @@ class Scope:
 
 def _special_vector(name: str) -> tuple[Special | Immediate, ...]:
     """The fourth component is unused, and zero."""
-    if not _SPECIAL_VECTOR.fullmatch(name):
+    if not (name.startswith("%") and is_special(f"{name[1:]}.x")):
         return ()
     return (*(Special(f"{name[1:]}.{axis}") for axis in "xyz"), Immediate(0))
 

@@ -196,7 +196,7 @@ def _suspects(result: Findings, options: Options) -> Iterator[str]:
         yield "--flushing-mfma changes results, and may be the cause."
     if result.bugs or result.suspicions:
         yield "A race or an uninitialised read leaves the result open, and may be the cause."
-    if any(x.opcode.name == "atom" and not is_float_atomic(x.opcode) for x in result.reference.counts):
+    if any(ran.facts.kind == "atomic" and not is_float_atomic(ran.opcode) for ran in result.reference.counts):
         yield "The kernel has atomics on integers, and their order may differ between the two."
     if result.gfx and result.gfx.inactive_reads:
         first = result.gfx.listing[min(result.gfx.inactive_reads)]

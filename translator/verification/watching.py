@@ -13,6 +13,7 @@ from translator.execute.reference.reals import values_of
 from translator.execute.reference.state import Atomic, Choices
 from translator.execute.reference.values import dtype_of
 from translator.lower.probes import is_approximate
+from translator.ptx.facts import Trait
 from translator.ptx.matrices import mma_form
 from translator.ptx.program import Instruction
 from translator.ptx.types import Type
@@ -51,7 +52,7 @@ class Watcher(Choices):
         op, (results, slots) = instruction.opcode, instruction.signature
         if is_approximate(op):
             result = self._recording.approximations.check(warp, instruction, lanes, sources, result)
-        if op.name not in ("mov", "selp", "slct"):
+        if not (op.has(Trait.COPIES) or op.has(Trait.SELECTS)):
             typed = zip(sources, (slot.type for slot in slots), strict=True)
             self._mind_non_finite(warp, instruction, lanes, typed, result, results[0].type)
         return result

@@ -7,11 +7,14 @@ from translator.execute.lanes import Array
 from translator.execute.memory import EarlyRead
 from translator.execute.reference.state import Group, Step
 from translator.graphs import reachable
+from translator.ptx.facts import Trait
 from translator.ptx.matrices import is_wgmma
 from translator.ptx.program import Instruction, Register, registers_in
 
-#: Compilers put these between a wgmma and its wait, and ptxas takes them out again.
-_COPIES = ("mov", "prmt")
+
+def _is_copy(instruction: Instruction) -> bool:
+    """Compilers put these between a wgmma and its wait, and ptxas takes them out again."""
+    return instruction.has(Trait.COPIES) or instruction.has(Trait.PERMUTES_BYTES)
 
 
 def possible_accumulators(code: Iterable[Instruction]) -> set[Register]:
@@ -19,7 +22,7 @@ def possible_accumulators(code: Iterable[Instruction]) -> set[Register]:
     for instruction in code:
         if is_wgmma(instruction.opcode):
             written += instruction.writes()
-        elif instruction.opcode.name in _COPIES:
+        elif _is_copy(instruction):
             for register in instruction.reads():
                 copies[register] += instruction.writes()
     return reachable(written, copies.__getitem__)
@@ -28,7 +31,8 @@ def possible_accumulators(code: Iterable[Instruction]) -> set[Register]:
 def minding_waits(instruction: Instruction, step: Step, accumulators: set[Register]) -> Step:
     """A wgmma may add to what is in flight, and a copy of it is in flight too. Any other read is a fault."""
     reads = registers_in(instruction.sources[:2]) if is_wgmma(instruction.opcode) else instruction.reads()
-    reads, writes = ([x for x in each if x in accumulators] for each in (reads, instruction.writes()))
+    reads = [register for register in reads if register in accumulators]
+    writes = [register for register in instruction.writes() if register in accumulators]
 
     def checked(group: Group, lanes: Array) -> object:
         in_flight = group.threads.accumulators.in_flight
@@ -36,7 +40,7 @@ def minding_waits(instruction: Instruction, step: Step, accumulators: set[Regist
         for register in writes:
             in_flight.pop(register, None)
         for register, state in early:
-            if instruction.opcode.name not in _COPIES:
+            if not _is_copy(instruction):
                 what = f"{register.name} is read before its wait"
                 raise EarlyRead(f"{what}: the wgmma of line {state[1]} writes it", state[1])
             in_flight.update(dict.fromkeys(writes, state))

@@ -17,6 +17,7 @@ from translator.ptx.facts import Trait
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.opcodes import SPARSE
 from translator.ptx.program import Immediate, Instruction, Special
+from translator.ptx.specials import Varies
 
 
 @dataclass
@@ -99,7 +100,7 @@ class ReferenceConvoy(Convoy):
                     _require_whole_warps(lanes)
                 compiled.step(group, lanes)
                 pc += 1
-            elif compiled.instruction.opcode.name == "bra" and lanes is group.lanes:
+            elif compiled.instruction.has(Trait.JUMPS) and lanes is group.lanes:
                 (pc,) = self._program.targets(pc)
             else:
                 ways = [way for way in self._ways_from(pc, group, lanes) if way.members]
@@ -107,7 +108,8 @@ class ReferenceConvoy(Convoy):
 
     def _admit(self, pc: int) -> Compiled:
         instruction = self._program.instructions[pc]
-        reads_clock = any(isinstance(x, Special) and x.name.startswith(("clock", "glob")) for x in instruction.sources)
+        specials = (source for source in instruction.sources if isinstance(source, Special))
+        reads_clock = any(special.facts.varies is Varies.IN_TIME for special in specials)
         if Trait.IN_CONVOYS not in instruction.facts.traits or instruction.opcode.one_of(SPARSE) or reads_clock:
             raise NeedsSingleWarps
         compiled = self._admitted[pc] = self._program.compiled[pc] or self._program.compile(pc)
@@ -116,10 +118,10 @@ class ReferenceConvoy(Convoy):
     def _ways_from(self, pc: int, group: Group, lanes: Array) -> list[Way]:
         instruction, mask = self._program.instructions[pc], mask_of(lanes)
         others = Way(pc + 1, group.mask & ~mask)
-        if instruction.opcode.name in ("ret", "exit", "end"):
+        if instruction.has(Trait.RETURNS) or instruction.has(Trait.EXITS):
             self._threads.alive &= ~mask
             return [others]
-        if instruction.opcode.name == "bra":
+        if instruction.has(Trait.JUMPS):
             if (_warps_in(lanes) & _warps_in(group.lanes & ~lanes)).any():
                 meeting = self._program.meeting_points.get(pc, -1)
                 self._joins[meeting] = self._joins.get(meeting, 0) | group.mask

@@ -18,8 +18,9 @@ from translator.execute.reference.state import Group, Step
 from translator.execute.reference.storage import Addresses, Operands, Reader, Writer
 from translator.execute.reference.values import Compute
 from translator.graphs import immediate_dominators, reverse_postorder
+from translator.ptx.barriers import meets_warps
 from translator.ptx.dispatch import Table
-from translator.ptx.facts import ControlFlow, Lanes
+from translator.ptx.facts import ControlFlow, Lanes, Trait
 from translator.ptx.opcodes import Opcode, internal_opcode
 from translator.ptx.program import (
     Function,
@@ -37,7 +38,7 @@ from translator.ptx.types import PRED, TYPES
 #: Each entry takes an opcode, and gives the `Compute` for it.
 _ARITHMETIC = Table(integers.means, reals.means, video.means)
 #: It stands after each function, and `ret` goes there.
-_END = internal_opcode("end", "leave")
+END = internal_opcode("end", "leave", Trait.RETURNS)
 
 
 @dataclass
@@ -77,6 +78,8 @@ class Compiled:
 
 
 class Program:
+    """A kernel and the functions that it calls, as one list of instructions that a program counter indexes."""
+
     def __init__(
         self,
         functions: list[Function],
@@ -100,10 +103,10 @@ class Program:
                 else:
                     self.instructions.append(item)
             self._ends[function.name] = len(self.instructions)
-            self.instructions.append(Instruction(function.position, _END))
+            self.instructions.append(Instruction(function.position, END))
             self._owners += [self.operands[function.name]] * (len(self.instructions) - len(self._owners))
         # A debug build stores each accumulator at once, and leaves the waiting to ptxas.
-        minds_waits = not is_debug and any(x.opcode.name == "wgmma" for x in self.instructions)
+        minds_waits = not is_debug and any(instruction.has(Trait.OF_WARPGROUP) for instruction in self.instructions)
         self._accumulators = possible_accumulators(self.instructions if minds_waits else ())
         #: Each is compiled when it is first reached, so what is never reached may be a gap.
         self.compiled: list[Compiled | None] = [None] * len(self.instructions)
@@ -112,7 +115,7 @@ class Program:
     def targets(self, pc: int) -> list[int]:
         """Where an instruction jumps, if its guard lets it."""
         instruction = self.instructions[pc]
-        if instruction.opcode.name in ("ret", "exit", "trap"):
+        if instruction.facts.flow is ControlFlow.LEAVE and instruction.opcode is not END:
             return [self._ends[self._owners[pc].function.name]]
         is_branch = instruction.facts.flow is ControlFlow.BRANCH
         return [self.labels[label] for label in items_of(instruction.sources[-1])] if is_branch else []
@@ -123,12 +126,12 @@ class Program:
         after: list[list[int]] = []
         before: list[list[int]] = [[] for _ in self.instructions]
         for pc, instruction in enumerate(self.instructions):
-            falls_through = instruction.opcode.name != "end" and (instruction.guard or not self.targets(pc))
+            falls_through = instruction.opcode is not END and (instruction.guard or not self.targets(pc))
             after.append(self.targets(pc) + ([pc + 1] if falls_through else []))
             for target in after[-1]:
                 before[target].append(pc)
         orders = (reverse_postorder(end, before.__getitem__) for end in self._ends.values())
-        return {pc: x for order in orders for pc, x in immediate_dominators(order, after.__getitem__).items()}
+        return {pc: point for order in orders for pc, point in immediate_dominators(order, after.__getitem__).items()}
 
     def compile(self, pc: int) -> Compiled:
         instruction, operands = self.instructions[pc], self._owners[pc]
@@ -155,7 +158,7 @@ class Program:
             if meaning is None:
                 raise UnsupportedError(f"the reference cannot run {op.text}")
             compiled.is_collective = op.facts.lanes in (Lanes.MEMBERS, Lanes.WARP)
-            compiled.may_pause = op.name in ("mbarrier", "nanosleep")
+            compiled.may_pause = op.has(Trait.PAUSES)
             write = compiled.writers[0] if len(compiled.writers) == 1 else compiled.write
             compiled.step = lambda group, lanes: write(
                 group, lanes, meaning(group.threads, lanes, *[read(group) for read in readers])
@@ -190,9 +193,7 @@ def computation_of(op: Opcode) -> Compute | None:
 
 
 def _meets_other_warps(op: Opcode) -> bool:
-    if op.name == "wgmma":
-        return "wait_group" in op
-    return op.name in ("bar", "barrier") and "warp" not in op
+    return meets_warps(op) or op.facts.kind == "wgmma_wait"
 
 
 @cache

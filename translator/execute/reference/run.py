@@ -13,7 +13,7 @@ from translator.execute.observer import Nobody, Observer
 from translator.execute.printing import Printed, keeping_output
 from translator.execute.reference.asynchrony import SharedMemory
 from translator.execute.reference.convoy import ReferenceConvoy, joined
-from translator.execute.reference.program import Program
+from translator.execute.reference.program import END, Program
 from translator.execute.reference.state import Choices, MemoryBarrier, Threads
 from translator.execute.reference.storage import Addresses
 from translator.execute.reference.warp import ReferenceWarp
@@ -52,7 +52,7 @@ def run_reference(
     addresses = Addresses(functions, entry, buffers.memory)
     program = Program(functions, addresses, observer, choices.watches_floats, module.is_debug)
 
-    for variable in (x for x in module.variables if x.name in launch.variables):
+    for variable in (variable for variable in module.variables if variable.name in launch.variables):
         addresses.of(variable)
     buffers.fill_variables()
 
@@ -65,7 +65,7 @@ def run_reference(
     if shared_bytes > _MAX_SHARED_BYTES or local_bytes > _MAX_LOCAL_BYTES:
         needs = f"{shared_bytes} bytes of shared memory and {local_bytes} of local"
         raise LaunchError(f"the launch needs {needs}; no GPU has over {_MAX_SHARED_BYTES} and {_MAX_LOCAL_BYTES}")
-    if len(functions) > 1 or any(x.opcode.name == "alloca" for x in program.instructions):
+    if len(functions) > 1 or any(instruction.facts.kind == "stack" for instruction in program.instructions):
         local_bytes += min(_ROOM_PER_BYTE_OF_STACK * max(launch.stack, DEFAULT_STACK), _MAX_LOCAL_BYTES)
 
     printed = Printed()
@@ -97,6 +97,5 @@ def run_reference(
             launch, buffers.memory, start_block, limits, None if is_watched or len(functions) > 1 else start_convoy
         )
     counts = zip(program.instructions, program.counts, strict=True)
-    return ReferenceRun(
-        buffers, Counter({x: count for x, count in counts if count and x.opcode.name != "end"}), printed
-    )
+    executed = {instruction: count for instruction, count in counts if count and instruction.opcode is not END}
+    return ReferenceRun(buffers, Counter(executed), printed)

@@ -16,9 +16,9 @@ from translator.execute.lanes import ALL_LANES, FULL_MASK, Array, lanes_of, mask
 from translator.execute.memory import Fault
 from translator.execute.observer import SynchronisationKind
 from translator.execute.reference import calls
-from translator.execute.reference.program import Compiled, Program
+from translator.execute.reference.program import END, Compiled, Program
 from translator.execute.reference.state import Frame, Group, Join, Threads
-from translator.ptx.facts import ControlFlow, Lanes
+from translator.ptx.facts import ControlFlow, Lanes, Trait
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.program import Instruction, Slot
 from translator.ptx.types import B32
@@ -31,6 +31,8 @@ _PATIENCE = 3
 
 
 class ReferenceWarp:
+    """One warp of PTX. Its lanes part into groups at branches, and reconverge or wait for each other as PTX says."""
+
     def __init__(self, program: Program, threads: Threads, kernel: str) -> None:
         operands = program.operands[kernel]
         self._program, self._threads = program, threads
@@ -98,7 +100,7 @@ class ReferenceWarp:
         instruction, observer, mask = compiled.instruction, self._threads.observer, mask_of(lanes)
         if compiled.shows_registers:
             compiled.show(group, lanes, instruction.reads(), are_results=False)
-        if instruction.opcode.name != "end":
+        if instruction.opcode is not END:
             observer.issued(self.id, instruction, mask, lambda: [read(group) for read in compiled.readers])
         if mask and instruction.facts.kind == "fence":
             self._tell(compiled, "fence", mask)
@@ -116,7 +118,8 @@ class ReferenceWarp:
 
     def _see_to(self, group: Group, compiled: Compiled, lanes: Array) -> bool:
         """Runs a branch or a collective. True if the groups must be reconsidered."""
-        name, facts, pc = compiled.instruction.opcode.name, compiled.instruction.facts, group.pc
+        op, pc = compiled.instruction.opcode, group.pc
+        facts = op.facts
         mask = group.mask if lanes is group.lanes else mask_of(lanes)
         if not mask:
             group.pc += 1
@@ -133,16 +136,16 @@ class ReferenceWarp:
                 return True
             group.waits_for = "sync" if compiled.meaning else "barrier"
             return not (compiled.meaning and self._try_together([group]))
-        if name == "trap":
+        if op.has(Trait.TRAPS):
             raise Fault("the kernel trapped")
-        if name == "exit" or (name in ("ret", "end") and group.frame.caller is None):
+        if op.has(Trait.EXITS) or (op.has(Trait.RETURNS) and group.frame.caller is None):
             self._tell(compiled, "exit", mask)
             self._threads.alive &= ~mask
             group.set_mask(group.mask & ~mask)
             group.pc += 1
-        elif name == "end":
+        elif op is END:
             calls.leave(self._program, group, compiled.operands)
-        elif name == "call":
+        elif facts.flow is ControlFlow.CALL:
             self._part(group, {pc: mask, pc + 1: group.mask & ~mask}, pc + 1)
             calls.enter(self._program, group, compiled.operands, compiled.instruction)
         else:
@@ -155,7 +158,7 @@ class ReferenceWarp:
             group.pc = targets[0]
             return len(self._groups) > 1 and self._give_way(group, self._program.instructions[group.pc : pc])
         ways = {pc + 1: group.mask & ~mask}
-        is_indexed = compiled.instruction.opcode.name == "brx"
+        is_indexed = compiled.instruction.has(Trait.SWITCHES)
         indices = compiled.operands.reader(compiled.instruction.sources[0], Slot(B32))(group) if is_indexed else 0
         if np.any(lanes_of(mask) & (indices >= len(targets))):
             raise Fault("the index is past the last branch target")
@@ -274,7 +277,7 @@ class ReferenceWarp:
                 votes += int((sources.pop() & group.lanes).sum())
             waits = "arrive" not in compiled.instruction.opcode
             number, threads, *_ = [None if x is None else int(x[group.lanes][0]) for x in sources] + [None, None]
-            if compiled.instruction.opcode.name == "wgmma":
+            if compiled.instruction.has(Trait.OF_WARPGROUP):
                 self._threads.accumulators.wait(number or 0)
                 number, threads = _WARPGROUP_BARRIERS + self.id.number // WARPS, WARPS * WARP_SIZE
             if is_cluster := "cluster" in compiled.instruction.opcode:

@@ -6,9 +6,8 @@ from functools import cached_property
 from translator.graphs import immediate_dominators, reachable, reverse_postorder
 from translator.ptx.facts import ControlFlow, Uniform
 from translator.ptx.program import Function, Instruction, Label, Special, items_of
+from translator.ptx.specials import Varies
 from translator.verification.taint import Holder, Taint, through_registers
-
-_OF_THE_THREAD = ("tid", "laneid", "warpid", "lanemask", "clock", "globaltimer")
 
 
 class Control:
@@ -113,4 +112,4 @@ class Control:
 def _varies(instruction: Instruction) -> bool:
     if instruction.facts.uniform is Uniform.NEVER or "local" in instruction.facts.reads:
         return True
-    return any(isinstance(source, Special) and source.name.startswith(_OF_THE_THREAD) for source in instruction.sources)
+    return any(isinstance(source, Special) and source.facts.varies > Varies.BY_BLOCK for source in instruction.sources)

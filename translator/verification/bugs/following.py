@@ -11,8 +11,8 @@ from translator.execute.grid import WarpId
 from translator.execute.lanes import FULL_MASK, LANES, Array, lanes_of, mask_of
 from translator.execute.memory import Region
 from translator.execute.observer import Access, Handover, Observer
-from translator.ptx.facts import ControlFlow
-from translator.ptx.matrices import mma_form
+from translator.ptx.facts import ControlFlow, Trait
+from translator.ptx.matrices import is_wgmma, mma_form
 from translator.ptx.program import Address, Function, Instruction, Not, Operand, Register, registers_in
 from translator.verification.bugs.reports import Party
 from translator.verification.bugs.roles import is_atomic
@@ -111,7 +111,7 @@ class Follower(Observer[Instruction]):
                 inputs[index] = source
         self._write(doubts, instruction.results, mask, None)
         # Only the first result of a shuffle comes from its data.
-        results = instruction.results[: 1 if instruction.opcode.name == "shfl" else 2]
+        results = instruction.results[: 1 if instruction.has(Trait.MOVES_BITS_OF_ONE) else 2]
         for index, source in inputs.items():
             bits = rule_for(instruction)(index, source.bits, read)
             self._write(doubts, results, mask, Doubt(bits, source.origin))
@@ -171,7 +171,7 @@ class Follower(Observer[Instruction]):
         if not (is_own or self._stored):
             return
         piece = self._accesses
-        self._accesses += instruction.opcode.name in ("wmma", "wgmma")
+        self._accesses += instruction.has(Trait.STRIDED) or is_wgmma(instruction.opcode)
         if not access.is_store:
             if is_own and (found := self.shadow_of(access.region).load(access, Party(instruction, warp, None))):
                 self.loaded(warp, instruction, access, piece, Doubt(*found))
@@ -205,12 +205,13 @@ class Follower(Observer[Instruction]):
         if op.is_bulk_copy:
             self._use(warp, instruction, Doubt(_SURE + 1, doubt.origin), lanes_of(mask), Sink.STORE)
             return
-        if op.name == "wgmma":
+        if is_wgmma(op):
             is_a = piece == 0 and not isinstance(instruction.sources[0], tuple)
             lines, elements = rows.reshape(-1, 32).any(1), np.zeros((1, 16, mma_form(op).shape.n), bool)
             words = result_doubt(instruction, elements | (lines[:, None] if is_a else lines))
         elif instruction.results:
-            words, mask = as_words(instruction, access, piece, rows), FULL_MASK if op.name == "ldmatrix" else mask
+            words = as_words(instruction, access, piece, rows)
+            mask = FULL_MASK if op.has(Trait.READS_ROWS) else mask
         else:
             return
         bits = words if isinstance(instruction.results[0], tuple) else words[0]
@@ -275,7 +276,7 @@ def _sink_of(instruction: Instruction, index: int) -> Sink | None:
         return Sink.BRANCH
     if instruction.signature.sources[index].space or (index < 2 and facts.kind.startswith(("surface", "texture"))):
         return Sink.ADDRESS
-    is_stride = instruction.opcode.name == "wmma" and facts.kind != "mma" and index == len(instruction.sources) - 1
+    is_stride = instruction.has(Trait.STRIDED) and index == len(instruction.sources) - 1
     if is_stride or facts.kind == "stack":
         return Sink.ADDRESS
     return Sink.SYNCHRONISATION if facts.orders and facts.kind not in _STORING else None

@@ -10,6 +10,7 @@ import numpy as np
 from translator.execute.lanes import LANES, lanes_of
 from translator.execute.memory import Region
 from translator.execute.observer import Access
+from translator.ptx.facts import Trait
 from translator.ptx.program import Instruction
 from translator.verification.bugs.conflicts import PLAIN_LOAD, Event, Past
 
@@ -27,36 +28,37 @@ class InFlight:
 
     def __init__(self, past: Past) -> None:
         self._past = past
-        #: Of wgmmas and of bulk copies out of shared memory, by the warp and the opcode's name. Each has its group.
-        self._grouped = defaultdict[tuple[int, str], list[tuple[int, Event]]](list)
+        #: Of wgmmas and of bulk copies out of shared memory, which are committed apart. Each has its group.
+        self._grouped = defaultdict[tuple[int, bool], list[tuple[int, Event]]](list)
         #: The stores of those copies, by the warp and the region.
         self._stores = defaultdict[tuple[int, Region], list[tuple[int, Event]]](list)
-        self._commits = defaultdict[tuple[int, str], int](int)
+        self._commits = defaultdict[tuple[int, bool], int](int)
         self._copies = defaultdict[tuple[int, Instruction], list[_Copy]](list)
         #: Those of the copy that is being issued, which has yet to show its target.
         self._fresh: list[Event] = []
 
     def start(self, event: Event) -> None:
         warp, instruction, access, _ = event
-        group = self._commits[warp, instruction.opcode.name]
+        is_of_wgmmas = instruction.has(Trait.OF_WARPGROUP)
+        group = self._commits[warp, is_of_wgmmas]
         if access.is_store:
             self._stores[warp, access.region].append(
                 (group, event._replace(access=access._replace(data=None, replaced=None)))
             )
-        elif instruction.opcode.name == "wgmma" or "bulk_group" in instruction.opcode:
-            self._grouped[warp, instruction.opcode.name].append((group, event))
+        elif is_of_wgmmas or "bulk_group" in instruction.opcode:
+            self._grouped[warp, is_of_wgmmas].append((group, event))
         else:
             self._fresh.append(event)
 
-    def commit(self, warp: int, name: str) -> None:
-        self._commits[warp, name] += 1
+    def commit(self, warp: int, is_of_wgmmas: bool) -> None:
+        self._commits[warp, is_of_wgmmas] += 1
 
-    def wait(self, warp: int, name: str, pending: int, only_reads: bool) -> None:
-        queues = [self._grouped[warp, name]]
-        if name != "wgmma" and not only_reads:
+    def wait(self, warp: int, is_of_wgmmas: bool, pending: int, only_reads: bool) -> None:
+        queues = [self._grouped[warp, is_of_wgmmas]]
+        if not (is_of_wgmmas or only_reads):
             queues += [stores for (own, _), stores in self._stores.items() if own == warp]
         for queue in queues:
-            while queue and queue[0][0] < self._commits[warp, name] - pending:
+            while queue and queue[0][0] < self._commits[warp, is_of_wgmmas] - pending:
                 self._past.record(queue.pop(0)[1])
 
     def hand_over(self, agent: int) -> None:

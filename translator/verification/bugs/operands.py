@@ -22,7 +22,7 @@ class OperandFinder(Observer[Instruction]):
         self.overwritten: dict[Instruction, tuple[Party, Party, Register]] = {}
 
     def watches(self, instruction: Instruction) -> bool:
-        if instruction.opcode.name == "wgmma":
+        if instruction.has(Trait.OF_WARPGROUP):
             return bool(self._operands)
         # Compilers rotate registers with copies at the end of a loop, and ptxas takes those out again.
         return Trait.COPIES not in instruction.facts.traits and not self._operands.isdisjoint(instruction.writes())
@@ -31,7 +31,7 @@ class OperandFinder(Observer[Instruction]):
         op, in_use = instruction.opcode, self._in_use[warp]
         if not mask:
             return
-        if op.name != "wgmma":
+        if not op.has(Trait.OF_WARPGROUP):
             for register in in_use.keys() & instruction.writes():
                 wgmma = in_use[register][0]
                 found = Party(wgmma, warp, None), Party(instruction, warp, None), register

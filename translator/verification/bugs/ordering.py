@@ -70,7 +70,7 @@ class Ordering(Clocks):
                 self._opened[at] = self._arrived.pop(at).joined(self._exited if is_for_all else None)
             lanes.add(mask, self._opened.get(at))
         elif kind == "signal":
-            is_agent = op.is_bulk_copy or op.name == "clusterlaunchcontrol"
+            is_agent = op.is_bulk_copy or op.has(Trait.SIGNALS_LATER)
             released = self.release(warp, mask, self.agent_of(at) if is_agent else None)
             if Trait.AWAITS_COPIES in op.facts.traits:
                 released = released.joined(self.release(warp, mask, self.agent_of(at)))

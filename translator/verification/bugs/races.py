@@ -11,6 +11,7 @@ from translator.execute.grid import WarpId
 from translator.execute.lanes import FULL_MASK, Array, lanes_of
 from translator.execute.memory import Private
 from translator.execute.observer import Access, Observer, Synchronisation
+from translator.ptx.barriers import is_warp_barrier
 from translator.ptx.facts import ControlFlow, Lanes, Trait
 from translator.ptx.program import Instruction
 from translator.verification.bugs.clocks import THREAD_MASK, TICK, Aside, first_of_each_instruction, threads_of
@@ -118,21 +119,23 @@ class RaceFinder(Observer[Instruction]):
         self._mbarriers, op = None, instruction.opcode
         if mask != FULL_MASK:
             self.partial.add(instruction)
-        if op.name == "bar" and "warp" in op:
+        if is_warp_barrier(op):
             self._members[warp.number] = np.where(lanes_of(mask), sources()[0], self._members[warp.number])
         elif op.facts.kind == "mbarrier_update" and Trait.AWAITS_COPIES in op.facts.traits:
             self._mbarriers = sources()[0] & 0xFFFFFFFF
-        elif mask and (op.name == "wgmma" or "bulk" in op):
+        elif mask and (op.has(Trait.OF_WARPGROUP) or "bulk" in op):
             self._has_read_map = False
             if "commit_group" in op:
-                self._in_flight.commit(warp.number, op.name)
+                self._in_flight.commit(warp.number, op.has(Trait.OF_WARPGROUP))
             if "wait_group" in op:
-                self._in_flight.wait(warp.number, op.name, int(sources()[0][0]), only_reads="read" in op)
+                self._in_flight.wait(
+                    warp.number, op.has(Trait.OF_WARPGROUP), int(sources()[0][0]), only_reads="read" in op
+                )
 
     def synchronised(self, warp: WarpId, instruction: Instruction, how: Synchronisation) -> None:
         self._enter(warp)
         masks = [how.mask]
-        if how.kind == "meet" and instruction.opcode.name == "bar":
+        if how.kind == "meet" and is_warp_barrier(instruction.opcode):
             # Lanes that run it together meet only those with the same members.
             masks = [how.mask & members for members in set(self._members[warp.number][lanes_of(how.mask)].tolist())]
         if how.kind == "signal" and instruction.opcode.is_bulk_copy:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
 
-from translator.ptx.facts import ControlFlow
+from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.program import Instruction, Operand, registers_in
 from translator.verification.bugs.control import Control
 from translator.verification.taint import Holder, Taint, through_anything, through_computation
@@ -37,11 +37,7 @@ def is_atomic(instruction: Instruction) -> bool:
 
 def is_strong(instruction: Instruction) -> bool:
     """Whether it can carry a release or an acquire."""
-    return instruction.facts.kind in ("strong_load", "strong_store", *_ATOMICS) and not _edits_a_map(instruction)
-
-
-def _edits_a_map(instruction: Instruction) -> bool:
-    return instruction.opcode.name == "tensormap"
+    return instruction.facts.kind in ("strong_load", "strong_store", *_ATOMICS) and not instruction.has(Trait.EDITS_MAP)
 
 
 def _is_relaxed_or_stronger(instruction: Instruction) -> bool:
@@ -49,6 +45,8 @@ def _is_relaxed_or_stronger(instruction: Instruction) -> bool:
 
 
 class Roles:
+    """What the code does with each access: whether it polls a flag, takes a lock, or only uses the data."""
+
     def __init__(self, taint: Taint, control: Control) -> None:
         self._taint, self._control = taint, control
         self._awaited: dict[Operand, bool] = {}

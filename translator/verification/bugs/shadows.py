@@ -7,6 +7,7 @@ import numpy as np
 from translator.execute.lanes import LANES, Array, lanes_of
 from translator.execute.memory import Private, Region
 from translator.execute.observer import Access
+from translator.ptx.facts import Trait
 from translator.ptx.program import Instruction, items_of
 from translator.verification.bugs.reports import Party
 
@@ -94,7 +95,7 @@ def _transposed(instruction: Instruction, matrices: Array) -> Array:
 def as_rows(store: Instruction, doubt: Any, size: int) -> Array:
     """The doubt of what each lane stores, as bytes. Each element has `size` of them."""
     words = doubt if isinstance(doubt, list) else [doubt]
-    if store.opcode.name == "stmatrix":
+    if store.has(Trait.WRITES_ROWS):
         return _transposed(store, np.array((words * 4)[:4], np.uint32)).view(np.uint8).reshape(32, 16)
     words = [word for word in words for _ in range(-(-size // 8))]
     return np.stack(words, 1).astype(f"u{min(size, 8)}").view(np.uint8)
@@ -105,7 +106,7 @@ def as_words(load: Instruction, access: Access, piece: int, rows: Array) -> list
     count, size = len(items_of(load.results[0])), max(1, load.signature.results[0].type.bytes)
     whole = np.zeros((32, max(16, count * size)), np.uint8)
     whole[lanes_of(access.mask), piece * access.size : (piece + 1) * access.size] = rows
-    if load.opcode.name == "ldmatrix":
+    if load.has(Trait.READS_ROWS):
         return list(_transposed(load, whole).reshape(4, 64).view(np.uint32).astype(np.uint64))
     return words_of(whole, size)
 

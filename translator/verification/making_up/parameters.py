@@ -121,8 +121,8 @@ class Parameters:
         """Each address needs one. Of the fields that are summed to make it, that is the one in the most addresses."""
         used = (register for instruction in self.code for register in _possible_addresses(instruction))
         bases = dict.fromkeys(register for register in used if register.type.bits == 64)
-        products = [*self._having(Trait.MULTIPLIES), *filter(_is_shift, self.code)]
-        factors = tuple(product.sources[:2] for product in products if product.opcode.name != "shr")
+        products = [*self._having(Trait.MULTIPLIES), *self._having(Trait.SHIFTS_LEFT)]
+        factors = tuple(product.sources[:2] for product in products)
         scaled = set(self.behind(registers_in(factors), _MOVING))
         conversions = self._having(Trait.CONVERTS_ADDRESS)
         converted = self.behind((register for each in conversions for register in each.reads()), _MOVING)

@@ -12,6 +12,7 @@ from translator.execute.grid import Limits
 from translator.execute.launch import Launch
 from translator.options import Options
 from translator.ptx.blocks import largest_block
+from translator.ptx.facts import Trait
 from translator.ptx.module import Module
 from translator.ptx.program import Function, Special, dynamic_alignment, variables_in
 from translator.targets.registry import target_for
@@ -28,13 +29,15 @@ _BUDGET, _BUDGET_FOR_MORE = 4_000_000, 800_000
 def guess_launch(module: Module, kernel: str, options: Options, limits: Limits) -> Launch:
     functions = module.reachable_from(kernel)
     code = [instruction for function in functions for instruction in function.instructions]
-    makes_its_maps = any(instruction.opcode.name == "tensormap" for instruction in code)
+    makes_its_maps = any(instruction.has(Trait.EDITS_MAP) for instruction in code)
     if not makes_its_maps and (copy := next((x for x in code if "tensor" in x.opcode), None)):
         raise InputError("a launch with tensor maps cannot be made up; give a launch file", copy.position)
     return _Search(module, functions, next(x for x in functions if x.name == kernel), options, limits).best_launch()
 
 
 class _Search:
+    """Tries drafts of a launch on the reference, within a budget, and keeps the one that gets furthest."""
+
     def __init__(
         self, module: Module, functions: list[Function], kernel: Function, options: Options, limits: Limits
     ) -> None:

@@ -10,6 +10,7 @@ from translator.execute.grid import WarpId
 from translator.execute.lanes import Array, lanes_of
 from translator.execute.memory import Private
 from translator.execute.observer import Access, Observer
+from translator.ptx.facts import Trait
 from translator.ptx.program import Instruction, Register
 from translator.verification.values.found import Moment
 
@@ -17,14 +18,15 @@ from translator.verification.values.found import Moment
 Makers: TypeAlias = list[list[Moment | None]]
 #: A region, the thread if it is private, and an offset.
 _Byte: TypeAlias = tuple[str, tuple[int, int] | None, int]
-_TRACED_LOADS = ("ld", "ldu", "ldmatrix")
 
 
 class Origins(Observer[Instruction]):
+    """For each byte that the instructions read in one turn, the moment that wrote it."""
+
     def __init__(self, instructions: Collection[Instruction], warp: WarpId, turn: int) -> None:
         self._instructions, self._warp, self._turn = instructions, warp, turn
-        self._read = {register for x in instructions for register in x.reads()}
-        self._minds_stores = any(x.opcode.name in _TRACED_LOADS and x.opcode.space != "param" for x in instructions)
+        self._read = {register for instruction in instructions for register in instruction.reads()}
+        self._minds_stores = any(load.opcode.space != "param" for load in filter(_is_traced_load, instructions))
         self._turns = defaultdict[tuple[Instruction, int], Array](lambda: np.full(32, -1))
         self._writers = defaultdict[Register, list[Moment | None]](lambda: [None] * 32)
         self._stores: dict[_Byte, Moment] = {}
@@ -59,9 +61,9 @@ class Origins(Observer[Instruction]):
         op = instruction.opcode
         if access.is_store:
             # The store of a plain `cp.async` comes in a later iteration, and was noted when it was reserved.
-            if op.name != "cp" or "bulk" in op:
+            if op.facts.kind != "copy_in" or op.is_bulk_copy:
                 self.reserved(warp, instruction, access)
-        elif warp == self._warp and instruction in self._instructions and op.name in _TRACED_LOADS:
+        elif warp == self._warp and instruction in self._instructions and _is_traced_load(instruction):
             for lane, places in _bytes_of(warp, access):
                 if self._turns[instruction, warp.number][lane] == self._turn:
                     self._loaded[instruction][lane] = list(map(self._stores.get, places))
@@ -74,12 +76,14 @@ class Origins(Observer[Instruction]):
         op, loaded = instruction.opcode, self._loaded.get(instruction)
         if not loaded or op.space == "param":
             return []
-        size = 4 if op.name == "ldmatrix" else op.type.bytes
+        size = 4 if op.has(Trait.READS_ROWS) else op.type.bytes
 
         def maker(lane: int, byte: int) -> Moment | None:
             owner, at = lane, index * size + byte
-            if op.name == "ldmatrix":
-                row, column = divmod(2 * lane + byte // 2, 8)[:: -1 if "trans" in op else 1]
+            if op.has(Trait.READS_ROWS):
+                row, column = divmod(2 * lane + byte // 2, 8)
+                if "trans" in op:
+                    row, column = column, row
                 owner, at = 8 * index + row, 2 * column + byte % 2
             return loaded[owner][at] if owner in loaded else None
 
@@ -87,6 +91,10 @@ class Origins(Observer[Instruction]):
 
     def _moment(self, warp: WarpId, instruction: Instruction, lane: int) -> Moment:
         return Moment(instruction.line, warp.block, warp.number, int(self._turns[instruction, warp.number][lane]), lane)
+
+
+def _is_traced_load(instruction: Instruction) -> bool:
+    return instruction.facts.is_load or instruction.has(Trait.READS_ROWS)
 
 
 def _lanes_in(mask: int) -> list[int]:

@@ -18,6 +18,7 @@ from translator.execute.reference.run import run_reference
 from translator.execute.reference.storage import Addresses
 from translator.lower.module import lower_module
 from translator.lower.probes import Leaf, LeafProbe, leaves_of
+from translator.ptx.facts import Trait
 from translator.ptx.matrices import WARP_SIZE, is_site, mma_form
 from translator.ptx.module import Module
 from translator.ptx.program import Function, Instruction, Register
@@ -33,8 +34,6 @@ from translator.verification.values.origins import Origins
 from translator.verification.values.tallies import AssemblyTally, ReferenceTally, Tally
 from translator.verification.values.unsettled import unsettled_registers
 from translator.verification.watching import Watcher
-
-_MOVING = ("ld", "ldu", "st", "mov", "selp", "shfl", "ldmatrix", "stmatrix")
 
 
 def values_at(
@@ -178,7 +177,8 @@ def _type_of(instruction: Instruction, leaf: Leaf, register: Register) -> tuple[
         types = (x.type for operand, x in matrices if isinstance(operand, tuple) and register in operand)
         element = next((x for x in types if x.name in floats.FORMATS), None)
         return element.times(register.type.bits // element.bits) if element else leaf.type, False
-    is_untyped = leaf.type.kind == "b" or (leaf.type.is_integer and op.name in _MOVING)
+    only_moves = op.facts.is_load or op.facts.is_store or op.has(Trait.COPIES) or op.has(Trait.SELECTS)
+    is_untyped = leaf.type.kind == "b" or (leaf.type.is_integer and only_moves)
     says_more = is_untyped and not register.type.is_integer and register.type.bits == leaf.type.bits
     return (register.type, False) if says_more else (leaf.type, is_untyped)
 

@@ -6,8 +6,6 @@ from translator.ptx.facts import Trait
 from translator.ptx.program import Callee, Function, Instruction, Special, variables_in
 from translator.verification.taint import Holder, Taint, through_computation
 
-_SPECIALS = ("clock", "globaltimer", "smid", "nsmid", "warpid", "nwarpid", "gridid", "total_smem")
-
 
 def unsettled_registers(functions: Iterable[Function], is_on_a_device: bool) -> set[Holder]:
     """Those that hold what PTX leaves to the GPU, or something computed from that. A device places buffers too."""
@@ -30,6 +28,6 @@ def _is_open(instruction: Instruction, is_on_a_device: bool) -> bool:
     if any(is_on_a_device or variable.space != "global" for variable in variables):
         return True
     return any(
-        isinstance(source, Callee) or (isinstance(source, Special) and source.name.startswith(_SPECIALS))
+        isinstance(source, Callee) or (isinstance(source, Special) and source.facts.is_opaque)
         for source in instruction.sources
     )
