@@ -6,6 +6,7 @@ its reasons. Nothing here comes from a kernel, so a redacted report may say all 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from enum import Flag, auto
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -30,6 +31,18 @@ class Reason(NamedTuple):
     forced_by: tuple[tuple[str, object], ...] = ()
 
 
+class Code(Flag):
+    """The parts of its sites' code that a decision may be charged with."""
+
+    #: The multiplication, with all that its operands take; or only what the decision's own operand takes.
+    PRODUCT = auto()
+    OPERAND = auto()
+    #: The conversions that serve the decision if it is taken, and those that its sites need if it is not.
+    OWN_CONVERSIONS = auto()
+    LEFT_CONVERSIONS = auto()
+    CONVERSIONS = OWN_CONVERSIONS | LEFT_CONVERSIONS
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     """One optimisation, as users meet it."""
@@ -41,6 +54,7 @@ class Kind:
     reasons: Mapping[str, Reason]
     #: Whether it is about its sites' own code, and not about the loop or the function that they are in.
     is_about_sites: bool = False
+    charged_with: Code = Code.PRODUCT
     #: What its sites' `{count}` of instructions goes to, if it is taken and if it is not.
     costs: tuple[str, str] | None = None
     #: Whether `tune` may turn it off.
@@ -148,6 +162,7 @@ class Switches:
         lacking="16x16",
         overruled="{sites} do not share a 32x32 {wmma}",
         is_about_sites=True,
+        charged_with=Code.PRODUCT | Code.OWN_CONVERSIONS,
         costs=("With one 32x32 {wmma} they take {count}.", "With four of 16x16 they take {count}."),
         reasons={
             "pays": Reason("in a 32x32 {wmma}", _UNSQUARE),
@@ -173,6 +188,7 @@ class Switches:
         lacking="converted",
         overruled="{sites} cannot use a shadow",
         is_about_sites=True,
+        charged_with=Code.CONVERSIONS,
         reasons={
             "feeds-mma": Reason("shadowed from MMA to MMA", _UNSHADOW),
             "loop-carried": Reason("shadowed round a loop", _UNSHADOW),
@@ -223,6 +239,7 @@ class Switches:
         lacking="operand gathered",
         overruled="{sites} must gather an operand from NVIDIA's layout",
         is_about_sites=True,
+        charged_with=Code.OPERAND,
         costs=(
             "Bringing {matrix} into {wmma} layout takes {count}.",
             "Bringing {matrix} into {wmma} layout takes {count}.",

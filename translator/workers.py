@@ -23,7 +23,7 @@ def pool_of(count: int, advice: str, gives_way: bool = False) -> Iterator[Proces
     if sys.platform == "win32":
         count = min(count, _MOST_WORKERS_ON_WINDOWS)
     # The pool gives standard error's descriptor to a helper, and Textual's stand-in for the stream has none.
-    with redirect_stderr(sys.__stderr__):
+    with redirect_stderr(sys.__stderr__), _quiet_tracker():
         pool = ProcessPoolExecutor(count, context, _start_worker, (gc.get_threshold(), gives_way))
     try:
         yield pool
@@ -36,6 +36,16 @@ def pool_of(count: int, advice: str, gives_way: bool = False) -> Iterator[Proces
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _quiet_tracker() -> Iterator[None]:
+    """Python's helper takes these options. If we are killed it frees the pool's semaphores, and need not say so."""
+    sys.warnoptions.append("ignore:resource_tracker")
+    try:
+        yield
+    finally:
+        sys.warnoptions.pop()
 
 
 def _start_worker(thresholds: tuple[int, ...], gives_way: bool) -> None:

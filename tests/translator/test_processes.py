@@ -63,3 +63,9 @@ def test_a_program_gives_its_status_and_all_its_output():
     assert run_to_end(["sh", "-c", "echo out; echo error >&2; exit 3"]) == (3, "out\nerror\n")
     with pytest.raises(FileNotFoundError):
         run_to_end(["/no/such/program"])
+
+
+def test_a_pool_that_is_killed_says_nothing():
+    program = "import os; from translator.workers import pool_of\nwith pool_of(2, ''): os.kill(os.getpid(), 15)"
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (-signal.SIGTERM, "")

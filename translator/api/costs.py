@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from translator.api.building import Build
 from translator.api.translating import Kernel
-from translator.kinds import KINDS
+from translator.kinds import KINDS, Code
 from translator.llvm.origins import Origin, Role
 from translator.mma.plan import Conversion, Decision
 from translator.targets.profiles import Timing
@@ -76,11 +76,13 @@ class Costs:
         for decision in decisions:
             if decision.explanation.is_harmless:
                 continue
-            if decision.kind == "shadow" or (decision.kind == "shape" and decision.taken):
+            code = KINDS[decision.kind].charged_with
+            if (Code.OWN_CONVERSIONS if decision.taken else Code.LEFT_CONVERSIONS) in code:
                 conversions.update(self._conversions_for(decision))
-            if decision.kind != "shadow":
-                roles = [_OPERANDS[decision.matrix]] if decision.kind == "direct" else _OF_THE_PRODUCT
-                products.update(product(decision.subjects, roles))
+            if Code.PRODUCT in code:
+                products.update(product(decision.subjects, _OF_THE_PRODUCT))
+            if Code.OPERAND in code:
+                products.update(product(decision.subjects, [_OPERANDS[decision.matrix]]))
         in_a_loop = any(conversion.in_loop for conversion in conversions)
         if self.build is None:
             return Charge(None, in_a_loop)
@@ -118,7 +120,7 @@ class Costs:
             return "Counted once there is an assembly."
         roles = ", ".join(f"{SHORT_ROLES[role]} {round(count, 1):g}" for role, count in cost.by_role.items() if count)
         count = counted(cost.instructions or 0, "instruction") + (f" ({roles})" if roles else "")
-        if decision.kind != "shadow":
+        if KINDS[decision.kind].charged_with is not Code.CONVERSIONS:
             return self._describe_product(decision, count)
         if not cost.instructions:
             return "No instruction converts on its account."

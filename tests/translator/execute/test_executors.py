@@ -204,6 +204,12 @@ def test_gfx11_is_strict(before_the_wmma, message):
         result_of("gfx", mma_kernel(mma("c0", "a0", "b0")), launch_of(small_halves(), 1), edit=edit)
 
 
+def test_a_denormal_mode_that_the_executor_lacks_is_named():
+    with pytest.raises(RunError, match="denorm_mode_32 is 1") as caught:
+        run("gfx", "", edit=lambda text: re.sub(r"(denorm_mode_32) \d", r"\1 1", text))
+    assert caught.value.is_ours
+
+
 def test_registers_and_lds_start_as_junk():
     from_lds = run("gfx", f"{TILE} ld.volatile.shared.u32 %r1, [%r6];")
 

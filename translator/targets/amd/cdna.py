@@ -6,6 +6,7 @@ from translator.errors import LaunchError
 from translator.llvm.builder import Builder
 from translator.options import Options
 from translator.ptx.matrices import WARP_SIZE
+from translator.targets.amd.assembly.isa import Unit, class_of
 from translator.targets.amd.descriptors import DESCRIPTORS
 from translator.targets.amd.emit.arithmetic import CdnaMath
 from translator.targets.amd.emit.images import AmdImages
@@ -40,7 +41,9 @@ class Cdna(AmdTarget):
         self.scheme = scheme_of(self.name, options.flushing_mfma, 4 if options.mfma_shape == 4 else 16)
         self.ignored_options = frozenset({"device", "cu_mode", *["flushing_mfma"] * (self.name != "gfx90a")})
         # The older two would otherwise reach scratch memory through a buffer.
-        self.features = "+wavefrontsize64" + ",+enable-flat-scratch" * (self.name in ("gfx908", "gfx90a"))
+        self.features = "+wavefrontsize64"
+        if self.name in ("gfx908", "gfx90a"):
+            self.features += ",+enable-flat-scratch"
 
     @property
     def back_end(self) -> BackEnd:
@@ -76,6 +79,6 @@ class Cdna(AmdTarget):
         if launch.threads > self.largest_block:
             why = f"{self.name} plays each twice, and so has room for {self.largest_block}"
             raise LaunchError(f"the block has {launch.threads} threads, and {why}")
-        if launch.threads % WARP_SIZE and any(text.startswith("v_mfma") for text in assembly.code):
+        if launch.threads % WARP_SIZE and any(class_of(text) is Unit.MATRIX for text in assembly.code):
             raise LaunchError(f"the block has {launch.threads} threads, and a kernel with MFMAs needs whole warps")
         return super()._dispatched(code, assembly, launch).widened(self.launch_factor)

@@ -61,15 +61,15 @@ def _mentions(instruction: Instruction) -> tuple[tuple[Mention, ...], tuple[Ment
     facts = facts_of(instruction.name)
     results = facts.results_of(instruction)
     mentions = list(map(_mention, instruction.operands, _halves_used(instruction, facts)))
-    first_read = 0 if Trait.KEEPS in facts.traits or _leaves_some(instruction) else results
+    first_read = 0 if Trait.KEEPS in facts.traits or _leaves_some(instruction, facts) else results
     if Trait.READS_VCC in facts.traits:
         mentions.append(_VCC)
     return tuple(filter(None, mentions[:results])), tuple(filter(None, mentions[first_read:]))
 
 
-def _leaves_some(instruction: Instruction) -> bool:
+def _leaves_some(instruction: Instruction, facts: Facts) -> bool:
     """DPP leaves a lane as it was if a mask shuts it out, or if its source is missing and there is no bound_ctrl."""
-    if "_dpp" in instruction.name:
+    if Trait.DPP in facts.traits:
         is_masked = instruction.number("row_mask", 15) & instruction.number("bank_mask", 15) != 15
         return is_masked or not instruction.number("bound_ctrl")
     return instruction.modifiers.get("dst_unused") == "UNUSED_PRESERVE"
@@ -95,7 +95,10 @@ def _selections(instruction: Instruction, default_of_upper: int) -> tuple[list[i
 
 
 def flow_of_assembly(listing: Sequence[Line]) -> Flow:
-    flow, texts, labels, functions = Flow([], [], []), list[str](), dict[str, int](), list[int]()
+    flow = Flow([], [], [])
+    texts: list[str] = []
+    labels: dict[str, int] = {}
+    functions: list[int] = []
     for row, line in enumerate(listing):
         if line.is_code:
             texts.append(tidied(line.text))

@@ -37,14 +37,16 @@ MEMORY_load_*d16_hi*                       MEMORY      access    1        high_h
 MEMORY_load_*d16*                          MEMORY      access    1        low_half
 MEMORY_store_*d16_hi*                      MEMORY      access    0        high_half
 MEMORY_store_b8|MEMORY_store_b16           MEMORY      access    0        low_half
-MEMORY_store*                              MEMORY      access    0
+MEMORY_store|MEMORY_store_*                MEMORY      access    0
 buffer_atomic_*|image_atomic_*             memory      access    0        may_return keeps
 MEMORY_atomic_*                            MEMORY      access    0        may_return
 ds_load_*|ds_*_rtn_*                       lds         access    1
 ds_*                                       lds         access    0
 MEMORY_*                                   MEMORY      access    1
 
-s_wait*|s_delay_alu|s_nop|s_clause         waits       nothing   0
+s_nop                                      waits       nothing   0        idles
+s_wait_alu|s_waitcnt_depctr                waits       nothing   0        awaits_alu
+s_wait*|s_delay_alu|s_clause               waits       nothing   0
 s_setprio|s_set_inst_prefetch_*|s_sendmsg  scalar      nothing   0
 s_branch                                   branches    scalar    0        jumps
 s_cbranch_vcc*                             branches    scalar    0        may_jump reads_vcc
@@ -52,6 +54,8 @@ s_cbranch_*                                branches    scalar    0        may_ju
 s_swappc_*                                 branches    scalar    1        calls
 s_setpc_*                                  branches    scalar    0        jumps_indirectly
 s_endpgm                                   scalar      scalar    0        ends
+s_trap                                     scalar      scalar    0        traps
+s_barrier                                  scalar      scalar    0        awaits_waves
 s_cmp*|s_bitcmp*|s_setreg*                 scalar      scalar    0
 s_addk_*|s_mulk_*|s_cmov*|s_bitset*        scalar      scalar    1        keeps
 s_fmac_*                                   scalar      scalar    1        keeps
@@ -66,8 +70,11 @@ counts_as_scalar  s_load_*|s_buffer_load_*|s_sendmsg_rtn_*
 counts_as_lds     ds_*|flat_*
 counts_as_memory  (global|flat|buffer|image|scratch)_(?!gl._inv|wbinvl1|invl2)*
 samples           image_sample*|image_gather*
-stores            MEMORY_store*|MEMORY_atomic_*|ds_(?!load|b?permute|swizzle|nop)*
+stores            MEMORY_store|MEMORY_store_*|MEMORY_atomic_*|ds_(?!load|b?permute|swizzle|nop)*
 data_first        buffer_*|image_*
+formatted         image_*|buffer_*_format_*
+of_an_image       image_*
+dpp               v_*_dpp
 writes_back       buffer_wbl2|global_wb*
 invalidates       buffer_gl*_inv|buffer_inv*|buffer_wbinvl1*|global_inv
 arrives           s_barrier|s_barrier_signal*
@@ -140,6 +147,13 @@ class Trait(StrEnum):
     JUMPS_INDIRECTLY = auto()
     CALLS = auto()
     ENDS = auto()
+    TRAPS = auto()
+    #: It does nothing, for one wait state more than its operand says.
+    IDLES = auto()
+    #: It waits for results of arithmetic, and for no access.
+    AWAITS_ALU = auto()
+    #: At a barrier.
+    AWAITS_WAVES = auto()
     #: Which counters it raises. That of memory depends on the GPU, and on whether there is a result.
     COUNTS_AS_SCALAR = auto()
     COUNTS_AS_LDS = auto()
@@ -149,6 +163,9 @@ class Trait(StrEnum):
     STORES = auto()
     #: Its data comes before its address.
     DATA_FIRST = auto()
+    #: Its descriptor says how elements are stored. That of an image says its shape too.
+    FORMATTED = auto()
+    OF_AN_IMAGE = auto()
     #: What a fence does to a cache.
     WRITES_BACK = auto()
     INVALIDATES = auto()
@@ -158,6 +175,8 @@ class Trait(StrEnum):
     DOT_PRODUCT = auto()
     DOUBLE_FMA = auto()
     PERMUTES_LANES = auto()
+    #: It takes its first source from another lane.
+    DPP = auto()
     #: It reads or writes one lane, which its third operand may name.
     PICKS_A_LANE = auto()
     #: Its last source has a bit for each lane: a condition or a carry.
@@ -222,15 +241,17 @@ def facts_of(spelt: str) -> Facts:
         return Facts(Unit.SCALAR, Action.UNKNOWN, 1, frozenset())
     unit, action, results, *own_traits = row
     own = _MEMORIES[name.partition("_")[0]] if unit == "MEMORY" else Unit[unit.upper()]
-    # Any vector instruction can take a source from another lane.
-    own = Unit.LANE_MOVES if name.endswith("_dpp") else own
     traits = set(map(Trait, own_traits))
     for trait, pattern in _patterns_of_traits():
         # Renaming makes one barrier of gfx12's signal and wait, and the wrong one arrives.
         if pattern.fullmatch(spelt if trait is Trait.ARRIVES else name):
             traits.add(trait)
-    return Facts(own, Action(action), int(results), frozenset(traits))
+    return Facts(Unit.LANE_MOVES if Trait.DPP in traits else own, Action(action), int(results), frozenset(traits))
+
+
+def facts_of_text(text: str) -> Facts:
+    return facts_of(text.split(None, 1)[0])
 
 
 def class_of(text: str) -> Unit:
-    return facts_of(text.split(None, 1)[0]).unit
+    return facts_of_text(text).unit

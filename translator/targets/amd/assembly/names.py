@@ -25,6 +25,7 @@ _OF_CDNA: list[_Renaming] = [
     (r"^ds_(read|write)2", r"ds_\1_2addr"),
     (r"^ds_read", "ds_load"),
     (r"^ds_write", "ds_store"),
+    (r"^ds_wrxchg", "ds_storexchg"),
     (r"(?<=_atomic_)([su])(min|max)(_x2)?$", r"\2_\g<1>32\3"),
     (r"(?<=_atomic_)(add|sub|inc|dec|and|or|xor|swap|cmpswap)(_x2)?$", r"\1_u32\2"),
     (r"_s32(?=_x2$|$)", "_i32"),
@@ -46,12 +47,10 @@ _OF_CDNA: list[_Renaming] = [
     (r"(?<=_store_)(byte|short|dword(?:x\d+)?)", lambda found: f"b{_SIZES[found[1]]}"),
     (r"(_load|_store)_([biu]\d+)(_d16(?:_hi)?)$", r"\1\3_\2"),
 ]
-#: An exchange in LDS is no store. It gets the name that it has in global memory.
-_OF_ALL: list[_Renaming] = [(r"^ds_(?:wr|store)xchg", "ds_swap")]
 
 
 @cache
 def canonical(name: str) -> str:
-    for pattern, replacement in _OF_RDNA4 + _OF_CDNA + _OF_ALL:
+    for pattern, replacement in _OF_RDNA4 + _OF_CDNA:
         name = re.sub(pattern, replacement, name)
     return name

@@ -242,7 +242,7 @@ class _Checker:
         traits = facts_of(name).traits
         if traits & {Trait.JUMPS, Trait.MAY_JUMP}:
             self._branches.append((line, operands))
-        stops = traits & {Trait.JUMPS, Trait.JUMPS_INDIRECTLY, Trait.ENDS} or name == "s_trap"
+        stops = traits & {Trait.JUMPS, Trait.JUMPS_INDIRECTLY, Trait.ENDS, Trait.TRAPS}
         self._is_reached = not stops
 
 

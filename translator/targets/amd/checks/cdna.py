@@ -50,7 +50,7 @@ class Rules:
         )
 
     def _after_exec(self, second: Step) -> int:
-        if second.name.endswith("_dpp"):
+        if Trait.DPP in second.traits:
             return 5
         picks_lanes = self._is_cdna3 and not second.traits.isdisjoint((Trait.PICKS_A_LANE, Trait.PERMUTES_LANES))
         return 4 if second.is_matrix or picks_lanes or (self._gpu == "gfx908" and second.writes & AGPRS) else 0
@@ -74,7 +74,7 @@ class Rules:
             return states
         if second.kind is not Kind.VALU:
             return 0
-        if read and (second.is_matrix or second.name.endswith("_dpp") or Trait.PERMUTES_LANES in second.traits):
+        if read and (second.is_matrix or Trait.DPP in second.traits or Trait.PERMUTES_LANES in second.traits):
             return 2
         if not self._is_cdna3:
             return 0
@@ -109,7 +109,7 @@ def _late_data(step: Step) -> int:
     if Trait.STORES not in step.traits:
         return 0
     if Trait.DATA_FIRST in step.traits:
-        has_time = step.operand(-1) or step.name.startswith("image_")
+        has_time = step.operand(-1) or Trait.OF_AN_IMAGE in step.traits
         data = 0 if has_time else step.operand(0)
     else:
         data = step.operand(1 + step.facts.results_of(step.instruction))

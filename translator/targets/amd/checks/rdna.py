@@ -23,7 +23,7 @@ def hazards_of_rdna(paths: Paths, gpu: str, as_llvm: bool) -> Iterator[tuple[int
     """With `as_llvm` they include what LLVM 22 waits for and other compilers do not."""
     has_late_transcendentals = gpu.startswith("gfx110")
     for index, step in enumerate(paths.steps):
-        if as_llvm and step.text.endswith("(MSG_DEALLOC_VGPRS)") and paths.steps[index - 1].name != "s_nop":
+        if as_llvm and step.text.endswith("(MSG_DEALLOC_VGPRS)") and Trait.IDLES not in paths.steps[index - 1].traits:
             yield index - 1, _BeforeDeallocation()
         if step.kind is not Kind.VALU:
             continue

@@ -68,9 +68,9 @@ class Step:
             self.reads |= EXEC
         elif self.kind is not Kind.SALU:
             self.counters = counters_raised(instruction, version)
-        elif self.name == "s_nop":
+        elif Trait.IDLES in self.traits:
             self.wait_states += int(operands[0], 0)
-        elif self.name in ("s_wait_alu", "s_waitcnt_depctr"):
+        elif Trait.AWAITS_ALU in self.traits:
             self.drains = _drained(" ".join(operands))
         elif _MODE.search(self.text):
             self.reads |= MODE

@@ -47,7 +47,7 @@ _UPDATES: dict[str, Callable[..., Any]] = {
     "xor": lambda old, a: old ^ a,
     "inc": lambda old, a: np.where(old >= a, 0, old + 1),
     "dec": lambda old, a: np.where((old == 0) | (old > a), a, old - 1),
-    "swap": lambda old, a: a,
+    **dict.fromkeys(("swap", "storexchg"), lambda old, a: a),
     **dict.fromkeys(("cmpswap", "cmpstore"), lambda old, new, expected: np.where(old == expected, new, old)),
     "cmpst": lambda old, expected, new: np.where(old == expected, new, old),
 }
@@ -60,7 +60,7 @@ _SPACES = {"global": "global", "buffer": "global", "flat": "generic", "ds": "sha
 def compile_access(instruction: Instruction, version: int) -> Step | None:
     if found := re.fullmatch(r"s_load_([biu])(\d+)", instruction.name):
         return _scalar_load(instruction, int(found[2]) // 8, found[1] == "i")
-    if instruction.name.startswith("image_") or "_format_" in instruction.name:
+    if Trait.FORMATTED in facts_of(instruction.name).traits:
         return compile_image(instruction, version)
     packed = re.fullmatch(r"(\w+)_pk(_add(?:_rtn)?)_(b?f16)", instruction.name)
     found = _NAME.fullmatch(f"{packed[1]}{packed[2]}_b32" if packed else instruction.name)
@@ -161,6 +161,8 @@ def _in_buffer(instruction: Instruction, size: int, address: str, descriptor: st
 
 
 class _Access:
+    """Makes the step of one load, store or atomic, from where its lanes' addresses come from."""
+
     def __init__(self, kind: str, place: Place, offsets: list[int], type: str) -> None:
         self._place, self._offsets, self._type = place, offsets, type
         self._space, self._size = _SPACES[kind], size_of(type) // 8

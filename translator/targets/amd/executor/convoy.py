@@ -120,7 +120,7 @@ class GangCode:
             self.probes[pc] = sources_of(instruction)
         if _shows_the_order_of_waves(facts):
             raise NeedsSingleWarps
-        stops = Trait.ENDS in facts.traits or instruction.name == "s_barrier"
+        stops = Trait.ENDS in facts.traits or Trait.AWAITS_WAVES in facts.traits
         self.steers[pc] = facts.unit is Unit.BRANCHES or stops
         step = _for_gang(plain, instruction)
         self.steps[pc], self.needs[pc] = step, _ = counted(step, instruction, text, self.program.assembly.version)

@@ -14,7 +14,7 @@ from translator.execute.memory import Fault, GlobalMemory, Region
 from translator.execute.observer import AssemblyInstruction, Observer
 from translator.llvm.listing import Line
 from translator.targets.amd.assembly.dataflow import FIRST_AGPR, access_of, mask_of_units
-from translator.targets.amd.assembly.isa import Trait, facts_of
+from translator.targets.amd.assembly.isa import Trait, facts_of, facts_of_text
 from translator.targets.amd.assembly.syntax import Instruction, parse_instruction
 from translator.targets.amd.executor.decoding import counted, decode_anywhere, decoded
 from translator.targets.amd.executor.loader import Assembly
@@ -83,7 +83,8 @@ class Program:
 
     def _decode(self, pc: int) -> tuple[Step, Instruction]:
         assembly, text = self.assembly, self.assembly.code[pc]
-        if "@" not in text and ".L" not in text and not text.startswith(("s_branch", "s_cbranch")):
+        has_label = facts_of_text(text).traits & {Trait.JUMPS, Trait.MAY_JUMP}
+        if not (has_label or "@" in text or ".L" in text):
             return decode_anywhere(text, assembly.gpu, assembly.wave_size)
         instruction = parse_instruction(text)
         instruction = replace(instruction, operands=tuple(self._resolved(x, pc) for x in instruction.operands))

@@ -10,7 +10,7 @@ from translator.execute.convoy_memory import ConvoyMemory
 from translator.execute.grid import Barrier, Buffers, Index, Limits, WarpId, block_at, run_grid, warps_of
 from translator.execute.lanes import FULL_MASK
 from translator.execute.launch import Launch
-from translator.execute.memory import JUNK, Fault, GlobalMemory, Region
+from translator.execute.memory import JUNK, Fault, GlobalMemory, Region, UnsupportedError
 from translator.execute.observer import AssemblyInstruction, Nobody, Observer
 from translator.execute.printing import keeping_output
 from translator.execute.results import AssemblyRun
@@ -41,10 +41,17 @@ class Wave(State):
         super().__init__(id, program.assembly.wave_size, memory, lds, scratch)
         self._program, self.inactive_reads = program, program.inactive_reads
         self.mode = settings["float_round_mode_32"] | settings["float_round_mode_16_64"] << 2
-        self.set_denormal_mode(settings["float_denorm_mode_32"], settings["float_denorm_mode_16_64"])
+        f32, others = settings["float_denorm_mode_32"], settings["float_denorm_mode_16_64"]
+        try:
+            self.set_denormal_mode(f32, others)
+        except UnsupportedError as error:
+            asked = f".amdhsa_float_denorm_mode_32 is {f32} and .amdhsa_float_denorm_mode_16_64 is {others}"
+            raise RunError(f"{asked}, but {error}", is_ours=True) from None
 
     def run(self, budget: int) -> int:
-        program, steps, counts, executed = self._program, self._program.steps, self._program.counts, 0
+        program = self._program
+        steps, counts = program.steps, program.counts
+        executed = 0
         while executed < budget:
             pc = self.pc
             if not 0 <= pc < len(steps):
@@ -62,7 +69,9 @@ class Wave(State):
 
     def _first_loading(self, pc: int) -> str:
         access = access_of(self._program.assembly.code[pc])
-        return next(x.name for x in access.reads + access.writes if mask_of_units([x]) & self.loading.registers)
+        return next(
+            each.name for each in access.reads + access.writes if mask_of_units([each]) & self.loading.registers
+        )
 
     def release(self, arrivals: Sequence[Barrier]) -> None:
         if self.on_release:
@@ -75,7 +84,7 @@ class Wave(State):
             self.scc,
             self.mode,
             *self.s,
-            *(x.tobytes() for x in (self.v, self.lds.bytes, self.scratch.bytes)),
+            *(array.tobytes() for array in (self.v, self.lds.bytes, self.scratch.bytes)),
         )
 
     def where(self) -> tuple[int, str]:

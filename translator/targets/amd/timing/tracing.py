@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from translator.execute.grid import Index, WarpId
 from translator.execute.memory import Private
 from translator.execute.observer import Access, AssemblyInstruction, Observer
+from translator.targets.amd.assembly.isa import Trait, facts_of_text
 from translator.targets.amd.timing.addresses import Traffic, traffic_of
 from translator.targets.amd.timing.machines import Machine
 
@@ -55,16 +56,20 @@ class Tracer(Observer[AssemblyInstruction]):
         self._last_loads = defaultdict[WarpId, deque[Access]](lambda: deque(maxlen=_POLLING_LOADS))
         #: The waves that have given way to wait, and have not run since.
         self._waiting: set[WarpId] = set()
+        #: The rows of the instructions that let other waves run.
+        self._pauses: set[int] = set()
 
     def watches(self, instruction: AssemblyInstruction) -> bool:
         self.texts[instruction.row] = instruction.text
+        if Trait.PAUSES in facts_of_text(instruction.text).traits:
+            self._pauses.add(instruction.row)
         return True
 
     def issued(
         self, warp: WarpId, instruction: AssemblyInstruction, mask: int, sources: Callable[[], list[Any]]
     ) -> None:
         (self._traces.get(warp) or self._start(warp)).rows.append(instruction.row)
-        if instruction.text.startswith("s_sleep"):
+        if instruction.row in self._pauses:
             self._waiting.add(warp)
         elif self._waiting:
             self._waiting.discard(warp)
@@ -76,7 +81,7 @@ class Tracer(Observer[AssemblyInstruction]):
         while trace.rows[start - 1] != trace.rows[-1]:
             start -= 1
         # The other waves count on its barriers, and on the stores that they wait for.
-        has_barrier = any(self.texts[row].startswith("s_barrier") for row in trace.rows[start:])
+        has_barrier = any(Trait.ARRIVES in facts_of_text(self.texts[row]).traits for row in trace.rows[start:])
         if not has_barrier and trace.last_awaited < start:
             trace.cut(start)
             self._waiting.add(warp)
