@@ -85,6 +85,9 @@ def _parser(command: str) -> argparse.ArgumentParser:
         parser.add_argument("--baseline", type=Path, metavar="OLD.json", help=help)
         help = "by how much the cycles may grow over the baseline's (default: 5)"
         parser.add_argument("--margin", type=_percentage, default=5.0, metavar="PERCENT", help=help)
+    if command == "profile":
+        help = "compile the options that may mend each problem, and give their gains"
+        parser.add_argument("--measure", action="store_true", help=help)
     if command == "emit":
         parser.add_argument("--as", dest="stage", choices=STAGES, required=True, help="the stage to write")
         parser.add_argument(

@@ -3,20 +3,37 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from translator.api.advising import NOTABLE_SHARE, hot_spots
+from translator.api.problems import NOTABLE_SHARE, Problem
 from translator.api.terms import Cost, Loop, Timing, counted
 
 if TYPE_CHECKING:  # It brings NumPy, which is slow to load.
-    from translator import Tuning
+    from translator import Profile, Tuning
 
 _HOT_LINES, _QUOTE_WIDTH = 12, 60
 
 
-def describe_profile(timing: Timing, source: Sequence[str]) -> Iterator[str]:
-    yield from summarise(timing)
-    yield from tables(timing, source)
-    if findings := advice(timing, source):
-        yield from ("", *findings)
+def describe_profile(profile: "Profile", source: Sequence[str]) -> Iterator[str]:
+    yield from summarise(profile)
+    yield from ("", describe_split(profile), "")
+    for problem in profile.problems:
+        where = f", most at line {problem.line}" if problem.line else ""
+        yield f"{problem.share:4.0%}  {problem.title}{where}"
+        yield from (f"      {sentence}" for sentence in (problem.finding, describe_remedy(problem)))
+    if profile.successes:
+        yield f"  ok  {', '.join(profile.successes)}"
+    yield from tables(profile, source)
+
+
+def describe_split(profile: "Profile") -> str:
+    parts = (f"{part} {cycles / profile.cycles:.0%}" for part, cycles in profile.split.items() if cycles)
+    return f"The cycles go to: {', '.join(parts)}."
+
+
+def describe_remedy(problem: Problem) -> str:
+    if problem.options is None:
+        return f"{problem.remedy_kind}: {problem.remedy}"
+    gain = "not measured" if problem.gain is None else f"{problem.gain:.0%} fewer cycles"
+    return f"option: {problem.remedy}, {gain}"
 
 
 def tables(timing: Timing, source: Sequence[str]) -> Iterator[str]:
@@ -32,9 +49,10 @@ def tables(timing: Timing, source: Sequence[str]) -> Iterator[str]:
         yield f"{line:8}  {share(cost, timing):>5}  {main_cause(cost):14}  {text}"
 
 
-def summarise(timing: Timing) -> Iterator[str]:
+def summarise(timing: "Profile") -> Iterator[str]:
+    blocks = counted(timing.blocks, "block") + (" of a made-up launch" if timing.launch.is_made_up else "")
     sample = f", from the first {timing.blocks_timed}" if timing.blocks_timed < timing.blocks else ""
-    yield f"An estimated {timing.cycles:,} cycles of one compute unit for {counted(timing.blocks, 'block')}{sample}."
+    yield f"An estimated {timing.cycles:,} cycles of one compute unit for {blocks}{sample}."
     yield f"Bound by {timing.bound}, with {timing.waves:g} waves on a SIMD."
     busy = sorted(timing.busy.items(), key=lambda item: -item[1])
     yield f"Busy: {', '.join(f'{unit} {part:.0%}' for unit, part in busy if part >= NOTABLE_SHARE) or 'nothing much'}."
@@ -72,13 +90,12 @@ def describe_loop(loop: Loop) -> str:
     return f"{loop.cost.cycles / loop.iterations:,.1f} an iteration{each}; mostly {main_cause(loop.cost)}"
 
 
-def advice(timing: Timing, source: Sequence[str]) -> list[str]:
-    """Changes to the source that would save cycles, the largest first."""
-    return [f"{spot.finding} {spot.remedy}" for spot in hot_spots(timing, source)]
+def advice(profile: "Profile", _source: Sequence[str]) -> list[str]:
+    return [f"{problem.share:.0%} {problem.title}. {describe_remedy(problem)}" for problem in profile.problems]
 
 
 def describe_tuning(tuning: "Tuning") -> Iterator[str]:
-    tried = counted(len(tuning.trials), "trial")
+    tried = counted(len(tuning.trials), "trial") + (" on a made-up launch" if tuning.launch.is_made_up else "")
     if tuning.best == tuning.start:
         yield f"None of {tried} is faster than the estimated {tuning.start_cycles:,} cycles of these options."
         return

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from inspector.text import printable
-from translator.api.jobs import Count
+from translator.api.jobs import Count, Progress
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # A short run shows nothing, and a log gets few lines.
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 1, 10
 _BAR_CELLS = 20
+_Result = TypeVar("_Result")
 
 
 @contextmanager
@@ -44,6 +45,24 @@ def progress_line() -> Iterator[Callable[[str], None]]:
 
     with ExitStack() as stack:
         yield show
+
+
+def until_interrupted(work: Callable[[Progress], _Result], show: Progress) -> tuple[_Result, bool]:
+    """The work's result, and whether Ctrl+C cut it short, so that this is only what it had found by then."""
+    found: list[object] = []
+
+    def keep(sentence: str) -> None:
+        if isinstance(sentence, Count) and sentence.found is not None:
+            found[:] = [sentence.found]
+        show(sentence)
+
+    try:
+        return work(keep), False
+    except KeyboardInterrupt:
+        if not found:
+            raise
+        print("ptx-inspect: interrupted; this is what it had found", file=sys.stderr)
+        return cast("_Result", found[0]), True
 
 
 def with_bar(sentence: str) -> str:

@@ -26,9 +26,10 @@ def files(saved, tmp_path):
 
 def test_profile_names_the_line_to_change(cli, files):
     line = line_of(CONFLICTS, "st.volatile")
-    assert f"Bank conflicts keep LDS busy for 620 cycles, most at line {line}. Pad" in cli("profile", *files).out
+    assert re.search(rf"% +bank conflicts, most at line {line}\n.*\n +source: Pad", cli("profile", *files).out)
     document = json.loads(cli("profile", *files, "--json").out)
     assert {x["line"]: x["bank_conflicts"] for x in document["lines"] if x["bank_conflicts"]} == {line: 20 * 31}
+    assert (document["problems"][0]["line"], document["launch_is_made_up"]) == (line, False)
     assert document["cycles"] == profile(translate(module_of(CONFLICTS)), LAUNCH).cycles
 
 
@@ -84,7 +85,7 @@ def test_emit_says_that_cdna_takes_twice_the_threads(cli, files):
 def test_a_tile_that_is_read_transposed_is_worth_a_word(cli):
     def advises(name):
         return (
-            "Transposing loads take"
+            "transposing loads, most at"
             in cli("profile", SAMPLES / f"{name}.ptx", "--launch", SAMPLES / f"{name}.json").out
         )
 

@@ -23,11 +23,14 @@ class Count(str):
 
     done: int
     total: int
+    #: The call's result so far, if it has one, for a caller that shows it or cancels.
+    found: object
 
     @classmethod
-    def of(cls, done: int, total: int, things: str) -> Self:
+    def of(cls, done: int, total: int, things: str, found: object = None) -> Self:
         count = cls(f"{done} of {total} {things}")
         count.done, count.total = done, total
+        count.found = found
         return count
 
 
@@ -55,6 +58,10 @@ class Job:
             except BaseException as cancellation:
                 self._cancellation = cancellation
                 raise
+
+    def repeating(self, sentence: str) -> Progress:
+        """For a step of the work, which can then be cancelled, while the caller hears only of the whole."""
+        return lambda _: self.tell(sentence)
 
     @property
     def limits(self) -> "Limits":

@@ -1,13 +1,16 @@
 """Where a kernel's time goes, as other programs and `ptx-inspect profile` see it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from translator.api.causes import Part, split_of, tally_causes
 from translator.api.documents import SCHEMA
 from translator.api.foreign import ForeignKernel
 from translator.api.jobs import Job, Progress
 from translator.api.launching import LaunchOrPath, check_either_kernel, launch_for
+from translator.api.problems import Problem, find_problems, find_successes
 from translator.api.translating import Kernel
 from translator.execute.launch import Launch
 from translator.options import DEFAULT_LIMIT
@@ -21,6 +24,11 @@ class Profile(Timing):
     kernel: str
     arch: str
     launch: Launch
+    #: These sum to `cycles`.
+    split: Mapping[Part, int]
+    #: The dearest first.
+    problems: tuple[Problem, ...]
+    successes: tuple[str, ...]
     #: The code that was timed, if it is ours.
     _assembly: str | None = field(repr=False)
 
@@ -35,6 +43,9 @@ class Profile(Timing):
             "arch": self.arch,
             **_cost_as_json(self.total),
             "cycles": self.cycles,
+            "split": dict(self.split),
+            "problems": [problem.as_json() for problem in self.problems],
+            "successes": list(self.successes),
             "bound": self.bound,
             "busy": {unit: round(share, 3) for unit, share in self.busy.items()},
             "waves": self.waves,
@@ -48,6 +59,7 @@ class Profile(Timing):
             ],
             "lines": [{"line": line} | _cost_as_json(cost) for line, cost in self.lines.items()],
             "launch": {"kernel": self.kernel} | self.launch.description,
+            "launch_is_made_up": self.launch.is_made_up,
         }
 
 
@@ -64,8 +76,17 @@ def profile(
     chosen = launch_for(kernel, launch, job)
     code = kernel.runnable_code(job)
     timing = kernel.target.profile(code, chosen, job.limits)
-    own = code.text if isinstance(kernel, Kernel) else None
-    return Profile(**vars(timing), kernel=kernel.name, arch=kernel.options.arch, launch=chosen, _assembly=own)
+    tallies = tally_causes(kernel, timing, kernel.target.assembly.lines(code.text, code.source_map))
+    return Profile(
+        **vars(timing),
+        kernel=kernel.name,
+        arch=kernel.options.arch,
+        launch=chosen,
+        split=split_of(tallies, timing.cycles),
+        problems=find_problems(kernel, timing, chosen, tallies),
+        successes=find_successes(kernel),
+        _assembly=code.text if isinstance(kernel, Kernel) else None,
+    )
 
 
 def _cost_as_json(cost: Cost) -> dict[str, Any]:

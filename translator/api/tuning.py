@@ -4,37 +4,24 @@ Each round tries every change that is left on top of the best so far, and takes 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from translator.api.documents import SCHEMA
-from translator.api.jobs import Count, Job, Progress
+from translator.api.jobs import Job, Progress
 from translator.api.launching import LaunchOrPath, launch_for
+from translator.api.problems import LEAST_GAIN
 from translator.api.profiling import profile
 from translator.api.translating import Kernel, check_kernel
+from translator.api.trials import Trial, trials_of
 from translator.checking import check_switch, count_workers
-from translator.errors import Error
 from translator.execute.launch import Launch
 from translator.kinds import KINDS
 from translator.mma.plan import Site
 from translator.options import DEFAULT_LIMIT, DESCRIPTIONS, SCHEDULERS, Options, Veto
-from translator.ptx.module import module_of
-from translator.source import Source
-from translator.workers import pool_of
 
-#: A smaller gain is within the model's error.
-_LEAST_GAIN = 0.01
 _SWITCHES = [name for name, kind in KINDS.items() if kind.is_tuned]
-
-
-class Trial(NamedTuple):
-    options: Options
-    #: None if it does not compile, or cannot take the launch.
-    cycles: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +48,8 @@ class Tuning:
             "cycles": self.start_cycles,
             "best": {"flags": self.best.as_words(), "options": self.best.as_json(), "cycles": self.best_cycles},
             "gain": round(self.gain, 4),
-            "trials": [{"flags": trial.options.as_words(), "cycles": trial.cycles} for trial in self.trials],
+            "trials": [trial.as_json() for trial in self.trials],
+            "launch_is_made_up": self.launch.is_made_up,
         }
 
 
@@ -80,44 +68,35 @@ def tune(
     """
     check_kernel(kernel)
     check_switch("gives_way", gives_way)
-    job, count = Job(limit, progress), count_workers(workers)
+    count_workers(workers)
+    job = Job(limit, progress)
     chosen = launch_for(kernel, launch, job)
-    best = kernel.options
-    start_cycles = best_cycles = profile(kernel, chosen, limit=limit, progress=progress).cycles
-    in_memory = Launch(chosen.description | {"expect": {}}, chosen.arrays_in_use())
-    estimate = partial(_estimate, kernel.module.source, kernel.name, in_memory, job.limit)
-    changes = list(_changes(kernel, chosen))
-    trials: list[Trial] = []
-    with nullcontext() if workers == 1 else pool_of(count, "a smaller launch takes less", gives_way) as pool:
+    start = Trial(kernel.options, profile(kernel, chosen, limit=limit, progress=progress).cycles)
+    best, changes = start, list(_changes(kernel, chosen))
+    with trials_of(kernel, chosen, job, workers, gives_way) as trials:
+
+        def found() -> Tuning:
+            fastest = _fastest(best, trials.done[settled:])
+            assert start.cycles and fastest.cycles
+            return Tuning(
+                kernel.name, chosen, start.options, start.cycles, fastest.options, fastest.cycles, tuple(trials.done)
+            )
+
+        settled = 0
         while changes:
-            candidates = [_changed(best, change) for change in changes]
-            latest = list(_try_each(candidates, estimate, pool, job, done_before=len(trials)))
-            trials += latest
-            enough = best_cycles * (1 - _LEAST_GAIN)
-            faster = {
-                index: cycles for index, (_, cycles) in enumerate(latest) if cycles is not None and cycles < enough
-            }
-            if not faster:
-                break
-            fastest = min(faster, key=faster.__getitem__)
-            best, best_cycles = candidates[fastest], faster.pop(fastest)
-            changes = [changes[index] for index in faster if _changed(best, changes[index]) != best]
-    return Tuning(kernel.name, chosen, kernel.options, start_cycles, best, best_cycles, tuple(trials))
+            latest = trials.try_each([_changed(best.options, change) for change in changes], found)
+            helpful = [change for change, trial in zip(changes, latest, strict=True) if _beats(trial, best)]
+            best, settled = _fastest(best, latest), len(trials.done)
+            changes = [change for change in helpful if _changed(best.options, change) != best.options]
+        return found()
 
 
-def _try_each(
-    candidates: list[Options],
-    estimate: Callable[[Options], int | None],
-    pool: Executor | None,
-    job: Job,
-    done_before: int,
-) -> Iterator[Trial]:
-    futures = [pool.submit(estimate, options) for options in candidates] if pool else []
-    for index, options in enumerate(candidates):
-        job.tell(count := Count.of(done_before + index, done_before + len(candidates), "trials"))
-        if futures:
-            job.first_done([futures[index]], count)
-        yield Trial(options, futures[index].result() if futures else estimate(options))
+def _beats(trial: Trial, best: Trial) -> bool:
+    return bool(trial.cycles and best.cycles and trial.cycles < best.cycles * (1 - LEAST_GAIN))
+
+
+def _fastest(best: Trial, trials: Sequence[Trial]) -> Trial:
+    return min((trial for trial in trials if _beats(trial, best)), key=lambda trial: trial.cycles or 0, default=best)
 
 
 def _changes(kernel: Kernel, launch: Launch) -> Iterator[dict[str, Any]]:
@@ -153,10 +132,3 @@ def _may_be_faster_emulated(site: Site) -> bool:
 def _changed(options: Options, change: dict[str, Any]) -> Options:
     changed = replace(options, **change)
     return replace(changed, site_off=(*options.site_off, *change.get("site_off", ())))
-
-
-def _estimate(source: Source, name: str, launch: Launch, limit: int, options: Options) -> int | None:
-    try:
-        return profile(Kernel(module_of(source), name, options), launch, limit=limit).cycles
-    except Error:
-        return None

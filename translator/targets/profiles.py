@@ -84,6 +84,9 @@ class Timing:
     rows: Mapping[int, Cost]
     lines: Mapping[int, Cost]
     loops: tuple[Loop, ...]
+    #: What keeps a SIMD from ending sooner: a row's own work under None, and the waits for it that no other wave hides.
+    #: In the rest of the `cycles` a SIMD has no wave.
+    charges: Mapping[tuple[int, Cause | None], float] = field(repr=False)
     #: What some waves of one block do, step by step.
     timeline: tuple[list[Step], ...] = field(repr=False)
 

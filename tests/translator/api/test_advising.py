@@ -35,14 +35,14 @@ def test_the_options_of_an_item_make_it_go_the_other_way(options):
         assert item.reason not in {decision.reason for decision in after if decision.kind == item.kind}
 
 
-def test_a_profile_ranks_the_reasons_and_finds_the_hot_spots():
+def test_a_profile_ranks_the_reasons_and_the_problems():
     kernel = translate(module_of(CONFLICTS))
     timing = profile(kernel, launch_of(small_halves(), 20))
     advice = advise(kernel, timing)
     cycles = [item.cycles or 0 for item in advice.reasons]
     assert cycles == sorted(cycles, reverse=True)
     assert 0 < cycles[0] < timing.cycles
-    assert (advice.hot_spots[0].reason, advice.hot_spots[0].line) == ("bank-conflicts", line_of(CONFLICTS, "volatile"))
+    assert (advice.problems[0].reason, advice.problems[0].line) == ("bank-conflicts", line_of(CONFLICTS, "volatile"))
     assert json.loads(json.dumps(advice.as_json())) == advice.as_json()
     assert {item.cycles for item in advise(kernel).decisions} == {None}
     with pytest.raises(InputError, match="other code"):

@@ -54,6 +54,7 @@ def profile_gfx(assembly: Assembly, listing: list[Line], launch: Launch, limits:
     on_line = defaultdict[int, list[Cost]](list)
     for row, cost in rows.items():
         on_line[line_of[row]].append(cost)
+    scale = cycles / (schedule.now * gpu.unit.simds * units)
     return Timing(
         cycles=round(cycles),
         blocks=blocks,
@@ -64,6 +65,7 @@ def profile_gfx(assembly: Assembly, listing: list[Line], launch: Launch, limits:
         rows=rows,
         lines={line: total_of(on_line[line]) for line in sorted(on_line)},
         loops=tuple(_loops(traced, tracer.texts, rows, demands, line_of)),
+        charges={key: spent * scale for key, spent in schedule.accounts.charged.items()},
         timeline=tuple(schedule.timeline),
     )
 

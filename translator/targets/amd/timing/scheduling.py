@@ -11,6 +11,7 @@ from heapq import heappop, heappush
 from itertools import count, islice
 
 from translator.targets.amd.assembly import counters
+from translator.targets.amd.timing.accounts import Accounts, Episode
 from translator.targets.amd.timing.costs import Demand, Pipe
 from translator.targets.amd.timing.machines import Machine
 from translator.targets.amd.timing.tracing import Trace
@@ -19,6 +20,7 @@ from translator.targets.profiles import Cause, Step
 _WAVES_ON_THE_TIMELINE = 8
 _EVENTS_BETWEEN_TICKS = 2**16
 _QUEUED = (Pipe.LDS, Pipe.MEMORY)
+_ALUS = (Pipe.VECTOR, Pipe.MATRIX, Pipe.TRANSCENDENTAL)
 _CAUSES = {counters.Counter.LDS: Cause.LDS, counters.Counter.SCALAR: Cause.SCALAR_MEMORY}
 #: At one time the waves come before the units, so that all that want a unit have asked before it chooses.
 _FIRST_UNIT = 2**32
@@ -27,6 +29,7 @@ _FIRST_UNIT = 2**32
 class _Unit:
     def __init__(self, order: int) -> None:
         self.order, self.free_at, self.busy = order, 0, 0
+        self.last_row = 0
         self.wanted_by: list[tuple[int, _Wave]] = []
 
 
@@ -43,9 +46,12 @@ class _Wave:
         #: Its next instruction, since when it could have issued that, and until when and why it cannot.
         self.place, self.since, self.ready = 0, now, now
         self.cause: Cause | None = None
-        #: When each register gets its value, and when each access that is under way ends.
+        #: The row that it waits on account of, and what it has done since it last used an ALU.
+        self.blamed = trace.rows[0]
+        self.episodes: list[Episode] = []
+        #: When each register gets its value, and when each access that is under way ends, with its row.
         self.values = defaultdict[int, int](int)
-        self.under_way = defaultdict[counters.Counter, deque[int]](deque)
+        self.under_way = defaultdict[counters.Counter, deque[tuple[int, int]]](deque)
         self.steps: list[Step] | None = None
         #: By the place of one of its stores, the waves that wait in a loop for that.
         self.awaited_by: dict[int, list[_Wave]] = {}
@@ -66,6 +72,7 @@ class Schedule:
         self.now = 0
         #: The cycles that waves spent at each row: stalled, by their cause, and under None issuing it.
         self.spent = Counter[tuple[int, Cause | None]]()
+        self.accounts = Accounts(simds * units)
         self.timeline: list[list[Step]] = []
 
     def busy(self, pipe: Pipe) -> float:
@@ -89,7 +96,16 @@ class Schedule:
                     heappush(self._events, (subject.free_at, subject.order, subject))
             if handled % _EVENTS_BETWEEN_TICKS == 0:
                 tick()
+        self._charge_for_draining()
         self.now = max(self.now, *(unit.free_at for pipes in self._pipes for unit in pipes.values()))
+
+    def _charge_for_draining(self) -> None:
+        """Nothing waits for a kernel's last stores, but it does not end before they do."""
+        for simd, pipes in enumerate(self._pipes):
+            pipe = max(_QUEUED, key=lambda pipe: pipes[pipe].free_at)
+            if pipes[pipe].free_at > self.now:
+                cause = Cause.LDS if pipe is Pipe.LDS else Cause.MEMORY
+                self.accounts.gap(simd, pipes[pipe].free_at, [(0, pipes[pipe].last_row, cause)])
 
     def _start(self, traces: Sequence[Trace]) -> None:
         block, is_shown = _Block(len(traces)), not self.timeline
@@ -135,14 +151,22 @@ class Schedule:
         taken = self._occupy(wave, demand) if demand.pipe else demand.cycles
         if wave.ready > wave.since:
             self.spent[row, wave.cause] += wave.ready - wave.since
+            wave.episodes.append((wave.since, wave.blamed, wave.cause))
         if now > wave.ready:
             self.spent[row, why_late] += now - wave.ready
+            wave.episodes.append((wave.ready, row, why_late))
         self.spent[row, None] += taken
+        if demand.pipe in _ALUS:
+            self.accounts.work(wave.simd, row, now, now + demand.cycles, wave.episodes)
+            wave.episodes.clear()
+        elif taken:
+            wave.episodes.append((now, row, None))
         if wave.steps is not None:
             cause = why_late if now - wave.ready > wave.ready - wave.since else wave.cause
             wave.steps.append(Step(wave.since, cause, now, row))
         for waiting in wave.awaited_by.pop(wave.place, ()):
             waiting.ready, waiting.cause = now + taken, Cause.BARRIER
+            waiting.blamed = waiting.trace.rows[waiting.place]
             heappush(self._events, (waiting.ready, waiting.age, waiting))
         wave.place, wave.since = wave.place + 1, now + taken
         if wave.place < len(wave.trace.rows):
@@ -160,28 +184,34 @@ class Schedule:
         unit = self._pipes[wave.simd][pipe]
         start = max(self.now, unit.free_at)
         unit.free_at, unit.busy = start + cycles, unit.busy + cycles
+        unit.last_row = wave.trace.rows[wave.place]
         for register in demand.writes:
             wave.values[register] = start + latency
         for counter in demand.counters:
-            wave.under_way[counter].append(start + cycles + latency)
+            wave.under_way[counter].append((start + cycles + latency, unit.last_row))
         return cycles if pipe is Pipe.VECTOR else issue
 
     def _await_next(self, wave: _Wave, last: int) -> None:
         row = wave.trace.rows[wave.place]
         demand, ready, cause = self._demands[row], wave.since, None
+        wave.blamed = row
         if row != self._following.get(last):
             ready, cause = ready + self._machine.taken_branch, Cause.BRANCH
         if demand.reads and (written := max(map(wave.values.__getitem__, demand.reads))) > ready:
             ready, cause = written, Cause.DEPENDENCE
         for counter, most in demand.limits:
             while len(queue := wave.under_way[counter]) > most:
-                if (end := queue.popleft()) > ready:
+                end, access = queue.popleft()
+                if end > ready:
                     ready, cause = end, _CAUSES.get(counter, Cause.MEMORY)
+                    wave.blamed = access
         wave.ready, wave.cause = ready, cause
         heappush(self._events, (ready, wave.age, wave))
 
     def _end(self, wave: _Wave) -> None:
         self._waves_on[wave.simd] -= 1
+        if not self._waves_on[wave.simd]:
+            self.accounts.gap(wave.simd, self.now, wave.episodes)
         wave.block.alive -= 1
         if wave.block.alive:
             self._open_barrier(wave.block)
