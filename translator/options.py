@@ -123,6 +123,8 @@ def _option(default: Any, flag: str, help: str, kind: type[Description] = Descri
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Switches):
+    """All that a user can choose about a translation: the switch of each kind of decision, and these."""
+
     arch: str = _option("gfx1100", "--arch", "the GPU to compile for", choices=ARCHITECTURES)
     rules: str = _option("full", "--rules", "who decides: our rules, or d4r's", choices=("full", "d4r"))
     stop_after: int | None = _option(

@@ -105,6 +105,8 @@ def _by_size(touches: Iterable[_Touch]) -> list[_Touch]:
 
 
 class ConvoyMemory:
+    """Global, shared and private memory for all of a convoy's warps, with what is needed to undo their stores."""
+
     def __init__(self, memory: GlobalMemory, shared: Region, private_bytes: int, shape: tuple[int, int, int]) -> None:
         """`shared` is as a block finds it. `shape` has the blocks, the warps of each, and a warp's lanes."""
         blocks, self._warps_of_a_block, lanes = shape

@@ -24,6 +24,8 @@ STEPS = 256
 
 @dataclass(frozen=True)
 class Image:
+    """One texture or surface: its shape, the format of its texels, and how it is addressed and filtered."""
+
     #: The array's: its depth or layers and its height if it has them, its width, and its channels.
     shape: tuple[int, ...]
     dtype: np.dtype[Any]

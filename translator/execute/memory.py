@@ -53,6 +53,8 @@ def are_aligned(offsets: Array, size: int) -> bool:
 
 
 class Region:
+    """One buffer, variable or block's shared memory, outside which an access is a fault."""
+
     def __init__(self, name: str, size: int, contents: bytes | memoryview | None = None, writable: bool = True) -> None:
         """Past `contents` it holds zeros. With none, it holds junk."""
         self.name, self.size, self.writable = name, size, writable
@@ -168,6 +170,8 @@ def conflict_free_sets(addresses: Array, lanes: Array) -> Iterator[Array]:
 
 
 class GlobalMemory:
+    """The regions that have an address, and the way from an address back to its region."""
+
     def __init__(self) -> None:
         self._windows: dict[int, Region] = {}
         self._constant_pages: dict[int, Region] = {}

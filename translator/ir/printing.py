@@ -27,6 +27,8 @@ def print_graph(graph: Graph) -> str:
 
 
 class _Printer:
+    """Prints one graph, and gives its values, blocks and layouts names that differ."""
+
     def __init__(self, graph: Graph) -> None:
         self._graph, self._names, self._uses_of_name = graph, dict[Block | Register, str](), Counter[str]()
         self._layouts: dict[NamedLayout, str] = {}

@@ -39,6 +39,8 @@ Definitions: TypeAlias = dict[str, object]
 
 
 class Builder:
+    """Appends instructions to one function's text, with fresh names. Loops and conditions are `with` blocks."""
+
     def __init__(self, definitions: Definitions) -> None:
         self.lines: list[str] = []
         #: What new values are named after, and the metadata that ends their lines.

@@ -26,6 +26,8 @@ from translator.ptx.program import (
 
 
 class Frame:
+    """Reads and binds the operands of one function while it is lowered."""
+
     def __init__(self, ir: Emitter, function: Function, globals: Globals) -> None:
         self._ir, self._globals = ir, globals
         #: A value keeps the LLVM type that it was made with, and is cast where it is read.

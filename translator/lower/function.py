@@ -30,6 +30,8 @@ from translator.ptx.program import RESERVED_SHARED, Immediate, Instruction, vari
 
 
 class FunctionLowering:
+    """Writes one graph as an LLVM function, block by block."""
+
     def __init__(
         self,
         ir: Emitter,

@@ -14,6 +14,8 @@ _FRACTION_BITS = {16: 10, 32: 23, 64: 52}
 
 
 class PlainEmitter(Emitter):
+    """The emitter of a target that does not take any IR: it spells what that lacks in operations that it has."""
+
     def emit(self, type: IrType, text: str) -> Value:
         self._require(type)
         return super().emit(type, text)

@@ -37,6 +37,8 @@ def arguments_of(mangled: str) -> tuple[list[Term], list[Term]]:
 
 
 class _Reader:
+    """A recursive descent through one mangled name, which keeps what later substitutions may refer to."""
+
     def __init__(self, text: str) -> None:
         self._text, self._offset, self._depth = text, 0, 0
         self._substitutes: list[Term] = []

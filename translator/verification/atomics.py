@@ -36,6 +36,8 @@ class Updates(NamedTuple):
 
 
 class Atomics:
+    """The floating-point atomics of one launch: recorded from the assembly, and then replayed for the reference."""
+
     def __init__(self, gpu: str) -> None:
         self._gpu, self._clock, self._chains = gpu, count(1), 0
         #: Rows of 64-bit words: the time, the lanes, and what each of them found.

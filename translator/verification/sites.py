@@ -80,6 +80,8 @@ def _first(wrong: Array) -> tuple[int, ...]:
 
 
 class SiteChecker:
+    """Checks each MMA that the reference runs against the assembly's result, and keeps those that are wrong."""
+
     def __init__(self, plan: Plan, recording: SiteResults, wide_accumulators: bool) -> None:
         self._sites = {site.instruction_id: site for site in plan.sites}
         self._recording, self._wide = recording, wide_accumulators

@@ -25,6 +25,8 @@ from translator.verification.stores import StoreLog
 
 
 class Watcher(Choices):
+    """The reference's choices under `verify`: the assembly's where PTX allows them, and notes the first NaN."""
+
     watches_floats = True
 
     def __init__(self, recording: Recording, sites: SiteChecker, stores: StoreLog) -> None:

@@ -43,6 +43,8 @@ _ON_FLOATS: dict[str, Compute] = {"add": floats.sum_to_odd, "min": floats.minimu
 
 
 class Accesses:
+    """Finds the meaning of one instruction that touches memory, and makes its reads and writes."""
+
     def __init__(self, instruction: Instruction, space: str, is_watched: bool) -> None:
         self._watched = instruction if is_watched else None
         self._instruction, self._op, self._space = instruction, instruction.opcode, space

@@ -73,6 +73,8 @@ def joined(warps: Sequence[Threads], memory: ConvoyMemory) -> ConvoyThreads:
 
 
 class ReferenceConvoy(Convoy):
+    """Many warps of PTX as one group of lanes, which gives up at what they might not do alike."""
+
     def __init__(self, program: Program, threads: ConvoyThreads, kernel: str) -> None:
         super().__init__(threads.all_memory, Way(program.starts[kernel], threads.alive), len(program.instructions))
         operands, self._program, self._threads = program.operands[kernel], program, threads

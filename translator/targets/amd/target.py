@@ -37,6 +37,8 @@ _WORKAROUNDS = Path(__file__).with_name("workarounds")
 
 
 class AmdTarget(Target):
+    """An AMD GPU: LLVM's set-up for it, its resources, and the executor and the timing model that run its code."""
+
     spaces = SPACES
     abilities = Abilities(
         takes_any_ir=True,

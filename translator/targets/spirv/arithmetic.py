@@ -12,6 +12,8 @@ _LEAST_NORMAL = 2.0**-126
 
 
 class SpirvMath(MathOperations):
+    """What a Radeon has single instructions for, built from plain operations and OpenCL's functions."""
+
     def pick_bytes(self, upper: Value, lower: Value, selector: Value) -> Value:
         ir = self.ir
         both = ir.or_(ir.shl(ir.resize(upper, 64), 32), ir.resize(lower, 64))

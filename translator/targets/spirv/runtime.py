@@ -14,6 +14,8 @@ from translator.targets.spirv.memory import GLOBAL
 
 
 class SpirvRuntime(RuntimeOperations):
+    """Indices, sizes and output from OpenCL's built-ins. A thread's three indices are worked out from its one."""
+
     def __init__(self, ir: Builder, lanes: LaneOperations, sync: SyncOperations) -> None:
         super().__init__(ir)
         self._lanes, self._sync = lanes, sync

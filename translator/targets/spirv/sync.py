@@ -41,6 +41,8 @@ class SpirvLanes(LaneOperations):
 
 
 class SpirvSync(SyncOperations):
+    """Fences, barriers and atomics as calls of SPIR-V's built-in functions."""
+
     def __init__(self, ir: Builder, memory: MemoryOperations) -> None:
         super().__init__(ir)
         self._memory = memory

@@ -133,6 +133,8 @@ class Action(StrEnum):
 
 
 class Trait(StrEnum):
+    """What is true of some instructions of a unit, and not of others."""
+
     #: It also reads what it writes.
     KEEPS = auto()
     #: Its text does not say so.

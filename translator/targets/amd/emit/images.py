@@ -22,6 +22,8 @@ _ALPHA_SOURCE, _CONSTANT_ONE = Field(descriptors.SWIZZLE.start + 9, 3), 1
 
 
 class AmdImages(ImageOperations):
+    """Writes fetches, loads and stores of images as AMD's image and buffer intrinsics."""
+
     def __init__(self, ir: Builder, family: str, lanes: LaneOperations, sync: SyncOperations) -> None:
         super().__init__(ir)
         self._family, self._fields, self._lanes, self._sync = family, DESCRIPTORS[family], lanes, sync

@@ -21,6 +21,8 @@ _TWIN, _ROW_ROR_8 = 32, 0x128
 
 
 class TwinLanes(LaneOperations):
+    """Exchanges between PTX's 32 lanes, as exchanges between the 64 that play them."""
+
     def __init__(self, ir: Builder, multiplies: bool) -> None:
         """Without MFMAs twins are neighbours, so that a warp need not be whole and neighbouring lanes stay close."""
         super().__init__(ir)

@@ -159,6 +159,8 @@ def _for_gang(step: Step, instruction: Instruction) -> Step:
 
 
 class GfxConvoy(Convoy):
+    """Runs the steps of one wave on a gang of them, and parts the gang where their scalar branches differ."""
+
     def __init__(self, code: GangCode, gang: Gang, warps_of_a_block: int) -> None:
         start = Way(gang.waves[0].pc, (1 << len(gang.waves)) - 1)
         super().__init__(gang.all_memory, start, len(code.steps))

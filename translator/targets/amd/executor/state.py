@@ -37,6 +37,8 @@ class _Views(dict[tuple[int, int, str], Array]):
 
 
 class State:
+    """All that a step reads and writes: the registers, the mode and the memories of one wave, or of a gang."""
+
     def __init__(
         self, id: WarpId, size: int, memory: GlobalMemory, lds: Region, scratch_bytes: int, waves: int = 1
     ) -> None:

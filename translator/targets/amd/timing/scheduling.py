@@ -58,6 +58,8 @@ class _Wave:
 
 
 class Schedule:
+    """One compute unit's clock: which wave issues when, and what each row's cycles went to."""
+
     def __init__(
         self, machine: Machine, demands: Mapping[int, Demand], following: Mapping[int, int], simds: int, units: int
     ) -> None:

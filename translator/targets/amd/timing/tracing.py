@@ -48,6 +48,8 @@ class Trace:
 
 
 class Tracer(Observer[AssemblyInstruction]):
+    """The observer that makes a trace of each wave, without the iterations in which it only waits."""
+
     def __init__(self, machine: Machine, most_blocks: int) -> None:
         self._machine, self._most_blocks = machine, most_blocks
         self._traces: dict[WarpId, Trace] = {}
