@@ -105,13 +105,26 @@ RACES = {
         "",
         "membar.cta;",
     ),
-    "no proxy fence, unless a bulk copy stores last": (
-        f"st.shared.u32 [%r1], %r0; // here\n {MBARRIER} @%p0 mbarrier.expect_tx.shared.b64 [ready], 256;"
+    "no proxy fence before a bulk copy overwrites": (
+        f"st.shared.u32 [%r1], %r0; // here\n {{}} {MBARRIER} @%p0 mbarrier.expect_tx.shared.b64 [ready], 256;"
         "@%p1 mbarrier.arrive.shared.b64 _, [ready];"
-        "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile+{}], [%d0+512], 256, [ready];"
-        f"{AWAIT} {BULK_OUT}",
-        "256",
-        "0",
+        "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%d0+512], 256, [ready];"
+        f"// here\n {AWAIT} {BULK_OUT.replace('// here', '')}",
+        "",
+        "fence.proxy.async;",
+    ),
+    "counter loaded by the thread that happens to come last": (
+        "@%p0 st.shared.u32 [tile], 0; bar.sync 0; atom.shared.add.u32 %r3, [tile], 1; // here\n"
+        f"setp.gt.u32 %p3, %r3, 5; @%p3 bra $full; {KEEP} $full: {{}} setp.ne.u32 %p4, %r0, 63; @%p4 ret;"
+        "ld.shared.u32 %r3, [tile]; // here\n st.global.u32 [%d0+512], %r3;",
+        "",
+        "bar.sync 0;",
+    ),
+    "counter cleared after a loop that takes work from it": (
+        "$more: atom.global.add.u32 %r3, [%d0+1024], 1; // here\n setp.gt.u32 %p3, %r3, 99; @%p3 bra $done;"
+        f"{KEEP} bra $more; $done: {{}} setp.eq.u32 %p4, %r0, 63; @%p4 st.global.u32 [%d0+1024], 0; // here",
+        "",
+        "bar.sync 0;",
     ),
     "third lane that loads": (
         f"{FILL} @!%p1 ret; ld.shared.u32 %r3, [tile]; // here\n {KEEP} setp.lt.u32 %p3, %r0, {{}}; @%p3 ret;"
@@ -206,6 +219,13 @@ BARRIERS = {
         "barrier.sync barrier.sync",
     ),
     "one that a warp skips": ("{} bar.sync 0; // here\n bar.sync 0; // here", "@%p1", ""),
+    "one more for the first warp": ("{} bar.sync 0; // here\n $skip: bar.sync 0; // here", "@!%p1 bra $skip;", ""),
+    "a loop in one arm, and one barrier in the other": (
+        "mov.u32 %r3, 0; {} $loop: bar.sync 0; // here\n add.u32 %r3, %r3, 1; setp.lt.u32 %p3, %r3, 3; @%p3 bra $loop;"
+        "ret; $other: bar.sync 0; // here",
+        "@%p1 bra $other;",
+        "",
+    ),
     "lanes of a warp": (
         "@%p0 bra $other; {} 1, 64; // here\n ret; $other: {} 1, 64; // here",
         "bar.sync bar.sync",
@@ -249,6 +269,19 @@ BETWEEN_BLOCKS = {
         "membar.gl; atom.global.exch.b32 %r3, [%d0], 0;",
         "",
         "membar.gl;",
+    ),
+    "lock taken with a load and a store": (
+        "@!%p0 ret; mad.lo.u32 %r4, %block, {}, 0; add.u32 %r5, %r4, 1; $lock: ld.volatile.global.u32 %r3, [%d0];"
+        "setp.ne.u32 %p3, %r3, %r4; @%p3 bra $lock; st.volatile.global.u32 [%d0], 99; // here\n"
+        "membar.gl; st.global.u32 [%d0+4], %block; membar.gl; st.volatile.global.u32 [%d0], {};",
+        "0 0",
+        "1 %r5",
+    ),
+    "counter cleared by the block with the last number": (
+        "@!%p0 ret; atom.global.add.u32 %r3, [%d0], 1; // here\n setp.eq.u32 %p3, %r3, 0;"
+        "@%p3 st.global.u32 [%d0+4], 1; setp.eq.u32 %p4, {}, 2; @%p4 st.global.u32 [%d0], 0; // here",
+        "%block",
+        "%r3",
     ),
     "ticket lock with no fence before its end": (
         "@!%p0 ret; atom.global.add.u32 %r5, [%d0], 1; $turn: ld.volatile.global.u32 %r3, [%d0+8];"

@@ -39,6 +39,31 @@ CASES = {
         "%r3",
         "%block",
     ),
+    "ticket that decides something else": (
+        3,
+        "fence after the atomic",
+        "@!%p0 ret; mad.wide.u32 %d2, %block, 4, %d0; st.global.u32 [%d2], 1; membar.gl;"
+        "atom.global.add.u32 %r3, [%d0+64], 1; setp.eq.u32 %p4, %r3, 0; @%p4 st.global.u32 [%d0+68], 1;"
+        "setp.ne.u32 %p3, {}, 2; @%p3 ret;\n ld.global.u32 %r4, [%d0]; st.global.u32 [%d0+32], %r4;",
+        "%r3",
+        "%block",
+    ),
+    "matrix that the warp has just stored": (
+        1,
+        "comes together",
+        "st.shared.u32 [%r1], %r0; and.b32 %r4, %r0, 32; xor.b32 %r4, %r4, {}; and.b32 %r5, %r0, 7;"
+        "mad.lo.u32 %r4, %r4, 4, %tile; mad.lo.u32 %r4, %r5, 16, %r4;\n"
+        f"ldmatrix.sync.aligned.m8n8.x1.shared.b16 {{{{%r3}}}}, [%r4];\n st.shared.u32 [%r1], 99; {KEEP}",
+        "0",
+        "32",
+    ),
+    "one word that the lanes load and then overwrite": (
+        1,
+        "load one place",
+        f"{FILL} @!%p1 ret; ld.shared.u32 %r3, [tile]; {{}}\n st.shared.u32 [tile], 99; {KEEP}",
+        "vote.sync.any.pred %p3, %p0, -1;",
+        "",
+    ),
     "compare-and-swap loop": (
         2,
         "first guess",
@@ -86,6 +111,14 @@ CASES = {
         "setp.gt.u32 %p3, %r0, 99; @%p1 bra $take; $give: bar.sync 0; {0[0]} ret;\n $take: bar.sync 0; {0[1]}",
         ("@%p3 bra $give;", "@%p3 bra $take;"),
         ("", ""),
+    ),
+    "loops that keep pace": (
+        1,
+        "different aligned barriers",
+        "mov.u32 %r3, 0; @%p1 bra $take; $give: bar.sync 0; add.u32 %r3, %r3, 1; setp.lt.u32 %p3, %r3, 3;"
+        "@%p3 bra $give; ret;\n $take: bar.sync 0; add.u32 %r3, %r3, 1; setp.lt.u32 %p3, %r3, {}; @%p3 bra $take;",
+        "3",
+        "2",
     ),
 }
 

@@ -29,6 +29,8 @@ class Advisor:
             )
         if race.cause is Cause.PROXY_FENCE:
             return f"Put fence.proxy.async after {self._line(first)}, in the threads that store, before their barrier."
+        if race.cause is Cause.LOCK:
+            return "Take the lock with one atomic, such as atomicCAS()."
         if race.cause is Cause.ACQUIRE:
             return (
                 "Put __threadfence() after the atomic or the flag that tells of the first, as there is one before it."

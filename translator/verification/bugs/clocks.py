@@ -29,8 +29,10 @@ AGENTS = 64
 class Aside(Enum):
     """What lanes may know besides what is ordered before them."""
 
-    #: Released, and seen by an atomic or by any flag, but with no fence after that to acquire it.
+    #: Released and seen, but with no fence after that to acquire it: by an atomic that gives a ticket, by one that is
+    #: spun on, or by any flag, which the latter is too.
     TICKET = auto()
+    LOCK = auto()
     FLAG = auto()
     #: Acquired or fenced by another lane, with which these have since exchanged a value.
     EXCHANGE = auto()
@@ -141,6 +143,10 @@ class Clocks:
             self._numbers[instruction] = len(self._instructions) << THREAD_BITS
             self._instructions.append(instruction)
         return self.now + self._numbers[instruction]
+
+    def are_of(self, stamps: Array, instructions: list[Instruction]) -> Array:
+        numbers = [self._numbers[instruction] for instruction in instructions if instruction in self._numbers]
+        return np.isin(stamps % TWIN & ~THREAD_MASK, numbers)
 
     def party_of(self, stamp: int) -> Party:
         instruction, thread = self._instructions[stamp % TWIN >> THREAD_BITS], stamp & THREAD_MASK

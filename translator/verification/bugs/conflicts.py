@@ -13,7 +13,7 @@ from translator.ptx.program import Instruction
 from translator.verification.bugs.clocks import THREAD_MASK, TICK, TWIN, Aside, Clocks, Knowledge, threads_of
 from translator.verification.bugs.histories import History
 from translator.verification.bugs.journal import Entry
-from translator.verification.bugs.roles import Role, is_atomic
+from translator.verification.bugs.roles import Role, Roles, is_atomic
 
 #: Atomics do not end the life of the loads that they race with, so each would find them all again.
 _MOST_SEARCHES_BY_ATOMICS = 4096
@@ -67,8 +67,8 @@ class Conflicts(NamedTuple):
 class Past:
     """The accesses so far: to global memory in the whole launch, and to shared memory in this block."""
 
-    def __init__(self, clocks: Clocks) -> None:
-        self._clocks = clocks
+    def __init__(self, clocks: Clocks, roles: Roles) -> None:
+        self._clocks, self._roles = clocks, roles
         self._histories = defaultdict[Region, dict[Kind, History]](dict)
         self._searches_left = _MOST_SEARCHES_BY_ATOMICS
         #: Whether `conflicts` has given every racing load, and not only some of each place.
@@ -157,14 +157,19 @@ class Past:
         return history.stamps_at(access.offsets, access.size) if history else np.zeros((len(access.offsets), 1), int)
 
     def _seen_until(self, event: Event, known: Knowledge) -> Array:
-        """For each offset. A thread that looks at a flag comes after all that was done to that very place before."""
+        """For each offset. A thread that looks at a flag comes after all that was done to that very place before.
+
+        So does one that takes a ticket there, if the ticket decides that it makes this access.
+        """
         threads = threads_of(event.warp, event.access)[:, None]
         until = np.zeros(len(threads), int)
         for kind in self._histories[event.access.region]:
-            looks = kind.role is Role.WAITING or (kind.role.is_strong and not kind.is_store)
+            looks = kind.role in (Role.WAITING, Role.TICKET) or (kind.role.is_strong and not kind.is_store)
             if looks and (kind.spans_blocks or not event.access.region.address):
                 stamps = self._last(event.access, kind)
                 is_ordered = (stamps != 0) & ~self._clocks.unordered(stamps, threads, known)
+                if kind.role is Role.TICKET:
+                    is_ordered &= self._clocks.are_of(stamps, self._roles.tickets_for(event.instruction))
                 until = np.maximum(until, np.where(is_ordered, stamps | TICK - 1, 0).max(1))
         return until
 
@@ -190,6 +195,15 @@ class Past:
             return np.zeros(len(found.rows), bool)
         known = found.known.joined(found.known.asides[aside])
         return ~self._clocks.unordered(found.stamps, threads_of(event.warp, event.access)[found.rows], known)
+
+    def are_own_loads_too(self, event: Event, found: Conflicts) -> Array:
+        """For each load that this store meets: a lane that stores there loaded that place in the same instruction."""
+        access = event.access
+        history = self._histories[access.region][found.kind]
+        rows, stamps = history.all_at(access.offsets, access.size, int(found.stamps.min()))
+        is_own = stamps & THREAD_MASK == threads_of(event.warp, access)[rows]
+        own = stamps[is_own] // TICK * access.region.size + access.offsets[rows[is_own]]
+        return np.isin(found.stamps // TICK * access.region.size + access.offsets[found.rows], own)
 
     def may_be_stale(self, event: Event, found: Conflicts) -> Array:
         """For each store that this load meets: another block loaded the place before, so a cache may have that."""

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from translator.graphs import immediate_dominators, reachable, reverse_postorder
 from translator.ptx.facts import ControlFlow, Uniform
-from translator.ptx.program import Function, Instruction, Label, Special, items_of
+from translator.ptx.program import Function, Instruction, Label, Special, items_of, registers_in
 from translator.ptx.specials import Varies
-from translator.verification.taint import Holder, Taint, through_registers
+from translator.verification.taint import Holder, Taint, through_anything, through_registers
 
 
 class Control:
@@ -15,6 +15,7 @@ class Control:
 
     def __init__(self, functions: list[Function], taint: Taint) -> None:
         self._functions, self._taint = functions, taint
+        self._regions: dict[Instruction, set[Instruction]] = {}
 
     @cached_property
     def successors(self) -> dict[Instruction, list[Instruction]]:
@@ -38,6 +39,25 @@ class Control:
         """What may run after `start`, with only instructions that `passes` between the two."""
         successors = self.successors
         return reachable(successors[start], lambda instruction: successors[instruction] if passes(instruction) else ())
+
+    def decided_by(self, source: Instruction) -> set[Instruction]:
+        """The instructions that run or not by what `source` gives, in its own thread or in those that it tells."""
+        decided, starts = set[Instruction](), list[Holder](source.writes())
+        while True:
+            fed = self._taint.reached_from(starts, through_anything)
+            found = set[Instruction]()
+            for reader in {reader for holder in fed for reader in self._taint.readers(holder)}:
+                if len(self.successors[reader]) > 1:
+                    found |= self._region_of(reader)
+                elif not fed.isdisjoint(registers_in(reader.guard)):
+                    found |= self.after(reader) if reader.facts.flow is ControlFlow.LEAVE else {reader}
+            if any(instruction.facts.flow is ControlFlow.CALL for instruction in found):
+                callees = (function for function in self._functions if not function.is_kernel)
+                found.update(instruction for callee in callees for instruction in callee.instructions)
+            if found <= decided:
+                return decided
+            starts += [holder for instruction in found - decided for holder in self._taint.outputs(instruction)]
+            decided |= found
 
     def divergent_branch_over(self, instruction: Instruction) -> Instruction | None:
         """The outermost branch that may send only some of a block's threads to this instruction."""
@@ -100,8 +120,10 @@ class Control:
         return {instruction: branch for branch in smallest_first for instruction in regions[branch]}
 
     def _region_of(self, branch: Instruction) -> set[Instruction]:
-        end = self._reconvergence.get(branch)
-        return self.after(branch, lambda instruction: instruction is not end) - {end}
+        if branch not in self._regions:
+            end = self._reconvergence.get(branch)
+            self._regions[branch] = self.after(branch, lambda instruction: instruction is not end) - {end}
+        return self._regions[branch]
 
     def _parts_threads(self, instruction: Instruction) -> bool:
         """A way that only leaves does not count, since a barrier does not wait for threads that have exited."""

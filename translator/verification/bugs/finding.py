@@ -15,6 +15,7 @@ from translator.verification.bugs.advice import WAIT, Advisor
 from translator.verification.bugs.barriers import BarrierFinder
 from translator.verification.bugs.control import Control
 from translator.verification.bugs.dropped import AllMatter, RacingLoads
+from translator.verification.bugs.locks import LockFinder
 from translator.verification.bugs.operands import OperandFinder
 from translator.verification.bugs.races import Cause, Race, RaceFinder
 from translator.verification.bugs.reports import Bug, Party, involved, involving
@@ -26,6 +27,8 @@ from translator.wording import counted, some_of
 _EXCUSES = {
     Cause.GUESS: "the load only gives an atomic its first guess, and the atomic corrects a stale one",
     Cause.NEEDLESS_ACQUIRE: "PTX wants a fence after the atomic or the flag too, but no cache can hold an older value",
+    Cause.MATRIX: "PTX wants __syncwarp(), but the whole warp comes together to load or store a matrix",
+    Cause.BROADCAST: "PTX wants __syncwarp(), but the lanes load one place and meet at a shuffle or a vote first",
     Cause.EXCHANGE: "one lane synchronises and tells the others by a shuffle or a vote, where PTX wants __syncwarp()",
 }
 _DROPPED = "what is loaded is dropped, and reaches no store to global memory, address or branch"
@@ -53,13 +56,20 @@ class BugFinder:
         self._advisor = Advisor(self._races, self._control, roles, self._locations)
         self._unwritten = UnwrittenFinder(functions, entry, self._taint)
         self._barriers = BarrierFinder()
+        self._locks = LockFinder(roles)
         # A debug build leaves the waits for a wgmma's registers to ptxas.
         self._operands = OperandFinder([] if module.is_debug else self._taint.code)
-        self.observers: list[Observer[Instruction]] = [self._races, self._unwritten, self._barriers, self._operands]
+        self.observers: list[Observer[Instruction]] = [
+            self._races,
+            self._unwritten,
+            self._barriers,
+            self._operands,
+            self._locks,
+        ]
 
     def report(self, error: RunError | None, limits: Limits) -> Report:
         """`error` is what stopped the run, if anything did. This may run the launch again, within `limits`."""
-        races = list(self._races.races.values())
+        races = [*self._locks.races.values(), *self._races.races.values()]
         may_excuse = error is None and not self._launch.is_made_up
         unused = self._unused_loads(races, limits) if may_excuse else set()
         real, harmless = list[Race](), defaultdict[str, list[Race]](list)
@@ -96,7 +106,10 @@ class BugFinder:
         return follower.met - follower.used if follower.ticks == self._races.ticks else set()
 
     def _sorted_barriers(self) -> tuple[list[tuple[Party, Party]], list[tuple[Party, Party]]]:
-        """Those that are bugs, and those of warps with loops of their own, as a producer and a consumer have."""
+        """Those that are bugs, and those of warps with loops of their own, as a producer and a consumer have.
+
+        Such loops must keep pace: if one goes on after the other has left, their barriers do not pair up.
+        """
         pairs, apart, has_loop = list(self._barriers.mismatches.values()), [], False
         for first, second in pairs:
             after_first, after_second = map(self._control.after, (first.instruction, second.instruction))
@@ -105,7 +118,7 @@ class BugFinder:
             ):
                 apart.append((first, second))
                 has_loop |= first.instruction in after_first or second.instruction in after_second
-        specialised = apart if has_loop else []
+        specialised = apart if has_loop and not self._barriers.outlasting else []
         return [pair for pair in pairs if pair not in specialised], specialised
 
     def _mismatch(self, pair: tuple[Party, Party]) -> Bug:
@@ -125,7 +138,9 @@ class BugFinder:
         what = f"byte {race.offset} of {race.region} is {first} at {earlier}, and {second} at {later}"
         why = "Nothing orders the two."
         if race.cause is Cause.PROXY_FENCE:
-            why = "The second reads by the async proxy, and no proxy fence stands between the two."
+            why = "The second goes by the async proxy, and no proxy fence stands between the two."
+        elif race.cause is Cause.LOCK:
+            why = "Each takes a lock that it has found free, and both can find it free before either stores."
         remedy = self._advisor.remedy(race)
         return Bug("race", later.line, f"A race: {what}. {why}", remedy, (earlier, later), race.region, race.offset)
 

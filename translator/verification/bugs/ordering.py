@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from translator.execute.grid import Index
-from translator.execute.lanes import LANES, lanes_of
+from translator.execute.lanes import FULL_MASK, LANES, lanes_of
 from translator.execute.memory import Region
 from translator.execute.observer import Access, Synchronisation
 from translator.ptx.barriers import is_any_barrier, is_barrier, thread_count
@@ -52,6 +52,8 @@ class Ordering(Clocks):
         self._arrived, self._opened, self._signalled, self._completed = (dict[int, Knowledge]() for _ in range(4))
         #: By the warp, what its lanes knew after their last exchange.
         self._exchanged: dict[int, tuple[int, list[Knowledge]]] = {}
+        #: By the warp, the time of the last exchange among all its lanes.
+        self.converged = defaultdict[int, int](int)
         self._agents: dict[int, int] = {}
         for region in [region for region in self._published if not region.address]:
             del self._published[region]
@@ -101,6 +103,8 @@ class Ordering(Clocks):
 
     def _exchange(self, warp: int, mask: int) -> None:
         """Shuffles and votes order no memory, but one lane often waits for all and tells the others in this way."""
+        if mask == FULL_MASK:
+            self.converged[warp] = self.now
         lanes = self.warps[warp]
         fenced = self._fences[warp].released[0]
         if len(lanes.groups) == 1 and not fenced.groups:

@@ -1,4 +1,4 @@
-"""Bulk copies and wgmmas reach memory by another path, and see a thread's stores only after `fence.proxy.async`."""
+"""Bulk copies and wgmmas reach memory by another path, and follow a thread's stores only after `fence.proxy.async`."""
 
 from collections.abc import Iterator
 
@@ -37,12 +37,12 @@ class Proxies:
         self._stores[region].add(Entry(0, access.offsets, access.size, threads, stamp, 0, False))
         self._latest[region] = stamp
 
-    def unfenced(self, read: Event) -> Iterator[tuple[int, int]]:
-        """The stores that it may miss, one for each instruction: the index of an offset, and the stamp."""
-        access, clocks = read.access, self._clocks
+    def unfenced(self, event: Event) -> Iterator[tuple[int, int]]:
+        """The stores that it may miss or overtake, one for each instruction: the index of an offset, and the stamp."""
+        access, clocks = event.access, self._clocks
         if access.region not in self._stores:
             return
-        known = clocks.warps[read.warp].of(access.mask)
+        known = clocks.warps[event.warp].of(access.mask)
         assert known
         is_global = bool(access.region.address)
         fenced = known.asides.get(Aside.GLOBAL_PROXY if is_global else Aside.SHARED_PROXY, clocks.nothing)
@@ -54,7 +54,7 @@ class Proxies:
         # A thread needs the fence for its own stores too. Those that nothing orders are a race, and are told as that.
         is_missed = clocks.unordered(stamps, -1, fenced)
         if is_missed.any():
-            is_missed &= ~clocks.unordered(stamps, threads_of(read.warp, access)[:, None], known)
+            is_missed &= ~clocks.unordered(stamps, threads_of(event.warp, access)[:, None], known)
             rows, stamps = np.nonzero(is_missed)[0], stamps[is_missed]
             for index in first_of_each_instruction(stamps):
                 yield int(rows[index]), int(stamps[index])

@@ -30,6 +30,10 @@ class Cause(IntEnum):
     GUESS = auto()
     #: There is a release, and the fence that would acquire it is missing, where no cache can have an older value.
     NEEDLESS_ACQUIRE = auto()
+    #: Between two lanes of a warp, one access is of a matrix, for which the whole warp comes together.
+    MATRIX = auto()
+    #: The lanes of a warp load one place, exchange a value, and then one overwrites that place.
+    BROADCAST = auto()
     #: One lane acquires or has a fence, and tells the others by a shuffle or a vote.
     EXCHANGE = auto()
     PROXY_FENCE = auto()
@@ -40,6 +44,8 @@ class Cause(IntEnum):
     BLOCKS = auto()
     #: The first is a copy or a wgmma, and is not known to be done.
     WAIT = auto()
+    #: Both take a lock, with a load and a store.
+    LOCK = auto()
 
 
 class Race(NamedTuple):
@@ -68,6 +74,17 @@ def _uses_async_proxy(instruction: Instruction) -> bool:
     return instruction.opcode.is_bulk_copy or instruction.facts.kind == "wgmma"
 
 
+def _moves_a_matrix(instruction: Instruction) -> bool:
+    return instruction.facts.is_aligned and not is_asynchronous(instruction)
+
+
+def _asides_of(load: Instruction, role: Role) -> list[Aside]:
+    """How its lanes know of what it has seen, until they acquire that."""
+    if not is_atomic(load):
+        return [Aside.FLAG] if role.is_strong else []
+    return {Role.WAITING: [Aside.FLAG, Aside.LOCK], Role.TICKET: [Aside.TICKET]}.get(role, [])
+
+
 def takes_time(instruction: Instruction) -> bool:
     """Whether the clocks go on with it: it may touch memory that threads share, or synchronise."""
     facts = instruction.facts
@@ -85,7 +102,7 @@ class RaceFinder(Observer[Instruction]):
     def __init__(self, code: Iterable[Instruction], roles: Roles, threads: int) -> None:
         self._roles = roles
         self._ordering = Ordering(threads)
-        self._past = Past(self._ordering)
+        self._past = Past(self._ordering, roles)
         self._in_flight = InFlight(self._past)
         self._proxies = Proxies(self._ordering) if any(map(_uses_async_proxy, code)) else None
         self._block = (-1, -1, -1)
@@ -186,10 +203,7 @@ class RaceFinder(Observer[Instruction]):
     def _loaded(self, load: Event) -> None:
         warp, instruction, access, kind = load
         if is_strong(instruction) and self._roles.is_result_used(instruction):
-            asides = [Aside.FLAG] if kind.role is Role.WAITING or not is_atomic(instruction) else []
-            if kind.role is Role.WAITING and is_atomic(instruction):
-                asides.append(Aside.TICKET)
-            self._ordering.observe(warp, instruction.opcode, access, asides if kind.role.is_strong else [])
+            self._ordering.observe(warp, instruction.opcode, access, _asides_of(instruction, kind.role))
         if not is_atomic(instruction):
             self._check(load)
             self._past.record(load)
@@ -206,6 +220,7 @@ class RaceFinder(Observer[Instruction]):
         if "bulk_group" in instruction.opcode:
             self._in_flight.start(store)
         if self._proxies:
+            self._check_proxy(store)
             self._proxies.stored(store)
         if is_strong(instruction):
             self._ordering.publish(warp, instruction.opcode, access)
@@ -238,10 +253,10 @@ class RaceFinder(Observer[Instruction]):
             self._keep(self._party(store, firsts[inverse[row]]), True, store, row, Cause.LANES)
         return True
 
-    def _check_proxy(self, read: Event) -> None:
-        if self._proxies and _uses_async_proxy(read.instruction):
-            for row, stamp in self._proxies.unfenced(read):
-                self._keep(self._ordering.party_of(stamp), True, read, row, Cause.PROXY_FENCE)
+    def _check_proxy(self, event: Event) -> None:
+        if self._proxies and _uses_async_proxy(event.instruction):
+            for row, stamp in self._proxies.unfenced(event):
+                self._keep(self._ordering.party_of(stamp), True, event, row, Cause.PROXY_FENCE)
 
     def _note(self, event: Event, found: Conflicts) -> None:
         load, store = (found.kind, event.kind) if event.kind.is_store else (event.kind, found.kind)
@@ -272,12 +287,35 @@ class RaceFinder(Observer[Instruction]):
         causes[threads >= clocks.threads] = Cause.WAIT
         causes[found.stamps < clocks.starts[-1]] = Cause.BLOCKS
         causes[self._past.are_heard_of(event, found, Aside.EXCHANGE)] = Cause.EXCHANGE
-        is_heard_of = self._past.are_heard_of(event, found, Aside.FLAG) & (causes != Cause.EXCHANGE)
+        if (causes == Cause.LANES).any():
+            self._excuse_lanes(event, found, causes)
+        self._weigh_missing_acquires(event, found, causes)
+        return causes
+
+    def _excuse_lanes(self, event: Event, found: Conflicts, causes: Array) -> None:
+        """Changes the `causes` of conflicts within a warp, where its lanes cannot be out of step."""
+        clocks = self._ordering
+        matrices = [
+            instruction
+            for index in first_of_each_instruction(found.stamps)
+            if _moves_a_matrix(instruction := clocks.party_of(int(found.stamps[index])).instruction)
+        ]
+        has_matrix = clocks.are_of(found.stamps, matrices) | _moves_a_matrix(event.instruction)
+        causes[(causes == Cause.LANES) & has_matrix] = Cause.MATRIX
+        has_met_since = (causes == Cause.LANES) & (found.stamps < clocks.converged[event.warp])
+        if not found.kind.is_store and has_met_since.any():
+            causes[has_met_since & self._past.are_own_loads_too(event, found)] = Cause.BROADCAST
+
+    def _weigh_missing_acquires(self, event: Event, found: Conflicts, causes: Array) -> None:
+        """Changes the `causes` of conflicts that a fence after a flag or an atomic would order."""
+        by_atomic = self._past.are_heard_of(event, found, Aside.LOCK)
+        if self._roles.tickets_for(event.instruction):
+            by_atomic |= self._past.are_heard_of(event, found, Aside.TICKET)
+        is_heard_of = (by_atomic | self._past.are_heard_of(event, found, Aside.FLAG)) & (causes > Cause.EXCHANGE)
         causes[is_heard_of] = Cause.ACQUIRE
         if is_heard_of.any() and not (event.kind.is_store or is_strong(event.instruction)):
-            is_heard_of &= self._past.are_heard_of(event, found, Aside.TICKET) & ~self._past.may_be_stale(event, found)
+            is_heard_of &= by_atomic & ~self._past.may_be_stale(event, found)
         causes[is_heard_of] = Cause.NEEDLESS_ACQUIRE
-        return causes
 
     def _party(self, event: Event, row: int) -> Party:
         return Party(event.instruction, WarpId(self._block, event.warp), int(threads_of(0, event.access)[row]))

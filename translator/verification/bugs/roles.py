@@ -23,12 +23,14 @@ class Role(Enum):
     GUESS = auto()
     #: A flag or an atomic, which may meet others of its like.
     STRONG = auto()
-    #: A strong access on which its thread's way depends: a load that it spins on, or an atomic that gives it a ticket.
+    #: A load or an atomic that its thread spins on, so that all that follows comes after what it has seen.
     WAITING = auto()
+    #: An atomic whose result decides a branch. Only what lies under that branch comes after what it has seen.
+    TICKET = auto()
 
     @property
     def is_strong(self) -> bool:
-        return self in (Role.STRONG, Role.WAITING)
+        return self in (Role.STRONG, Role.WAITING, Role.TICKET)
 
 
 def is_atomic(instruction: Instruction) -> bool:
@@ -50,11 +52,13 @@ class Roles:
     def __init__(self, taint: Taint, control: Control) -> None:
         self._taint, self._control = taint, control
         self._awaited: dict[Operand, bool] = {}
+        #: For each ticket that `of` has been asked about, the instructions that it lets run.
+        self._admitted: dict[Instruction, set[Instruction]] = {}
 
     def of(self, instruction: Instruction, is_in_shared: bool) -> Role:
         kind = instruction.facts.kind
         if is_atomic(instruction):
-            return Role.STRONG if self._deciding_from_afar.isdisjoint(instruction.writes()) else Role.WAITING
+            return self._of_atomic(instruction)
         if not is_strong(instruction):
             return Role.GUESS if kind == "load" and self._is_guess(instruction) else Role.PLAIN
         if kind == "strong_store":
@@ -68,6 +72,40 @@ class Roles:
         # In shared memory, `volatile` is how old code counts on a warp's lanes running in step.
         is_flag = _is_relaxed_or_stronger(instruction) or (self._decides(instruction) and not is_in_shared)
         return Role.STRONG if is_flag or self._is_guess(instruction) else Role.UNCACHED
+
+    def _of_atomic(self, atomic: Instruction) -> Role:
+        if self._deciding_from_afar.isdisjoint(atomic.writes()):
+            return Role.STRONG
+        if self._is_retried(atomic):
+            return Role.WAITING
+        admitted = self._control.decided_by(atomic)
+        # In a barrier that is made by hand the last to come goes on, and the others spin.
+        if any(load.facts.kind == "strong_load" and self._is_awaited(load.sources[0]) for load in admitted):
+            return Role.WAITING
+        self._admitted[atomic] = admitted
+        return Role.TICKET
+
+    def _is_retried(self, atomic: Instruction) -> bool:
+        """Whether its thread spins on it. Compilers peel the first try, so any like it at that address will do."""
+        tries = (other for other in self._at_same_address(atomic, _ATOMICS) if other.opcode == atomic.opcode)
+        return any(self._decides(other) and self._spins(other) for other in tries)
+
+    def tickets_for(self, access: Instruction) -> list[Instruction]:
+        """The atomics so far whose results decide whether it runs."""
+        return [ticket for ticket, admitted in self._admitted.items() if access in admitted]
+
+    def takes_a_lock(self, store: Instruction) -> bool:
+        """It is the first store after a spin on its own place, and its thread writes there again before it looks."""
+        if store.facts.kind != "strong_store":
+            return False
+        place = store.sources[0]
+        loads = list(self._at_same_address(store, ("strong_load",)))
+        if not (loads and self._is_awaited(place)):
+            return False
+        if not any(store in self._control.after(load, lambda between: not _writes_memory(between)) for load in loads):
+            return False
+        holding = self._control.after(store, lambda between: between not in loads)
+        return any(release in holding for release in self._at_same_address(store, _STORES + _ATOMICS))
 
     def is_result_used(self, instruction: Instruction) -> bool:
         return any(map(self._taint.readers, instruction.writes()))
@@ -155,6 +193,10 @@ class Roles:
     def _guessed(self) -> set[Holder]:
         expected = [register for swap in self._checked_swaps for register in registers_in(swap.sources[1])]
         return self._taint.sources_of(expected, through_computation) if expected else set()
+
+
+def _writes_memory(instruction: Instruction) -> bool:
+    return instruction.facts.kind in _STORES + _ATOMICS
 
 
 def _compares(instruction: Instruction) -> bool:
