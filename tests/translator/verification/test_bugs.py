@@ -120,6 +120,20 @@ RACES = {
         "",
         "bar.sync 0;",
     ),
+    "counter loaded after a test of capacity": (
+        "atom.global.add.u32 %r3, [%d0+1024], 1; // here\n setp.gt.u32 %p3, %r3, 99; @%p3 ret;"
+        "mad.wide.u32 %d2, %r3, 4, %d0; st.global.u32 [%d2], 1; {} setp.ne.u32 %p4, %r0, 63; @%p4 ret;"
+        "ld.global.u32 %r5, [%d0+1024]; // here\n st.global.u32 [%d0+512], %r5;",
+        "",
+        "bar.sync 0;",
+    ),
+    "value loaded after a compare-and-swap loop": (
+        "mov.u32 %r3, 0; $again: add.u32 %r4, %r3, 1; atom.global.cas.b32 %r5, [%d0], %r3, %r4; // here\n"
+        "setp.ne.u32 %p3, %r5, %r3; mov.u32 %r3, %r5; @%p3 bra $again; {} setp.ne.u32 %p4, %r0, 63; @%p4 ret;"
+        "ld.global.u32 %r6, [%d0]; // here\n st.global.u32 [%d0+512], %r6;",
+        "",
+        "bar.sync 0;",
+    ),
     "counter cleared after a loop that takes work from it": (
         "$more: atom.global.add.u32 %r3, [%d0+1024], 1; // here\n setp.gt.u32 %p3, %r3, 99; @%p3 bra $done;"
         f"{KEEP} bra $more; $done: {{}} setp.eq.u32 %p4, %r0, 63; @%p4 st.global.u32 [%d0+1024], 0; // here",

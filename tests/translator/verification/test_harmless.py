@@ -48,6 +48,15 @@ CASES = {
         "%r3",
         "%block",
     ),
+    "lock with a peeled try and a pause": (
+        3,
+        "fence after the atomic",
+        "@!%p0 ret; atom.global.cas.b32 %r3, [%d0], 0, 1; setp.eq.u32 %p3, %r3, 0; @%p3 bra $held;"
+        "$lock: @%p2 bra $try; nanosleep.u32 9; $try: atom.global.cas.b32 %r3, [%d0], 0, 1; setp.ne.u32 %p3, %r3, 0;"
+        "@%p3 bra $lock; $held: st.global.u32 [%d0+4], %block; {} atom.global.exch.b32 %r5, [%d0], 0;",
+        "membar.gl;",
+        "",
+    ),
     "matrix that the warp has just stored": (
         1,
         "comes together",

@@ -59,6 +59,12 @@ class Control:
             starts += [holder for instruction in found - decided for holder in self._taint.outputs(instruction)]
             decided |= found
 
+    def calls_that_may_run(self, instruction: Instruction) -> list[Instruction]:
+        """None for the kernel's own instructions, and else all calls."""
+        if any(function.is_kernel and instruction in function.instructions for function in self._functions):
+            return []
+        return [call for call in self._taint.code if call.facts.flow is ControlFlow.CALL]
+
     def divergent_branch_over(self, instruction: Instruction) -> Instruction | None:
         """The outermost branch that may send only some of a block's threads to this instruction."""
         return self._divergent.get(instruction)

@@ -74,21 +74,38 @@ class Roles:
         return Role.STRONG if is_flag or self._is_guess(instruction) else Role.UNCACHED
 
     def _of_atomic(self, atomic: Instruction) -> Role:
-        if self._deciding_from_afar.isdisjoint(atomic.writes()):
+        if self._deciding_from_afar.isdisjoint(atomic.writes()) or self._takes_a_slot(atomic):
             return Role.STRONG
-        if self._is_retried(atomic):
-            return Role.WAITING
         admitted = self._control.decided_by(atomic)
-        # In a barrier that is made by hand the last to come goes on, and the others spin.
-        if any(load.facts.kind == "strong_load" and self._is_awaited(load.sources[0]) for load in admitted):
+        # Compilers peel a spin's first try, and a debug build has each atomic in a function.
+        tries = [*self._at_same_address(atomic, _ATOMICS), *self._control.calls_that_may_run(atomic)]
+        is_retried = any(self._is_retried(attempt, admitted) for attempt in tries if attempt in admitted)
+        # In a barrier that is made by hand, all but the last to come spin.
+        if is_retried or any(map(self._is_polling, admitted)):
             return Role.WAITING
         self._admitted[atomic] = admitted
         return Role.TICKET
 
-    def _is_retried(self, atomic: Instruction) -> bool:
-        """Whether its thread spins on it. Compilers peel the first try, so any like it at that address will do."""
-        tries = (other for other in self._at_same_address(atomic, _ATOMICS) if other.opcode == atomic.opcode)
-        return any(self._decides(other) and self._spins(other) for other in tries)
+    def _takes_a_slot(self, atomic: Instruction) -> bool:
+        """Its result is an index, which may be held against a capacity, and is never asked to be one number."""
+        fed = self._taint.reached_from(atomic.writes(), through_computation)
+        readers = {reader for holder in fed for reader in self._taint.readers(holder)}
+        stores = [reader for reader in readers if reader.facts.kind in _STORES]
+        as_address = [not fed.isdisjoint(registers_in(store.sources[0])) for store in stores]
+        is_singled_out = any(_compares(reader) and reader.opcode.one_of(("eq", "ne")) for reader in readers)
+        return bool(stores) and all(as_address) and not is_singled_out
+
+    def _is_retried(self, attempt: Instruction, admitted: set[Instruction]) -> bool:
+        """Whether it runs again and again, to wait: not to take work, and not to update a value by compare-and-swap."""
+        meanwhile = self._control.after(attempt, admitted.__contains__) & admitted
+        if attempt not in meanwhile or not is_atomic(attempt):
+            return attempt in meanwhile
+        others = (writer for writer in meanwhile if _writes_memory(writer) and writer.sources[0] != attempt.sources[0])
+        is_working = any("global" in writer.facts.writes for writer in others)
+        return not is_working and self._guessed.isdisjoint(attempt.writes())
+
+    def _is_polling(self, instruction: Instruction) -> bool:
+        return instruction.facts.kind == "strong_load" and self._is_awaited(instruction.sources[0])
 
     def tickets_for(self, access: Instruction) -> list[Instruction]:
         """The atomics so far whose results decide whether it runs."""
