@@ -23,7 +23,9 @@ class InputError(Error):
 
     def __init__(self, message: str, position: Position | None = None, notes: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.message, self.position, self.notes = message, position, notes
+        self.message = message
+        self.position = position
+        self.notes = notes
         #: The file or module at fault, and the text of the line, once `source.blaming` has said.
         self.file: str | None = None
         self.quoted: str | None = None
@@ -63,7 +65,9 @@ class RunError(Error):
 
     def __init__(self, message: str, line: int | None = None, is_ours: bool = False) -> None:
         super().__init__(message)
-        self.message, self.line, self.is_ours = message, line, is_ours
+        self.message = message
+        self.line = line
+        self.is_ours = is_ours
         #: What the kernel had printed by then.
         self.printed = ""
 

@@ -35,7 +35,9 @@ def connected_parts(starts: Iterable[Node], links: Iterable[tuple[Node, Node]]) 
 
 
 def reverse_postorder(root: Node, successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    order, seen, stack = [], {root}, [(root, iter(successors(root)))]
+    order = []
+    seen = {root}
+    stack = [(root, iter(successors(root)))]
     while stack:
         for node in stack[-1][1]:
             if node not in seen:
@@ -55,7 +57,7 @@ def immediate_dominators(order: Sequence[Node], predecessors: Callable[[Node], I
     while changed:
         changed = False
         for index, node in enumerate(order[1:], 1):
-            best, *others = (number[x] for x in predecessors(node) if number.get(x) in parents)
+            best, *others = (number[source] for source in predecessors(node) if number.get(source) in parents)
             for other in others:
                 while best != other:
                     best, other = min(best, other), parents[max(best, other)]
@@ -72,7 +74,9 @@ def smallest_cut(edges: Iterable[tuple[Node, Node, float]], source: Node, sink: 
         room[first][second] = room[first].get(second, 0) + capacity
         room[second].setdefault(first, 0)
     while True:
-        levels, order, onward = {0: 0}, [0], defaultdict[int, list[int]](list)
+        levels = {0: 0}
+        order = [0]
+        onward = defaultdict[int, list[int]](list)
         for node in (node for node in order if node != 1):
             for other in (other for other, left in room[node].items() if left):
                 if other not in levels:

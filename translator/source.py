@@ -49,7 +49,9 @@ class _Lines(Sequence[str]):
     """Split a piece at a time, as they are asked for: a screen shows few of a large module's lines."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._pieces, self._firsts = text, list[slice](), [0]
+        self._text = text
+        self._pieces = list[slice]()
+        self._firsts = [0]
         start, last = 0, len(text) - text.endswith("\n")
         while start <= last:
             end = found if (found := text.find("\n", start + _PIECE, last)) >= 0 else last

@@ -15,7 +15,9 @@ EXTENT, BOX, STRIDE, DIMENSION_BYTES = 0, 4, 8, 16
 _LAYOUT = struct.Struct(f"<Q3I12x{'2IQ' * MOST_DIMENSIONS}16x")
 #: In bytes, by mode.
 SWIZZLES = (0, 32, 64, 128)
-_BYTES_OF = {"u8": 1, "s8": 1, "e4m3": 1, "e5m2": 1, "bf16": 2} | {f"{x}{8 * n}": n for n in (2, 4, 8) for x in "usf"}
+_BYTES_OF = {"u8": 1, "s8": 1, "e4m3": 1, "e5m2": 1, "bf16": 2} | {
+    f"{kind}{8 * n}": n for n in (2, 4, 8) for kind in "usf"
+}
 #: The fields of `tensormap.replace`, and where each lies. Those that lie nowhere have only one value here.
 REPLACED = {
     "global_address": ADDRESS,
@@ -70,7 +72,9 @@ def encode_tensor_map(spec: Mapping[str, Any], address: int) -> bytes:
     _require(not swizzle or box[0] * element <= swizzle, "cannot have rows in its box that are longer than its swizzle")
     # No coordinate reaches the last element of 2^32.
     fields = [
-        x for size, *others in zip(dims, box, [0, *strides], strict=True) for x in (min(size, 2**32 - 1), *others)
+        number
+        for size, *others in zip(dims, box, [0, *strides], strict=True)
+        for number in (min(size, 2**32 - 1), *others)
     ]
     unused = [0] * 3 * (MOST_DIMENSIONS - len(dims))
     return _LAYOUT.pack(address, len(dims) - 1, element, SWIZZLES.index(swizzle), *fields, *unused)
@@ -100,7 +104,9 @@ def why_not_replaced(field: str, value: int) -> str:
 
 def _numbers(spec: Mapping[str, Any], key: str, least: int, most: int) -> list[int]:
     values = spec.get(key, [])
-    is_valid = isinstance(values, list | tuple) and all(type(x) is int and least <= x <= most for x in values)
+    is_valid = isinstance(values, list | tuple) and all(
+        type(number) is int and least <= number <= most for number in values
+    )
     _require(is_valid, f"has as its {key} a list of whole numbers from {least} to {most}")
     return list(values)
 

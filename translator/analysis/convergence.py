@@ -135,7 +135,9 @@ class Convergence:
         return False
 
     def _split_at(self, block: Block) -> None:
-        end, line, ways = self._post_dominators.get(block), block.terminator.line, self.ways_on(block)
+        end = self._post_dominators.get(block)
+        line = block.terminator.line
+        ways = self.ways_on(block)
         self.splits[block] = end
         self._mark_apart(block.successors, end, line)
         if end:

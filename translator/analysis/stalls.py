@@ -51,7 +51,9 @@ class _Search:
     """Looks along the ways of each branch of one function for lanes that would wait for each other."""
 
     def __init__(self, graph: Graph, convergence: Convergence, calls: Calls) -> None:
-        self._graph, self._convergence, self._calls = graph, convergence, calls
+        self._graph = graph
+        self._convergence = convergence
+        self._calls = calls
         self._events = cache(self._find_events)
         #: Where the callers of a function that is not inlined may do anything.
         self._returns_to_unknown = not graph.function.is_kernel

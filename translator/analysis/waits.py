@@ -52,7 +52,9 @@ class Calls:
         called = {name: reachable(self._callees(name), self._callees) for name in self.functions}
         own = {name: _parts_in(function) for name, function in self.functions.items()}
         self.parts = {name: _union(own[callee] for callee in (name, *called[name])) for name in own}
-        looping = {name for name, x in self.functions.items() if Part.POLL in self.parts[name] and _has_loop(x)}
+        looping = {
+            name for name, function in self.functions.items() if Part.POLL in self.parts[name] and _has_loop(function)
+        }
         for name in own:
             if name in looping or not looping.isdisjoint(called[name]):
                 self.parts[name] |= Part.SPIN

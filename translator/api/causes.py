@@ -120,7 +120,9 @@ class _Sorter:
     """Says whose fault a row of the assembly is. Another compiler's rows have no sites, and no decisions."""
 
     def __init__(self, kernel: Kernel | ForeignKernel, listing: Sequence[Line]) -> None:
-        self._kernel, self._listing, self._reader = kernel, listing, kernel.target.assembly
+        self._kernel = kernel
+        self._listing = listing
+        self._reader = kernel.target.assembly
         self._opcodes = opcodes_by_line(kernel)
 
     def is_spill(self, row: int) -> bool:

@@ -20,8 +20,13 @@ def describe_arguments(args: Sequence[object] | Mapping[str, object]) -> tuple[l
     named = args if isinstance(args, Mapping) else {f"arg{index}": value for index, value in enumerate(args)}
     arrays: dict[str, Array] = {}
     # Whole arguments come first, so that an array which a struct also points to keeps its own name.
-    buffers = {name: _name_of(x, name, arrays) for name, x in named.items() if isinstance(x, np.ndarray)}
-    entries = [{"buffer": buffers[name]} if name in buffers else _entry(x, name, arrays) for name, x in named.items()]
+    buffers = {
+        name: _name_of(argument, name, arrays) for name, argument in named.items() if isinstance(argument, np.ndarray)
+    }
+    entries = [
+        {"buffer": buffers[name]} if name in buffers else _entry(argument, name, arrays)
+        for name, argument in named.items()
+    ]
     return entries, arrays
 
 

@@ -32,11 +32,16 @@ class _Part:
     """A region, or a copy of it for each block or each lane. `starts` then says where each lane's begins."""
 
     def __init__(self, region: Region, contents: Array, starts: Array = None) -> None:
-        self.region, self.starts, self._contents, self._views = region, starts, contents, dict[int, Array]()
+        self.region = region
+        self.starts = starts
+        self._contents = contents
+        self._views = dict[int, Array]()
         self.touches: list[_Touch] = []
         #: How many of them came before the last barrier.
         self.settled = 0
-        self._noted, self.has_stores, self._has_forgotten_loads = 0, False, False
+        self._noted = 0
+        self.has_stores = False
+        self._has_forgotten_loads = False
 
     def items(self, size: int) -> Array:
         """One of `size` bytes at every offset."""
@@ -59,17 +64,26 @@ class _Part:
         self._has_forgotten_loads = True
 
     def forget(self) -> None:
-        self.touches, self.settled, self._noted, self.has_stores, self._has_forgotten_loads = [], 0, 0, False, False
+        self.touches = []
+        self.settled = 0
+        self._noted = 0
+        self.has_stores = False
+        self._has_forgotten_loads = False
 
     def require_apart(self, touches: Sequence[_Touch], warps_together: int) -> None:
         """No group of so many warps may touch what another stores. Several may store the same, if none loads it."""
         if not any(touch.items is not None for touch in touches):
             return
-        stores, loads = (_by_size(x for x in touches if (x.items is None) == is_load) for is_load in (False, True))
-        unit = int(np.bitwise_or.reduce([np.bitwise_or.reduce(x.offsets) | x.size for x in stores + loads]))
+        stores, loads = (
+            _by_size(touch for touch in touches if (touch.items is None) == is_load) for is_load in (False, True)
+        )
+        unit = int(np.bitwise_or.reduce([np.bitwise_or.reduce(touch.offsets) | touch.size for touch in stores + loads]))
         unit &= -unit
         # The first cell and the last stand for all that lies outside the stores.
-        start, end = min(x.offsets.min() for x in stores) - unit, max(x.offsets.max() + x.size for x in stores)
+        start, end = (
+            min(touch.offsets.min() for touch in stores) - unit,
+            max(touch.offsets.max() + touch.size for touch in stores),
+        )
         owners = np.zeros((end - start) // unit + 1, np.int8)
 
         def cells_of(touch: _Touch) -> tuple[Array, Array]:
@@ -99,7 +113,12 @@ def _by_size(touches: Iterable[_Touch]) -> list[_Touch]:
         return None if arrays[0] is None else np.concatenate(arrays)
 
     return [
-        _Touch(joined([x.offsets for x in own]), joined([x.warps for x in own]), size, joined([x.items for x in own]))
+        _Touch(
+            joined([touch.offsets for touch in own]),
+            joined([touch.warps for touch in own]),
+            size,
+            joined([touch.items for touch in own]),
+        )
         for size, own in alike.items()
     ]
 

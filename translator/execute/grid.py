@@ -85,7 +85,9 @@ class Buffers:
 
     def __init__(self, launch: Launch, describe: Callable[[Image, int, bool], bytes] = lambda *_: b"") -> None:
         """`describe` gives the bytes of an image's object, from its texels' address and whether it is a texture."""
-        self._launch, self._describe, self.memory = launch, describe, GlobalMemory()
+        self._launch = launch
+        self._describe = describe
+        self.memory = GlobalMemory()
         #: By the address of its object.
         self.images: dict[int, tuple[Image, Region]] = {}
         self.regions: dict[str, Region] = {}
@@ -145,7 +147,9 @@ def run_grid(
     start_convoy: StartConvoy | None = None,
     warp_size: int = 32,
 ) -> None:
-    first, executed, blocks = 0, 0, math.prod(launch.grid)
+    first = 0
+    executed = 0
+    blocks = math.prod(launch.grid)
     with np.errstate(all="ignore"):
         if start_convoy and limits.uses_convoys:
             each = -(-launch.threads // warp_size)

@@ -121,21 +121,25 @@ class Image:
 
     def sampled(self, contents: Array, place: list[Array], layer: list[Array], channel: int | None = None) -> Array:
         """`place` is in texels. With a `channel` it gathers that from the four texels that a filter would weigh."""
-        place = [np.nan_to_num(x.astype(np.float64)).clip(-(2**40), 2**40) for x in place]
-        layer = [x.clip(0, self.sizes[len(place)] - 1) for x in layer]
+        place = [np.nan_to_num(coordinate.astype(np.float64)).clip(-(2**40), 2**40) for coordinate in place]
+        layer = [index.clip(0, self.sizes[len(place)] - 1) for index in layer]
 
         def at(indices: list[Array]) -> Array:
             return self.texels(contents, [*map(self.addressed, indices, range(3)), *layer])
 
         if self.filter == "point" and channel is None:
-            return at([np.floor(x).astype(np.int64) for x in place])
-        lows, fractions = np.divmod([np.rint((x - 0.5) * STEPS).astype(np.int64) for x in place], STEPS)
+            return at([np.floor(coordinate).astype(np.int64) for coordinate in place])
+        lows, fractions = np.divmod(
+            [np.rint((coordinate - 0.5) * STEPS).astype(np.int64) for coordinate in place], STEPS
+        )
         if channel is not None:
             corners = ((0, 1), (1, 1), (1, 0), (0, 0))
             return np.stack([at([lows[0] + x, lows[1] + y])[:, channel] for x, y in corners], 1)
         total = np.zeros((len(lows[0]), 4))
         for corner in product((0, 1), repeat=len(place)):
-            weights = np.prod([x if far else STEPS - x for x, far in zip(fractions, corner, strict=True)], 0)[:, None]
+            weights = np.prod(
+                [fraction if far else STEPS - fraction for fraction, far in zip(fractions, corner, strict=True)], 0
+            )[:, None]
             texels = at([low + far for low, far in zip(lows, corner, strict=True)])
             total += np.where(weights, weights / STEPS ** len(place) * texels, 0)
         return total

@@ -71,7 +71,9 @@ class Launch:
     def __init__(self, description: dict[str, Any], arrays: Mapping[str, Array], is_made_up: bool = False) -> None:
         is_described = isinstance(description, dict) and isinstance(arrays, Mapping)
         _require(is_described, "a Launch is made by Launch.of() or Launch.read()")
-        self.description, self.arrays, self.is_made_up = description, arrays, is_made_up
+        self.description = description
+        self.arrays = arrays
+        self.is_made_up = is_made_up
         #: The arrays of the arguments, which so stay in memory.
         self._held: dict[str, Array] = {}
         self._room_for_structs = _MAX_BYTES_OF_STRUCTS
@@ -89,8 +91,10 @@ class Launch:
         _require(0 <= self.dynamic_shared < 2**32, "dynamic_shared cannot be negative, or 4 GiB or more")
         self.stack: int = _field(description, "stack", int, DEFAULT_STACK)
         _require(0 <= self.stack <= MAX_STACK, f"stack must be from 0 to {MAX_STACK} bytes")
-        self.arguments = [self._argument(f"args[{i}]", x) for i, x in enumerate(_field(description, "args", list))]
-        self.buffers = list(dict.fromkeys(name for x in self.arguments for name in x.pointers.values()))
+        self.arguments = [
+            self._argument(f"args[{i}]", entry) for i, entry in enumerate(_field(description, "args", list))
+        ]
+        self.buffers = list(dict.fromkeys(name for argument in self.arguments for name in argument.pointers.values()))
         self.expected: list[str] = list(_field(description, "expect", dict, {}))
         for buffer in self.expected:
             self.expectation(buffer)
@@ -170,7 +174,7 @@ class Launch:
         _require(self._room_for_structs >= 0, f"{where}: the structs are larger than the limit of 1 MiB in all")
         contents = bytearray(start if type(start) is int else self._array(start, where).tobytes())
         pointers, images = dict[int, str](), dict[int, tuple[Image, bool]]()
-        for key, entry in (x for name in ("pointers", "fields") for x in _field(parts, name, dict, {}).items()):
+        for key, entry in (item for name in ("pointers", "fields") for item in _field(parts, name, dict, {}).items()):
             part = self._argument(f"{where}.{key}", {"buffer": entry} if isinstance(entry, str) else entry)
             fits = key.isdecimal() and len(key) < 10 and int(key) + len(part.contents) <= len(contents)
             what = "pointer" if part.pointers else "field"
@@ -231,7 +235,8 @@ class Launch:
         _require("as" not in rule or is_bf16, f'{where}: "as" can only be "bf16", for an array of 16-bit items')
         rtol, atol = _field(rule, "rtol", int | float, 0), _field(rule, "atol", int | float, 0)
         _require(
-            not any(sys.float_info.max < abs(x) < math.inf for x in (rtol, atol)), f"{where}: a tolerance is too large"
+            not any(sys.float_info.max < abs(tolerance) < math.inf for tolerance in (rtol, atol)),
+            f"{where}: a tolerance is too large",
         )
         return Expectation(buffer, array, (float(rtol), float(atol)) if {"rtol", "atol"} & set(rule) else None, is_bf16)
 

@@ -57,7 +57,9 @@ class Region:
 
     def __init__(self, name: str, size: int, contents: bytes | memoryview | None = None, writable: bool = True) -> None:
         """Past `contents` it holds zeros. With none, it holds junk."""
-        self.name, self.size, self.writable = name, size, writable
+        self.name = name
+        self.size = size
+        self.writable = writable
         words = size // 4 + _PADDING
         self.bytes = (np.full(words, JUNK, np.uint32) if contents is None else np.zeros(words, np.uint32)).view(
             np.uint8
@@ -208,7 +210,7 @@ class GlobalMemory:
             region.release()
 
     def region_named(self, name: str) -> Region | None:
-        return next((x for x in (*self.regions, *self._constant_pages.values()) if x.name == name), None)
+        return next((region for region in (*self.regions, *self._constant_pages.values()) if region.name == name), None)
 
     def region_at(self, address: int) -> Region | None:
         return self._windows.get(address >> 32) or self._constant_pages.get(address >> _PAGE_BITS)
@@ -230,7 +232,9 @@ class GlobalMemory:
             )
             if window == CONST_WINDOW:
                 page = int(addresses[here.argmax()]) >> _PAGE_BITS
-                region, here, is_one = self._constant_pages.get(page), here & (addresses >> _PAGE_BITS == page), False
+                region = self._constant_pages.get(page)
+                here = here & (addresses >> _PAGE_BITS == page)
+                is_one = False
             if region is None:
                 raise Fault(f"an access is out of bounds: nothing lies at {int(addresses[here][0]) % 2**64:#x}")
             yield region.for_lanes(here), here, of_lanes(addresses, here) - (region.address or window << 32)

@@ -30,7 +30,7 @@ def build_graph(function: Function) -> Graph:
 
 
 def _passed_in_registers(parameters: tuple[Parameter, ...]) -> tuple[tuple[Register, ...], tuple[Slot, ...]]:
-    registers = tuple(registers_in(tuple(x for x in parameters if not isinstance(x, Variable))))
+    registers = tuple(registers_in(tuple(parameter for parameter in parameters if not isinstance(parameter, Variable))))
     return registers, tuple(Slot(register.type) for register in registers)
 
 
@@ -39,7 +39,9 @@ class _Splitter:
 
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._labelled = {x: Block(x.name, jump(x.position)) for x in function.body if isinstance(x, Label)}
+        self._labelled = {
+            item: Block(item.name, jump(item.position)) for item in function.body if isinstance(item, Label)
+        }
         self.entry = self._current = Block("entry", jump(function.position))
         registers, slots = _passed_in_registers(function.parameters)
         if registers:

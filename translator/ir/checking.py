@@ -40,14 +40,14 @@ def _in_shape(graph: Graph) -> Iterator[str]:
             yield f"the index or the dominator of {block.name} is out of date"
         if len(block.successors) > 1 and any(len(successor.predecessors) > 1 for successor in block.successors):
             yield f"a critical edge leaves {block.name}"
-        if any(x.facts.flow in (ControlFlow.BRANCH, ControlFlow.LEAVE) for x in block.code):
+        if any(instruction.facts.flow in (ControlFlow.BRANCH, ControlFlow.LEAVE) for instruction in block.code):
             yield f"{block.name} may be left before its end"
         if block.terminator.facts.flow is not (ControlFlow.BRANCH if block.successors else ControlFlow.LEAVE):
             yield f"the terminator of {block.name} does not fit its successors"
         if any(phi.incoming.keys() != set(block.predecessors) for phi in block.phis):
             yield f"a phi of {block.name} does not have one value for each predecessor"
     by_id: dict[int, Instruction] = {}
-    for instruction in (x for block in blocks for x in block.instructions):
+    for instruction in (each for block in blocks for each in block.instructions):
         if instruction.id in by_id:
             yield f"{_describe(instruction)} has the id of {_describe(by_id[instruction.id])}"
         by_id[instruction.id] = instruction
@@ -60,7 +60,7 @@ def _in_types(graph: Graph) -> Iterator[str]:
                 yield f"{_describe(phi)} merges values of different types"
         if block.terminator.opcode.has(Trait.JUMPS) and not _fits(block.terminator.sources, PRED):
             yield f"the condition of {_describe(block.terminator)} is no predicate"
-        for instruction in (x for x in block.instructions if not x.gap):
+        for instruction in (each for each in block.instructions if not each.gap):
             signature = instruction.signature
             typed = [
                 (instruction.guard, Slot(PRED)),
@@ -103,9 +103,9 @@ def _layout_of(type: Type) -> object:
 
 def _in_definitions(graph: Graph, actual: DefUse) -> Iterator[str]:
     written = Counter(phi.result for block in graph.blocks for phi in block.phis)
-    written.update(value for block in graph.blocks for x in block.code for value in x.writes())
+    written.update(value for block in graph.blocks for instruction in block.code for value in instruction.writes())
     yield from (f"{value.name} is written {count} times" for value, count in written.items() if count > 1)
-    order = {x: index for block in graph.blocks for index, x in enumerate(block.instructions)}
+    order = {instruction: index for block in graph.blocks for index, instruction in enumerate(block.instructions)}
 
     def comes_before(definition: Place, use: Place) -> bool:
         if definition.block is not use.block:

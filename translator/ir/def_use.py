@@ -91,13 +91,19 @@ class DefUse:
             owner.incoming[use.block] = renamed(owner.incoming[use.block], lambda x: new.get(x, x))
         else:
             changed = owner.reading(lambda x: new.get(x, x))
-            owner.sources, owner.guard, owner.otherwise = changed.sources, changed.guard, changed.otherwise
+            owner.sources = changed.sources
+            owner.guard = changed.guard
+            owner.otherwise = changed.otherwise
         self.add(block, owner)
 
     def remove_unread(self, suspects: Set[Place]) -> None:
         """Removes those that only others of them read, even round a loop. They must have no effects."""
         owners = {place.owner for place in suspects}
-        read = (x for x in suspects if any(use.owner not in owners for use in self.uses_of(tuple(x.owner.writes()))))
+        read = (
+            place
+            for place in suspects
+            if any(use.owner not in owners for use in self.uses_of(tuple(place.owner.writes())))
+        )
         dead = suspects - reachable(read, lambda x: suspects & {self.definitions[y] for y in x.owner.reads()})
         owners = {place.owner for place in dead}
         for value in {value for owner in owners for value in owner.reads()}:

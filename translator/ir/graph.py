@@ -135,9 +135,9 @@ def copy_graph(graph: Graph) -> Graph:
     """Of a graph with no phis. The two share their instructions."""
     copies = {block: replace(block, code=list(block.code), phis=[]) for block in graph.blocks}
     for block in copies.values():
-        block.successors = [copies[x] for x in block.successors]
-        block.predecessors = [copies[x] for x in block.predecessors]
-        block.loops = tuple(copies[x] for x in block.loops)
+        block.successors = [copies[successor] for successor in block.successors]
+        block.predecessors = [copies[predecessor] for predecessor in block.predecessors]
+        block.loops = tuple(copies[header] for header in block.loops)
         block.dominator = block.dominator and copies[block.dominator]
     return Graph(graph.function, list(copies.values()))
 
@@ -151,7 +151,9 @@ def link_blocks(entry: Block) -> list[Block]:
     # The search enters last what comes first in the order, and the fall-through should come first.
     blocks = reverse_postorder(entry, lambda block: block.successors)
     for index, block in enumerate(blocks):
-        block.index, block.predecessors, block.loops = index, [], ()
+        block.index = index
+        block.predecessors = []
+        block.loops = ()
     for block in blocks:
         for successor in block.successors:
             successor.predecessors.append(block)
@@ -186,4 +188,6 @@ def _find_loops(blocks: list[Block]) -> None:
 
 
 def _predecessors_below(header: Block) -> Callable[[Block], list[Block]]:
-    return lambda block: [] if block is header else [x for x in block.predecessors if x.index >= header.index]
+    return lambda block: (
+        [] if block is header else [source for source in block.predecessors if source.index >= header.index]
+    )

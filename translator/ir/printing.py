@@ -30,7 +30,9 @@ class _Printer:
     """Prints one graph, and gives its values, blocks and layouts names that differ."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._names, self._uses_of_name = graph, dict[Block | Register, str](), Counter[str]()
+        self._graph = graph
+        self._names = dict[Block | Register, str]()
+        self._uses_of_name = Counter[str]()
         self._layouts: dict[NamedLayout, str] = {}
 
     def lines(self) -> Iterator[str]:

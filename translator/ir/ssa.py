@@ -25,7 +25,9 @@ def in_ssa_form(graph: Graph) -> Graph:
         arriving = [on_exit[source] for source in block.predecessors if source in on_exit]
         is_header = len(arriving) < len(block.predecessors)
         # In a loop with one way in, only what it writes can change.
-        is_natural = is_header and all(block.dominates(x) for x in block.predecessors if x not in on_exit)
+        is_natural = is_header and all(
+            block.dominates(source) for source in block.predecessors if source not in on_exit
+        )
         changing = written_in_loop[block] if is_natural else None
         current = on_exit[block] = {}
         if len(block.predecessors) == 1:

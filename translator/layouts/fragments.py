@@ -33,7 +33,7 @@ class FragmentLayout(Layout):
 
     def __post_init__(self) -> None:
         indices = {"lane": self.lane, "element": self.element, "register": self.register}
-        bases = {index: [{x[0]: 1 << int(x[1:])} if x else {} for x in bits] for index, bits in indices.items()}
+        bases = {index: [{bit[0]: 1 << int(bit[1:])} if bit else {} for bit in bits] for index, bits in indices.items()}
         object.__setattr__(self, "bases", bases)
 
     @property

@@ -76,7 +76,9 @@ class Builder:
     @contextmanager
     def only_if(self, condition: Value) -> Iterator[str]:
         """Runs the body in the lanes where `condition` holds. Yields the block that the others come from."""
-        before, inside, after = self.block, self.fresh("then"), self.fresh("endif")
+        before = self.block
+        inside = self.fresh("then")
+        after = self.fresh("endif")
         self.do(f"br {condition}, label {inside}, label {after}")
         self.start(inside)
         try:

@@ -50,7 +50,9 @@ class PlainEmitter(Emitter):
         """A driver need not round an f32 quotient or root rightly. In f64 it must, and that can be rounded again."""
         model = a if isinstance(a, Value) else b
         if operation == "fdiv" and isinstance(model, Value) and model.type is FLOAT:
-            a, b = (self.cast("fpext", x, DOUBLE) if isinstance(x, Value) else x for x in (a, b))
+            a, b = (
+                self.cast("fpext", operand, DOUBLE) if isinstance(operand, Value) else operand for operand in (a, b)
+            )
             return self.cast("fptrunc", super().binary(operation, a, b), FLOAT)
         return super().binary(operation, a, b)
 

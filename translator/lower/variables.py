@@ -56,7 +56,10 @@ class Globals:
     def _define(self, variables: list[Variable]) -> None:
         """All or none, since they may hold each other's addresses."""
         addresses = {variable: list(_addresses_in(variable)) for variable in variables}
-        holder = next((x for x in variables if any(address.pointer.is_in_const for address in addresses[x])), None)
+        holder = next(
+            (variable for variable in variables if any(address.pointer.is_in_const for address in addresses[variable])),
+            None,
+        )
         if holder and not self._ir.target.abilities.links_constants:
             raise UntranslatableError(f"{holder.name} holds a .const address, which only a linker could work out")
         for variable in variables:
@@ -74,7 +77,9 @@ class Globals:
         space = address_space_of(self._pointers[variable].type)
         if variable.space == "shared":
             return f"internal {space} global [{variable.size} x i8] poison"
-        contents, offset, parts = variable.initial.contents, 0, []
+        contents = variable.initial.contents
+        offset = 0
+        parts = []
         for start, size, pointer in addresses:
             parts += [_bytes(contents[offset:start]), self._address(pointer, size)]
             offset = start + size
@@ -110,7 +115,7 @@ def _addresses_in(variable: Variable) -> Iterator[_Address]:
             raise UntranslatableError(f"{variable.name} holds an address in .{target.space}")
         if target.is_managed:
             raise UntranslatableError(f"{variable.name} holds the address of {target.name}, which HIP's loader moves")
-        if pointer.is_in_const and not all(x.is_in_const for x in target.initial.pointers.values()):
+        if pointer.is_in_const and not all(inner.is_in_const for inner in target.initial.pointers.values()):
             raise UntranslatableError(f"{variable.name} holds the .const address of {target.name}, a table of pointers")
         yield _Address(start, size, pointer)
         end = start + size

@@ -15,7 +15,9 @@ class Rewrite:
     """A rule set first lists all its decisions, and changes nothing. Any prefix of them must give right code."""
 
     def __init__(self, unit: Unit, sites: list[Site], options: Options) -> None:
-        self.unit, self.sites, self.options = unit, sites, options
+        self.unit = unit
+        self.sites = sites
+        self.options = options
         self.scheme = self.scheme_on(target_for(options))
         self.decisions: list[Decision] = []
         #: Those that are taken, and that `--stop-after` keeps. Only these are carried out.

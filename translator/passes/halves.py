@@ -43,8 +43,8 @@ def _fold(instruction: Instruction, replacements: dict[Register, Operand], words
         replacements[result] = word
         return True
     halves = list(instruction.writes())
-    if isinstance(source, Register) and source in words and halves and all(x.type.bits == 16 for x in halves):
-        replacements |= {x: Half(source, i) for i, x in enumerate(items_of(result)) if isinstance(x, Register)}
+    if isinstance(source, Register) and source in words and halves and all(half.type.bits == 16 for half in halves):
+        replacements |= {half: Half(source, i) for i, half in enumerate(items_of(result)) if isinstance(half, Register)}
         return True
     return False
 
@@ -63,7 +63,10 @@ def _fuse_phis(block: Block, replacements: dict[Register, Operand], words: set[R
         for half, low in by_half.items():
             if half.index == 0 and (high := by_half.get(Half(half.word, 1))):
                 word = Register(low.result.name, B32)
-                incoming = {x: _packed(x, low.incoming[x], high.incoming[x], word.name) for x in block.predecessors}
+                incoming = {
+                    source: _packed(source, low.incoming[source], high.incoming[source], word.name)
+                    for source in block.predecessors
+                }
                 block.phis = [*(phi for phi in block.phis if phi not in (low, high)), Phi(word, incoming)]
                 replacements |= {low.result: Half(word, 0), high.result: Half(word, 1)}
                 words.add(word)

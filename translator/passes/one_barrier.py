@@ -39,23 +39,30 @@ def inline_barriers(units: list[Unit]) -> list[Unit]:
     why = "a function may not call itself on this target"
     for name, function in functions.items():
         body = (
-            replace(x, gap=why) if isinstance(x, Instruction) and x.callee in recursive else x for x in function.body
+            replace(item, gap=why) if isinstance(item, Instruction) and item.callee in recursive else item
+            for item in function.body
         )
         functions[name] = replace(function, body=list(body)) if recursive else function
     waiting = {
         name
         for name, function in functions.items()
-        if any(_is_barrier(x) or x.facts.polls for x in function.instructions)
+        if any(_is_barrier(each) or each.facts.polls for each in function.instructions)
     }
-    inlined = {x: functions[x] for x in functions if waiting & {x, *below[x]} and not recursive & {x, *below[x]}}
-    kept = (x for x in functions.values() if x.is_kernel or x.name not in inlined)
+    inlined = {
+        name: functions[name]
+        for name in functions
+        if waiting & {name, *below[name]} and not recursive & {name, *below[name]}
+    }
+    kept = (function for function in functions.values() if function.is_kernel or function.name not in inlined)
     return [Unit(_with_gaps(inline_calls(function, inlined))) for function in kept]
 
 
 def _with_gaps(function: Function) -> Function:
     blocks = Unit(function).graph.blocks
-    refused = {x.id: _EACH_ITERATION for x in _passed_by(blocks)} | {x.id: _NO_WAITING for x in _spinning(blocks)}
-    refused |= {x.id: _NO_WAITING for x in function.instructions if _waits_otherwise(x, function)}
+    refused = {each.id: _EACH_ITERATION for each in _passed_by(blocks)} | {
+        each.id: _NO_WAITING for each in _spinning(blocks)
+    }
+    refused |= {each.id: _NO_WAITING for each in function.instructions if _waits_otherwise(each, function)}
 
     def changed(x: Instruction) -> Instruction:
         if x.id in refused:
@@ -64,12 +71,12 @@ def _with_gaps(function: Function) -> Function:
         is_for_members = _is_barrier(x) and not x.facts.is_aligned
         return replace(x, opcode=decode_opcode(x.opcode.text.replace("barrier", "bar"))) if is_for_members else x
 
-    return replace(function, body=[changed(x) if isinstance(x, Instruction) else x for x in function.body])
+    return replace(function, body=[changed(item) if isinstance(item, Instruction) else item for item in function.body])
 
 
 def meet_at_one_barrier(unit: Unit) -> None:
     """Leads all barriers and exits to one barrier."""
-    if any(_is_barrier(x) for block in unit.graph.blocks for x in block.code):
+    if any(_is_barrier(each) for block in unit.graph.blocks for each in block.code):
         _Meeting(unit.graph.blocks)
         unit.graph = finish_graph(unit.function, unit.graph.blocks[0])
         unit.changed()
@@ -91,32 +98,37 @@ def _spinning(blocks: list[Block]) -> set[Instruction]:
     found = set[Instruction]()
     for header in {header for block in blocks for header in block.loops}:
         inside = [block for block in blocks if header in block.loops]
-        code, writers = [x for block in inside for x in block.code], defaultdict[Register, list[Instruction]](list)
+        code, writers = (
+            [each for block in inside for each in block.code],
+            defaultdict[Register, list[Instruction]](list),
+        )
         for instruction in code:
             for register in instruction.writes():
                 writers[register].append(instruction)
-        exits = [block.terminator for block in inside if any(header not in x.loops for x in block.successors)]
+        exits = [block.terminator for block in inside if any(header not in way.loops for way in block.successors)]
         deciding = reachable(exits, lambda x: [writer for register in x.reads() for writer in writers[register]])  # noqa: B023
-        if not any("cas" in x.opcode and x.sources[1] in writers for x in deciding if x.facts.kind == "atomic"):
-            has_fence = any(x.facts.kind == "fence" for x in code)
-            found |= {x for x in deciding if x.facts.polls or (has_fence and x.facts.reads)}
+        if not any(
+            "cas" in each.opcode and each.sources[1] in writers for each in deciding if each.facts.kind == "atomic"
+        ):
+            has_fence = any(each.facts.kind == "fence" for each in code)
+            found |= {each for each in deciding if each.facts.polls or (has_fence and each.facts.reads)}
     return found
 
 
 def _passed_by(blocks: list[Block]) -> set[Instruction]:
     """The barriers of loops that may go round without one. Those would get two ways in, which drivers get wrong."""
-    barriers = [(block, x) for block in blocks for x in block.code if _is_barrier(x)]
+    barriers = [(block, each) for block in blocks for each in block.code if _is_barrier(each)]
 
     def may_pass(header: Block) -> bool:
-        stops = {block for block, x in barriers if not x.guard}
+        stops = {block for block, barrier in barriers if not barrier.guard}
 
         def onward(block: Block) -> list[Block]:
-            return [] if block in stops else [x for x in block.successors if header in x.loops]
+            return [] if block in stops else [way for way in block.successors if header in way.loops]
 
         return header in reachable(onward(header), onward)
 
     passable = set(filter(may_pass, {header for block, _ in barriers for header in block.loops}))
-    return {x for block, x in barriers if passable.intersection(block.loops)}
+    return {barrier for block, barrier in barriers if passable.intersection(block.loops)}
 
 
 class _Meeting:
@@ -125,7 +137,7 @@ class _Meeting:
         #: Where a thread goes on after the barrier, which is 0 once it has exited, and its vote in a reduction.
         self._place, self._vote = Register("%place", B32), Register("%vote", PRED)
         self._barrier, going_on = Block("barrier", jump(at)), Block("going.on", jump(at))
-        has_votes = any(_is_barrier(x) and "red" in x.opcode for block in blocks for x in block.code)
+        has_votes = any(_is_barrier(each) and "red" in each.opcode for block in blocks for each in block.code)
         self._votes = (
             compute(self._barrier, "%votes", "bar.red.popc.u32", Immediate(0), self._vote) if has_votes else None
         )
@@ -138,7 +150,7 @@ class _Meeting:
         self._places.append(start := split(blocks[0], 0))
         self._go(blocks[0], len(self._places) - 1, None)
         for block in (start, *blocks[1:]):
-            while index := next((index for index, x in enumerate(block.code, 1) if _is_barrier(x)), 0):
+            while index := next((index for index, each in enumerate(block.code, 1) if _is_barrier(each)), 0):
                 block = self._redirect(block, index - 1)
             # A launch that traps has failed, whatever its other threads then do.
             if block.terminator.has(Trait.RETURNS) or block.terminator.has(Trait.EXITS):
@@ -148,7 +160,10 @@ class _Meeting:
         """Returns the block with what follows the barrier."""
         barrier, rest = block.code[index], split(block, index)
         del rest.code[0]
-        op, own, back = barrier.opcode, *(Block(f"{x}.{barrier.line}", jump(barrier.position)) for x in ("meet", "met"))
+        op, own, back = (
+            barrier.opcode,
+            *(Block(f"{name}.{barrier.line}", jump(barrier.position)) for name in ("meet", "met")),
+        )
         block.successors, back.successors = [own], [rest]
         if barrier.guard:
             fork(block, barrier.guard, own, rest)

@@ -23,7 +23,7 @@ def rejoin_operands(unit: Unit) -> list[int]:
     values = unit.def_use
     bypassed, lines = [], []
     joiner = _Joiner(values)
-    for place in [Place(block, x) for block in unit.graph.blocks for x in block.code if is_mma(x.opcode)]:
+    for place in [Place(block, mma) for block in unit.graph.blocks for mma in block.code if is_mma(mma.opcode)]:
         a, b, *rest = place.instruction.sources
         joined = tuple(tuple(map(joiner.word_for, items_of(operand))) for operand in (a, b))
         if joined != (a, b):

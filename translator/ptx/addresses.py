@@ -49,7 +49,7 @@ def _indexing(statement: syntax.Statement, place: int, array: Variable, index: R
     def compute(name: str, bits: int, instruction: str, *sources: syntax.Expression | int) -> syntax.Name:
         # No declaration can have a dot in its name, so this hides no register.
         result = syntax.Name(at, f"%array.{name}")
-        written = (syntax.Number(at, "s64", x) if isinstance(x, int) else x for x in sources)
+        written = (syntax.Number(at, "s64", source) if isinstance(source, int) else source for source in sources)
         items.append(syntax.Declaration(result, None, (), None, ("reg", f"b{bits}")))
         items.append(syntax.Statement(at, None, instruction, (result, *written)))
         return result

@@ -196,11 +196,9 @@ class Instruction:
 
     def reading(self, new: Callable[[Register], Operand]) -> Self:
         """The same instruction, reading `new(register)` for each register."""
-        sources, guard, otherwise = (
-            renamed_all(self.sources, new),
-            self.guard and renamed(self.guard, new),
-            self.otherwise and renamed_all(self.otherwise, new),
-        )
+        sources = renamed_all(self.sources, new)
+        guard = self.guard and renamed(self.guard, new)
+        otherwise = self.otherwise and renamed_all(self.otherwise, new)
         if type(self) is Instruction:  # `replace` is slow
             return type(self)(
                 self.position, self.opcode, self.results, sources, self.signature, guard, otherwise, self.gap, self.id
@@ -293,7 +291,7 @@ def renamed(operand: Operand, new: Callable[[Register], Operand]) -> Operand:
 
 
 def renamed_all(operands: tuple[Operand, ...], new: Callable[[Register], Operand]) -> tuple[Operand, ...]:
-    return tuple([new(x) if type(x) is Register else renamed(x, new) for x in operands])
+    return tuple([new(operand) if type(operand) is Register else renamed(operand, new) for operand in operands])
 
 
 def half_of(word: Operand, index: int) -> Operand:

@@ -40,7 +40,9 @@ class _Reader:
     """A recursive descent through one mangled name, which keeps what later substitutions may refer to."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._offset, self._depth = text, 0, 0
+        self._text = text
+        self._offset = 0
+        self._depth = 0
         self._substitutes: list[Term] = []
         self.outermost: list[Term] = []
 

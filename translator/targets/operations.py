@@ -186,7 +186,9 @@ class MathOperations(Writer, ABC):
 
     def upper_product(self, a: Value, b: Value, is_signed: bool) -> Value:
         ir = self.ir
-        return ir.resize(ir.lshr(ir.mul(*(ir.resize(x, 2 * a.bits, is_signed) for x in (a, b))), a.bits), a.bits)
+        return ir.resize(
+            ir.lshr(ir.mul(*(ir.resize(factor, 2 * a.bits, is_signed) for factor in (a, b))), a.bits), a.bits
+        )
 
     def add_and_narrow(self, products: Value, addend: Value) -> Value:
         """The sum of two vectors of f32, rounded to f16. The addend was widened from f16."""

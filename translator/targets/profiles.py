@@ -99,7 +99,9 @@ class Timing:
         """The unit that is nearly always busy, or else the latency that leaves them all idle."""
         unit = max(self.busy, key=self.busy.__getitem__)
         # A wave at a barrier waits for another, whose own stall is the cause.
-        stalls = {x: cycles for x, cycles in self.total.stalls.items() if x not in (Cause.BUSY, Cause.BARRIER)}
+        stalls = {
+            cause: cycles for cause, cycles in self.total.stalls.items() if cause not in (Cause.BUSY, Cause.BARRIER)
+        }
         if self.busy[unit] >= _SATURATED or not stalls:
             return unit
         return f"latency of {max(stalls, key=stalls.__getitem__)}"

@@ -59,8 +59,13 @@ class Compilation:
         Without `kernels` and their `source_map`, the target leaves the IR as it is, and does not check the code.
         Code that lacks a wait is only good for showing what is wrong with it.
         """
-        self._ir, self._options, self._as_object, self.is_quick = ir, options, as_object, quick
-        self._kernels, self._source_map, self._target = kernels or {}, source_map, target_for(options)
+        self._ir = ir
+        self._options = options
+        self._as_object = as_object
+        self.is_quick = quick
+        self._kernels = kernels or {}
+        self._source_map = source_map
+        self._target = target_for(options)
         self._allows_missing_waits = allow_missing_waits
         self._lock = threading.Lock()
         self._processes = set[subprocess.Popen[bytes]]()

@@ -39,7 +39,7 @@ class Approximations:
 
     def record(self, warp: WarpId, instruction: Instruction, mask: int, registers: list[Array]) -> None:
         heading = np.array([instruction.position.line, instruction.position.column, mask], np.uint32)
-        self._recorded[warp, instruction.opcode.text] += b"".join(x.tobytes() for x in (heading, *registers))
+        self._recorded[warp, instruction.opcode.text] += b"".join(array.tobytes() for array in (heading, *registers))
 
     def check(self, warp: WarpId, instruction: Instruction, lanes: Array, sources: list[Array], own: Array) -> Array:
         """Returns the result to go on with. `own` is the reference's, which is rightly rounded."""
@@ -63,14 +63,16 @@ class Approximations:
         self, warp: WarpId, instruction: Instruction, sources: list[Array], got: Array, own: Array
     ) -> Finding | None:
         op = instruction.opcode
-        inputs, got, own = [values_of(x, op.type) for x in sources], values_of(got, op.type), values_of(own, op.type)
+        inputs = [values_of(source, op.type) for source in sources]
+        got = values_of(got, op.type)
+        own = values_of(own, op.type)
         wrong = ~is_allowed(op, inputs, got, own)
         if not wrong.any():
             return None
         at = tuple(np.argwhere(wrong)[0])
         message = (
             f"{op.text}, at line {instruction.line}, errs by more than PTX allows in lane {at[0]} of {warp}: for "
-            f"{' and '.join(f'{x[at]:.9g}' for x in inputs)} it gives {got[at]:.9g} on {self._gpu}, "
+            f"{' and '.join(f'{values[at]:.9g}' for values in inputs)} it gives {got[at]:.9g} on {self._gpu}, "
             f"and {own[at]:.9g} is right."
         )
         return Finding("approximation", message, instruction.line, warp, gfx=float(got[at]), ptx=float(own[at]))
@@ -114,11 +116,11 @@ def is_allowed(op: Opcode, sources: list[Array], got: Array, rightly_rounded: Ar
     """All three hold values, and not bits."""
     format = op.type.element.name
     if "ftz" in op:
-        sources = [floats.flushed(x, format) for x in sources]
+        sources = [floats.flushed(source, format) for source in sources]
     exact = unrounded_function(op)(*sources)
     low, high = _allowed_range(op, sources[0], exact)
     # Past either end of the format's normal numbers, a result may be what the range's end becomes there.
-    low, high = (np.where(_is_normal(x, format), x, floats.rounded(x, format)) for x in (low, high))
+    low, high = (np.where(_is_normal(bound, format), bound, floats.rounded(bound, format)) for bound in (low, high))
     if "ftz" in op:
         low, high = floats.flushed(low, format), floats.flushed(high, format)
     has_its_sign = np.signbit(got) == np.signbit(rightly_rounded)
@@ -126,7 +128,9 @@ def is_allowed(op: Opcode, sources: list[Array], got: Array, rightly_rounded: Ar
     if "ftz" in op:
         is_near &= got == floats.flushed(got, format)
     # The manual lists the results for zeros and infinities.
-    is_listed = np.any([(x == 0) | ~np.isfinite(x) for x in sources], 0) | ((exact == 0) & (op.name == "div"))
+    is_listed = np.any([(source == 0) | ~np.isfinite(source) for source in sources], 0) | (
+        (exact == 0) & (op.name == "div")
+    )
     is_right = ((got == rightly_rounded) & has_its_sign) | (np.isnan(got) & np.isnan(rightly_rounded))
     return is_right | (is_near & ~is_listed)
 

@@ -39,7 +39,9 @@ class Atomics:
     """The floating-point atomics of one launch: recorded from the assembly, and then replayed for the reference."""
 
     def __init__(self, gpu: str) -> None:
-        self._gpu, self._clock, self._chains = gpu, count(1), 0
+        self._gpu = gpu
+        self._clock = count(1)
+        self._chains = 0
         #: Rows of 64-bit words: the time, the lanes, and what each of them found.
         self._recorded: dict[tuple[WarpId, Position], bytearray] = defaultdict(bytearray)
         self._block: Index | None = None
@@ -121,7 +123,11 @@ class Atomics:
 
     def _link(self, chains: Array, times: Array, found: Array, left: Array, by: int) -> None:
         links = np.empty(chains.shape, _LINK)
-        links["chain"], links["time"], links["found"], links["left"], links["by"] = chains, times, found, left, by
+        links["chain"] = chains
+        links["time"] = times
+        links["found"] = found
+        links["left"] = left
+        links["by"] = by
         self._links += links.tobytes()
 
 
@@ -148,7 +154,9 @@ class _Queues:
 
     def __init__(self, rows: Array) -> None:
         active = rows[:, 1:2].astype(np.int64) >> LANES & 1
-        self._rows, self._order, self._counts = rows, np.argsort(1 - active, 0, kind="stable"), active.sum(0)
+        self._rows = rows
+        self._order = np.argsort(1 - active, 0, kind="stable")
+        self._counts = active.sum(0)
         self._taken = np.zeros(32, int)
 
     def pop(self, lanes: Array) -> tuple[Array, Array] | None:

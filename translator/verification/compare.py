@@ -73,7 +73,12 @@ def compare(
 
 
 def in_one_order(plan: Plan, limits: Limits) -> Limits:
-    opcodes = {x.opcode for graph in plan.graphs for x in graph.function.instructions if not x.gap}
+    opcodes = {
+        instruction.opcode
+        for graph in plan.graphs
+        for instruction in graph.function.instructions
+        if not instruction.gap
+    }
     return replace(limits, time_slice=_LONG_SLICE) if any(map(is_float_atomic, opcodes)) else limits
 
 
@@ -81,7 +86,12 @@ def _run_assembly(
     translation: Translation, launch: Launch, limits: Limits, compile: Callable[[Compilation], Compiled]
 ) -> _GfxRuns:
     (plan,), options = translation.plans, translation.options.for_block(launch.threads)
-    opcodes = {x.opcode for graph in plan.graphs for x in graph.function.instructions if not x.gap}
+    opcodes = {
+        instruction.opcode
+        for graph in plan.graphs
+        for instruction in graph.function.instructions
+        if not instruction.gap
+    }
     has_atomics = any(map(is_float_atomic, opcodes))
     needs_probes = bool(plan.sites) or has_atomics or any(map(is_approximate, opcodes))
     limits = in_one_order(plan, limits)
@@ -107,8 +117,12 @@ def _run_assembly(
 def _run_reference_and_compare(
     module: Module, translation: Translation, launch: Launch, limits: Limits, runs: _GfxRuns
 ) -> Findings:
-    (kernel,), (plan,), options = translation.kernels, translation.plans, translation.options
-    gpu, shown, recording = translation.target.family, runs.shown, runs.recording
+    (kernel,) = translation.kernels
+    (plan,) = translation.plans
+    options = translation.options
+    gpu = translation.target.family
+    shown = runs.shown
+    recording = runs.recording
     sites = SiteChecker(plan, recording.sites, options.wide_accumulators)
     stores = StoreLog(shown.buffers.memory if isinstance(shown, AssemblyRun) else GlobalMemory())
     watcher = Watcher(recording, sites, stores)

@@ -71,7 +71,7 @@ def _arranged(values: Array, layout: FragmentLayout) -> Array:
 @cache
 def _places_in(layout: FragmentLayout) -> tuple[Array, ...]:
     """The product, the row and the column that each lane has in each register."""
-    held = [[layout(lane=lane, register=x) for x in range(layout.words)] for lane in range(layout.size("lane"))]
+    held = [[layout(lane=lane, register=word) for word in range(layout.words)] for lane in range(layout.size("lane"))]
     return tuple(np.array([[place[axis] for place in lane] for lane in held]) for axis in "qmn")
 
 

@@ -123,7 +123,7 @@ def first_differing_store(
     log: StoreLog, formats: Mapping[Instruction, list[str]], ptx: GlobalMemory, gpu: str
 ) -> Finding | None:
     pairs = [(region, log.final[region.name]) for region in ptx.regions if region.name in log.final]
-    differences = (x for ours, theirs in pairs for x in _differences(log, formats, ours, theirs, gpu))
+    differences = (difference for ours, theirs in pairs for difference in _differences(log, formats, ours, theirs, gpu))
     return min(differences, key=lambda entry: entry[0], default=(0, None))[1]
 
 
@@ -167,10 +167,10 @@ def _describe(
     size = _FORMATS[formats[0]] if len(formats) == 1 else min(8, types[-1].bytes) if types else 4
     at -= at % size
     bits = [each[at : at + size].view(f"u{size}") for each in (theirs, ours)]
-    got, wanted = ((floats.decode(x, formats[0]) if len(formats) == 1 else x)[0].item() for x in bits)
-    shown = [f"{x:#x}" if isinstance(x, int) else f"{x:.9g}" for x in (got, wanted)]
+    got, wanted = ((floats.decode(stored, formats[0]) if len(formats) == 1 else stored)[0].item() for stored in bits)
+    shown = [f"{number:#x}" if isinstance(number, int) else f"{number:.9g}" for number in (got, wanted)]
     if shown[0] == shown[1]:
-        shown = [f"{x[0]:#x}" for x in bits]
+        shown = [f"{stored[0]:#x}" for stored in bits]
     values = f"byte {at} of {name} holds {shown[0]} on {gpu} and {shown[1]} in the PTX reference."
     if store is None:
         return Finding("store", f"Only {gpu} stores here: {values}", None, gfx=got, ptx=wanted)

@@ -30,7 +30,9 @@ class Watcher(Choices):
     watches_floats = True
 
     def __init__(self, recording: Recording, sites: SiteChecker, stores: StoreLog) -> None:
-        self._recording, self._sites, self._stores = recording, sites, stores
+        self._recording = recording
+        self._sites = sites
+        self._stores = stores
         self.non_finite: Finding | None = None
 
     def multiplied(self, warp: WarpId, instruction: Instruction, product: Product) -> Array:

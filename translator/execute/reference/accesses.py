@@ -47,7 +47,9 @@ class Accesses:
 
     def __init__(self, instruction: Instruction, space: str, is_watched: bool) -> None:
         self._watched = instruction if is_watched else None
-        self._instruction, self._op, self._space = instruction, instruction.opcode, space
+        self._instruction = instruction
+        self._op = instruction.opcode
+        self._space = space
         self._count = int((self._op.one_of(("v2", "v4", "v8", "x2", "x4")) or "x1")[1])
         self._dtype = dtype_of(self._op.types[0] if self._op.types else B32)
         self._owners = Repeated(8 * self._count > LANES)
@@ -102,7 +104,10 @@ class Accesses:
     def _atomic(self, threads: Threads, lanes: Array, addresses: Array, data: Any, extra: Array) -> Any:
         op, dtype = self._op, dtype_of(self._op.type)
         if isinstance(data, list):
-            return [self._atomic(threads, lanes, addresses + dtype.itemsize * i, x, None) for i, x in enumerate(data)]
+            return [
+                self._atomic(threads, lanes, addresses + dtype.itemsize * i, element, None)
+                for i, element in enumerate(data)
+            ]
         operands, before = (data, extra) if "cas" in op else (data,), np.zeros(32, dtype)
         if not op.type.is_integer:
             require_aligned(addresses[lanes], dtype.itemsize)
@@ -141,7 +146,7 @@ class Accesses:
     def _copy(self, threads: Threads, lanes: Array, target: Array, source: Array, size: Array, *extras: Array) -> None:
         """The data arrives as late as PTX allows, so that a missing wait shows."""
         count = int(size[0])
-        wanted = next((x for x in extras if x is not None and x.itemsize < 8), size)
+        wanted = next((extra for extra in extras if extra is not None and extra.itemsize < 8), size)
         wanted = np.where(wanted, 0, count) if wanted.dtype == bool else wanted
         require_aligned(of_lanes(target, lanes), count)
         is_whole = wanted >= count
@@ -179,7 +184,7 @@ class Accesses:
         fragment, stride = moved_fragment(self._op), rest[-1]
         place, bits = placement_of(fragment), fragment.type.bits
         line, along = (place.row, place.column) if fragment.row_major else (place.column, place.row)
-        line, along = (np.tile(x, (len(lanes) // 32, 1)) for x in (line, along))
+        line, along = (np.tile(indices, (len(lanes) // 32, 1)) for indices in (line, along))
         distance = along.max() + 1 if stride is None else stride[:, None].astype(np.int64)
         # Elements smaller than a byte move a byte at a time.
         addresses = (address[:, None] + (line * distance + along) * bits // 8)[:, :: max(1, 8 // bits)].T

@@ -30,7 +30,7 @@ def enter(program: Program, group: Group, caller: Operands, call: Instruction) -
         return
     operands = program.operands[callee.name]
     formals = operands.function.parameters
-    values = [_get(group, caller, x, formal) for x, formal in zip(arguments, formals, strict=True)]
+    values = [_get(group, caller, argument, formal) for argument, formal in zip(arguments, formals, strict=True)]
     base = group.frame.top + _FRAME_ALIGNMENT - group.frame.top % _FRAME_ALIGNMENT
     _check_room(group, base + operands.frame_bytes)
     sources = [_place(group, caller, argument) for argument in arguments] if compiled.is_watched else []
@@ -48,8 +48,8 @@ def _call_system(group: Group, caller: Operands, call: Instruction, is_watched: 
         raise UnsupportedError(why)
     name = call.callee or ""
     formals = (Register(name, TYPES[f"b{8 * size}"]) for size in SYSTEM_CALLS[name].parameters)
-    rows = (_get(group, caller, x, formal) for x, formal in zip(call.sources[1:], formals, strict=True))
-    result = _SYSTEM[name](group.threads, group.lanes, *(x.view(f"u{x.shape[1]}").ravel() for x in rows))
+    rows = (_get(group, caller, argument, formal) for argument, formal in zip(call.sources[1:], formals, strict=True))
+    result = _SYSTEM[name](group.threads, group.lanes, *(row.view(f"u{row.shape[1]}").ravel() for row in rows))
     for target in call.results:
         _put(group, caller, target, Register(name, B32), result.view(np.uint8).reshape(32, -1))
     if is_watched:
@@ -97,7 +97,9 @@ def _tell(
 
 def move_stack(group: Group, lanes: Array, compiled: Compiled) -> Array:
     """The lanes of a call share its top, so each takes what the greediest asks for, and only all can give it back."""
-    frame, op, values = group.frame, compiled.instruction.opcode, [read(group) for read in compiled.readers]
+    frame = group.frame
+    op = compiled.instruction.opcode
+    values = [read(group) for read in compiled.readers]
     start = frame.top
     if op.name == "alloca":
         start += -start % max(8, 0 if values[1] is None else int(values[1][0]))

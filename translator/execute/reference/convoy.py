@@ -62,14 +62,16 @@ class ConvoyThreads(Threads):
 
 def joined(warps: Sequence[Threads], memory: ConvoyMemory) -> ConvoyThreads:
     """`warps` are as they start."""
-    *block, number = np.array([(*x.id.block, x.id.number) for x in warps]).T.repeat(WARP_SIZE, 1)
+    *block, number = np.array([(*warp.id.block, warp.id.number) for warp in warps]).T.repeat(WARP_SIZE, 1)
     own: dict[str, Any] = {
         "id": WarpId((block[0], block[1], block[2]), number),
-        "indices": list(np.concatenate([x.indices for x in warps], 1)),
-        "alive": sum(x.alive << WARP_SIZE * index for index, x in enumerate(warps)),
+        "indices": list(np.concatenate([warp.indices for warp in warps], 1)),
+        "alive": sum(warp.alive << WARP_SIZE * index for index, warp in enumerate(warps)),
         "open_groups": np.zeros(len(number), int),
     }
-    return ConvoyThreads(**{x.name: getattr(warps[0], x.name) for x in fields(Threads)} | own, all_memory=memory)
+    return ConvoyThreads(
+        **{member.name: getattr(warps[0], member.name) for member in fields(Threads)} | own, all_memory=memory
+    )
 
 
 class ReferenceConvoy(Convoy):
@@ -77,7 +79,9 @@ class ReferenceConvoy(Convoy):
 
     def __init__(self, program: Program, threads: ConvoyThreads, kernel: str) -> None:
         super().__init__(threads.all_memory, Way(program.starts[kernel], threads.alive), len(program.instructions))
-        operands, self._program, self._threads = program.operands[kernel], program, threads
+        operands = program.operands[kernel]
+        self._program = program
+        self._threads = threads
         self._frame = Frame(operands.initial(threads.width), 0, operands.frame_bytes)
         self._admitted: list[Compiled | None] = [None] * len(program.instructions)
         #: Where the lanes of a warp that has parted would wait for each other, if it ran by itself.
@@ -87,7 +91,9 @@ class ReferenceConvoy(Convoy):
         self._program.counts[:] = map(sum, zip(self._program.counts, self.counts, strict=True))
 
     def advance(self, pc: int, members: int, until: float) -> list[Way]:
-        group, counts, ways = Group(self._threads, self._frame, pc, members), self.counts, None
+        group = Group(self._threads, self._frame, pc, members)
+        counts = self.counts
+        ways = None
         warps, last = int(_warps_in(group.lanes).sum()), self.steps + STRETCH
         while ways is None and pc < until and self.steps < last:
             compiled = self._admitted[pc] or self._admit(pc)

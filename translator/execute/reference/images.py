@@ -55,7 +55,7 @@ def _query(op: Opcode, image: Image) -> Array:
 def _fetch(op: Opcode, image: Image, region: Region, coordinates: list[Array], *rest: Any) -> Array:
     """No image has more than one level, so the level of detail changes nothing."""
     place, layer = geometry_of(op).split(coordinates)
-    offsets = [x.view(np.int32) for x in rest[-1]] if rest[-1] else [0] * len(place)
+    offsets = [offset.view(np.int32) for offset in rest[-1]] if rest[-1] else [0] * len(place)
     layer = [index.astype(np.int64) for index in layer]
     if op.types[1].is_integer:
         # These pass the sampler by, so there are zeros outside whatever its address mode.

@@ -138,7 +138,7 @@ def dot_product(op: Opcode) -> Compute:
 
     def dot(a: int, b: int, c: int) -> int:
         rows = (field(a, size * i, size, a_type.is_signed) for i in range(count))
-        return c + sum(x * field(b, 8 * (first + i), 8, b_type.is_signed) for i, x in enumerate(rows))
+        return c + sum(row * field(b, 8 * (first + i), 8, b_type.is_signed) for i, row in enumerate(rows))
 
     return lanewise(dot, np.uint32)
 

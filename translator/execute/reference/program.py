@@ -60,7 +60,7 @@ class Compiled:
     shows_registers: bool = False
 
     def show(self, group: Group, lanes: Array, registers: list[Register], are_results: bool) -> None:
-        threads, values = group.threads, {x: self.operands.value_of(x, group) for x in registers}
+        threads, values = group.threads, {register: self.operands.value_of(register, group) for register in registers}
         threads.observer.glimpsed(
             threads.id, self.instruction, Glimpse(mask_of(lanes), values, are_results, threads.shared)
         )

@@ -211,7 +211,10 @@ class Group:
     __slots__ = ("frame", "joins", "lanes", "mask", "pc", "threads", "waits_for")
 
     def __init__(self, threads: Threads, frame: Frame, pc: int, mask: int, joins: tuple[Join, ...] = ()) -> None:
-        self.threads, self.frame, self.pc, self.joins = threads, frame, pc, joins
+        self.threads = threads
+        self.frame = frame
+        self.pc = pc
+        self.joins = joins
         self.waits_for: str | None = None
         self.set_mask(mask)
 

@@ -55,7 +55,10 @@ class ReferenceWarp:
 
     def snapshot(self) -> object:
         threads = self._threads
-        groups = [(x.pc, x.mask, x.frame, [value.tobytes() for value in x.frame.registers]) for x in self._groups]
+        groups = [
+            (group.pc, group.mask, group.frame, [value.tobytes() for value in group.frame.registers])
+            for group in self._groups
+        ]
         return groups, threads.shared.bytes.tobytes(), threads.local.bytes.tobytes(), repr(threads.mbarriers)
 
     def run(self, budget: int) -> int:
@@ -73,7 +76,9 @@ class ReferenceWarp:
         return executed
 
     def _run_group(self, group: Group, budget: int) -> int:
-        program, counts, table = self._program, self._program.counts, self._program.compiled
+        program = self._program
+        counts = self._program.counts
+        table = self._program.compiled
         meeting = group.joins[-1].pc if group.joins and group.joins[-1].frame is group.frame else -1
         for executed in range(budget):
             pc = group.pc
@@ -97,7 +102,9 @@ class ReferenceWarp:
         return budget
 
     def _tell_of_issue(self, group: Group, compiled: Compiled, lanes: Array) -> None:
-        instruction, observer, mask = compiled.instruction, self._threads.observer, mask_of(lanes)
+        instruction = compiled.instruction
+        observer = self._threads.observer
+        mask = mask_of(lanes)
         if compiled.shows_registers:
             compiled.show(group, lanes, instruction.reads(), are_results=False)
         if instruction.opcode is not END:
@@ -181,7 +188,9 @@ class ReferenceWarp:
 
     def _give_way(self, group: Group, loop: list[Instruction]) -> bool:
         """Lanes that keep polling may be waiting for others of their warp, such as the one that has their lock."""
-        self._polls += any(x.facts.polls or x.facts.flow is ControlFlow.CALL for x in loop)
+        self._polls += any(
+            instruction.facts.polls or instruction.facts.flow is ControlFlow.CALL for instruction in loop
+        )
         if self._polls < _PATIENCE:
             return False
         self._polls = 0
@@ -243,7 +252,11 @@ class ReferenceWarp:
         waiting = self._merge(self._waiting("sync"))
         for first in waiting:
             opcode, members = self._compiled(first).instruction.opcode.text, self._members(first)
-            partners = [x for x in waiting if x.mask & members and self._compiled(x).instruction.opcode.text == opcode]
+            partners = [
+                other
+                for other in waiting
+                if other.mask & members and self._compiled(other).instruction.opcode.text == opcode
+            ]
             if self._try_together(partners or [first]):
                 return True
         return False
@@ -276,7 +289,10 @@ class ReferenceWarp:
             if "red" in compiled.instruction.opcode:
                 votes += int((sources.pop() & group.lanes).sum())
             waits = "arrive" not in compiled.instruction.opcode
-            number, threads, *_ = [None if x is None else int(x[group.lanes][0]) for x in sources] + [None, None]
+            number, threads, *_ = [None if source is None else int(source[group.lanes][0]) for source in sources] + [
+                None,
+                None,
+            ]
             if compiled.instruction.has(Trait.OF_WARPGROUP):
                 self._threads.accumulators.wait(number or 0)
                 number, threads = _WARPGROUP_BARRIERS + self.id.number // WARPS, WARPS * WARP_SIZE
@@ -288,7 +304,7 @@ class ReferenceWarp:
             self._tell(compiled, "arrive", self._threads.alive, self.barrier.number)
 
     def release(self, arrivals: Sequence[Barrier]) -> None:
-        votes, lanes = sum(x.votes for x in arrivals), sum(x.lanes for x in arrivals)
+        votes, lanes = sum(arrival.votes for arrival in arrivals), sum(arrival.lanes for arrival in arrivals)
         for group in self._groups:
             compiled = self._compiled(group)
             op = compiled.instruction.opcode

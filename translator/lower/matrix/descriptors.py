@@ -89,14 +89,18 @@ def _read_slab(
 
 def _read_words(step: ReadDescribed, ir: Emitter, descriptor: Value, first: Value) -> Value:
     """As the fragment of an `mma`."""
-    matrix, layout, lane = _Matrix(ir, step, descriptor), nvidia_layout(step.fragment), ir.lanes.number()
-    quad, member, words = ir.lshr(lane, 2), ir.and_(lane, 3), []
+    matrix = _Matrix(ir, step, descriptor)
+    layout = nvidia_layout(step.fragment)
+    lane = ir.lanes.number()
+    quad = ir.lshr(lane, 2)
+    member = ir.and_(lane, 3)
+    words = []
     for register in range(layout.words):
         # Each bit of the register chooses the second core, along k or across it.
         at = layout(register=register)
         pointer = partial(matrix.pointer, first, i32(bool(at["k"])), i32(bool(at["m"] or at["n"])))
         if step.is_transposed:
-            halves = [ir.load(I16, pointer(ir.or_(ir.shl(member, 1), x), ir.shl(quad, 1)), 2) for x in (0, 1)]
+            halves = [ir.load(I16, pointer(ir.or_(ir.shl(member, 1), half), ir.shl(quad, 1)), 2) for half in (0, 1)]
             words.append(ir.bitcast(ir.vector(halves), I32))
         else:
             words.append(ir.load(I32, pointer(quad, ir.shl(member, 2)), 4))

@@ -73,7 +73,9 @@ def _of_own_word(ir: Emitter, slab: FragmentLayout, choices: Sequence[Value]) ->
 
 def _row_addresses(slab: FragmentLayout, rows: Rows, count: int, ir: Emitter, *given: Value) -> Value:
     """Lane 8 i + r was given the address of row r of matrix i. LLVM merges the permutes that are one."""
-    varying, distances, addresses = given[: len(rows.matrices)], given[len(rows.matrices) :], []
+    varying = given[: len(rows.matrices)]
+    distances = given[len(rows.matrices) :]
+    addresses = []
     matrix = _of_own_word(ir, slab, [i32(32 * index) for index in rows.matrices])
     distance = _of_own_word(ir, slab, [i32(0), *distances])
     if rows.are_words:  # Each word's address is in the lane that would have had the word.

@@ -32,14 +32,16 @@ def add(ir: Emitter, op: Opcode, a: Value, b: Value, carry: Value | None = None)
 
 @lowers("mul", "mul24", when=on_integers)
 def multiply(ir: Emitter, op: Opcode, a: Value, b: Value) -> Value:
-    bits, is_signed, is_24 = a.bits, op.type.is_signed, op.name.endswith("24")
+    bits = a.bits
+    is_signed = op.type.is_signed
+    is_24 = op.name.endswith("24")
     if is_24:
-        a, b = (ir.ashr(ir.shl(x, 8), 8) if is_signed else ir.and_(x, 0xFFFFFF) for x in (a, b))
+        a, b = (ir.ashr(ir.shl(factor, 8), 8) if is_signed else ir.and_(factor, 0xFFFFFF) for factor in (a, b))
     if "lo" in op:
         return ir.mul(a, b)
     if "hi" in op and not is_24:
         return ir.math.upper_product(a, b, is_signed)
-    product = ir.mul(*(ir.resize(x, 2 * bits, is_signed) for x in (a, b)))
+    product = ir.mul(*(ir.resize(factor, 2 * bits, is_signed) for factor in (a, b)))
     return product if "wide" in op else ir.resize(ir.lshr(product, 16), bits)
 
 

@@ -53,7 +53,9 @@ def _whole(size: int) -> IrType:
 
 @lowers("ld", "ldu")
 def load(ir: Emitter, op: Opcode, address: Value, _policy: Value | None = None) -> Value | list[Value]:
-    count, size, ordering = op.vector_size, op.vector_size * op.type.bytes, _ordering_of_access(op)
+    count = op.vector_size
+    size = op.vector_size * op.type.bytes
+    ordering = _ordering_of_access(op)
     type, whole = llvm_type(op.type).times(count) if count > 1 else llvm_type(op.type), _whole(size)
     if ordering and size <= _WIDEST_ATOMIC:
         value = ir.sync.load(whole, address, ordering, size)
@@ -135,7 +137,7 @@ def copy(ir: Emitter, op: Opcode, target: Value, source: Value, size: Value, *ex
     count = size.known or 0
     if count not in ((16,) if "cg" in op else (4, 8, 16)):
         raise UntranslatableError(f"{op.text} cannot copy {count} bytes")
-    wanted = next((x for x in extras if x and x.type is not I64), size)
+    wanted = next((extra for extra in extras if extra and extra.type is not I64), size)
     if wanted.type is I1:
         wanted = ir.select(wanted, 0, size)
     if wanted == size:

@@ -35,7 +35,7 @@ def await_copies(ir: Emitter, op: Opcode, *_: object) -> None:
 def copy_in_bulk(ir: Emitter, op: Opcode, asks: Value, *sources: Any) -> None:
     """Unlike other instructions this runs in the lanes whose guard is false too: `asks` is the guard."""
     is_store, given = "bulk_group" in op, sources[:-1] if "global" in op else sources
-    arguments = [x for source in given for x in (source if isinstance(source, list) else [source])]
+    arguments = [value for source in given for value in (source if isinstance(source, list) else [source])]
     if "tensor" in op:
         name, copy = f"tensor.{len(sources[1 if is_store else 2])}d", partial(_copy_tensor, is_store)
     else:

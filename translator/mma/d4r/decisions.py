@@ -22,10 +22,12 @@ class _Rules:
     """An MMA is known here by its index in the function's body."""
 
     def __init__(self, rewrite: D4rRewrite) -> None:
-        self._function, self._options, self._shadows = rewrite.unit.function, rewrite.options, rewrite.shadows
+        self._function = rewrite.unit.function
+        self._options = rewrite.options
+        self._shadows = rewrite.shadows
         self._sites = {site.instruction_id: site for site in rewrite.sites}
         code = enumerate(self._function.body)
-        self._mmas = {index: x for index, x in code if isinstance(x, Instruction) and x.id in self._sites}
+        self._mmas = {index: item for index, item in code if isinstance(item, Instruction) and item.id in self._sites}
         self._scheme, self._chosen = rewrite.scheme, list[int]()
         self._shadowed, self._in_shadow = set[Pair](), set[Register]()
 
@@ -105,7 +107,9 @@ class _Rules:
 
     def _why_not_paired(self, first: int, second: int) -> tuple[str, int, str, tuple[str, ...]] | None:
         """The first condition of rule 4 that fails: its reason, line, explanation and registers."""
-        span, later, names = self._function.body[first : second + 1], self._mmas[second], self._site(second).registers
+        span = self._function.body[first : second + 1]
+        later = self._mmas[second]
+        names = self._site(second).registers
         for item in span:
             if isinstance(item, Label) or item.guard or item.opcode.facts.flow is not ControlFlow.NEXT:
                 what = "label" if isinstance(item, Label) else f"{'guarded ' if item.guard else ''}{item.opcode.name}"
@@ -121,9 +125,13 @@ class _Rules:
             return "c-has-no-shadow", later.line, "the second's C has no shadow", names("c")
         if held := next((register.name for register in registers_in(b) if register in self._in_shadow), None):
             return "b-is-in-a-shadow", later.line, f"the second's B register {held} belongs to a shadow", (held,)
-        roles = {x: name for name, words in zip("CBA", (c, b, a), strict=True) for x in registers_in(words)}
+        roles = {
+            register: name for name, words in zip("CBA", (c, b, a), strict=True) for register in registers_in(words)
+        }
         for item in span[:-1]:
-            if isinstance(item, Instruction) and (written := next((x for x in item.writes() if x in roles), None)):
+            if isinstance(item, Instruction) and (
+                written := next((register for register in item.writes() if register in roles), None)
+            ):
                 why = f"the second's {roles[written]} register {written.name} is written at line {item.line}"
                 return "operand-written-between", item.line, why, (written.name,)
         return None

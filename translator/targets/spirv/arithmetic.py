@@ -42,7 +42,7 @@ class SpirvMath(MathOperations):
         if a.bits < 64:
             return super().upper_product(a, b, is_signed)
         ir, low = self.ir, 2**32 - 1
-        (a0, a1), (b0, b1) = ((ir.and_(x, low), ir.lshr(x, 32)) for x in (a, b))
+        (a0, a1), (b0, b1) = ((ir.and_(factor, low), ir.lshr(factor, 32)) for factor in (a, b))
         first = ir.add(ir.mul(a1, b0), ir.lshr(ir.mul(a0, b0), 32))
         second = ir.add(ir.mul(a0, b1), ir.and_(first, low))
         upper = ir.add(ir.add(ir.mul(a1, b1), ir.lshr(first, 32)), ir.lshr(second, 32))
@@ -76,7 +76,7 @@ class SpirvMath(MathOperations):
         ir = self.ir
         if operands[0].type is not FLOAT:
             raise UntranslatableError(f"OpenCL rounds only to nearest, and we work out .{mode} only for an f32")
-        a, b, *c = (ir.cast("fpext", x, DOUBLE) for x in operands)
+        a, b, *c = (ir.cast("fpext", operand, DOUBLE) for operand in operands)
         if name == "fmul":
             total, lost = ir.fmul(a, b), constant(DOUBLE, 0)
         else:

@@ -107,7 +107,7 @@ def _wait(worker: Child, started: Path, seconds: int, limits: Limits) -> None:
 def _take_back(buffers: Buffers, contents: dict[str, Array], addresses: dict[str, int]) -> None:
     """A pointer that the kernel has stored becomes the one that our other executors would have."""
     for name, region in buffers.regions.items():
-        old, new = (x[: region.size // 8 * 8].view(np.uint64) for x in (region.bytes, contents[name]))
+        old, new = (data[: region.size // 8 * 8].view(np.uint64) for data in (region.bytes, contents[name]))
         changed = np.flatnonzero(old != new)
         for target, address in addresses.items():
             inside = changed[new[changed] - np.uint64(address) <= buffers.regions[target].size]
@@ -125,4 +125,6 @@ def _replay(log: Array, observer: Observer[AssemblyInstruction]) -> None:
         rows = log[at + RECORD_WORDS :][: 32 * ends[-1]].reshape(32, -1)
         at += RECORD_WORDS + rows.size
         if observer.watches(probe := AssemblyInstruction("probe", 0, 0, number)):
-            observer.issued(WarpId((x, y, z), warp), probe, mask, [x.copy() for x in np.split(rows, ends[:-1], 1)].copy)
+            observer.issued(
+                WarpId((x, y, z), warp), probe, mask, [part.copy() for part in np.split(rows, ends[:-1], 1)].copy
+            )

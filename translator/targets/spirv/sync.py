@@ -92,7 +92,9 @@ class SpirvSync(SyncOperations):
 
     def _retried(self, pointer: Value, type: IrType, ordering: Ordering, change: Callable[[Value], Value]) -> Value:
         """By a compare-and-swap of the word that has it."""
-        ir, word, own = self.ir, integer(max(32, type.bits)), integer(type.bits)
+        ir = self.ir
+        word = integer(max(32, type.bits))
+        own = integer(type.bits)
         byte = ir.and_(self._memory.address_of(pointer, I64), 3)
         pointer, shift = ir.offset(pointer, ir.sub(0, byte)), ir.resize(ir.shl(byte, 3), word.bits)
         with ir.repeating() as until:
@@ -108,7 +110,7 @@ class SpirvSync(SyncOperations):
 
     def _atomic(self, name: str, pointer: Value, *rest: Value) -> Value:
         pointer = self._memory.resolved(pointer)
-        letters = "".join("l" if x.bits == 64 else "i" for x in rest)
+        letters = "".join("l" if argument.bits == 64 else "i" for argument in rest)
         space = "".join(filter(str.isdigit, pointer.type)) or "0"
         return builtin(
             self.ir, f"__spirv_Atomic{name}", f"PU3AS{space}{letters[-1]}{letters}", rest[-1].type, pointer, *rest

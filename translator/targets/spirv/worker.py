@@ -107,7 +107,11 @@ def _launch(job: dict[str, Any], started: Path) -> dict[str, Any]:
     except cl.Error as error:
         return {"failure": f"OpenCL failed: {error}"}
     used = len(job["log"][0]) + int(read(log, 2)[1])
-    return {"buffers": {name: read(x) for name, x in buffers.items()}, "addresses": addresses, "log": read(log, used)}
+    return {
+        "buffers": {name: read(buffer) for name, buffer in buffers.items()},
+        "addresses": addresses,
+        "log": read(log, used),
+    }
 
 
 def _end_with_the_parent() -> None:

@@ -45,7 +45,9 @@ class BugFinder:
     """Give its `observers` to a run of the reference, and then ask for its `report`."""
 
     def __init__(self, module: Module, kernel: str, launch: Launch) -> None:
-        self._module, self._kernel, self._launch = module, kernel, launch
+        self._module = module
+        self._kernel = kernel
+        self._launch = launch
         functions = module.reachable_from(kernel)
         entry = next(function for function in functions if function.name == kernel)
         self._locations = module.locations_in(functions)
@@ -110,7 +112,9 @@ class BugFinder:
 
         Such loops must keep pace: if one goes on after the other has left, their barriers do not pair up.
         """
-        pairs, apart, has_loop = list(self._barriers.mismatches.values()), [], False
+        pairs = list(self._barriers.mismatches.values())
+        apart = []
+        has_loop = False
         for first, second in pairs:
             after_first, after_second = map(self._control.after, (first.instruction, second.instruction))
             if first.warp != second.warp and not (

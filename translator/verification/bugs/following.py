@@ -78,7 +78,9 @@ class Follower(Observer[Instruction]):
 
     def issued(self, warp: WarpId, instruction: Instruction, mask: int, sources: Callable[[], list[Any]]) -> None:
         if warp.block != self._block:
-            self._block, self._doubts, self.shadows = warp.block, {}, {}
+            self._block = warp.block
+            self._doubts = {}
+            self.shadows = {}
         if (doubts := self._doubts.get(warp.number)) is None:
             doubts = self._doubts[warp.number] = {}
             self._enter(doubts, None, FULL_MASK)
@@ -201,7 +203,9 @@ class Follower(Observer[Instruction]):
 
     def loaded(self, warp: WarpId, instruction: Instruction, access: Access, piece: int, doubt: Doubt) -> None:
         """`doubt` has a row of bytes for each offset. `piece` counts the accesses that the instruction made before."""
-        op, mask, rows = instruction.opcode, access.mask, doubt.bits
+        op = instruction.opcode
+        mask = access.mask
+        rows = doubt.bits
         if op.is_bulk_copy:
             self._use(warp, instruction, Doubt(_SURE + 1, doubt.origin), lanes_of(mask), Sink.STORE)
             return

@@ -57,7 +57,9 @@ class History:
     def _catch_up(self) -> None:
         self._make_room(np.concatenate([entry.offsets for entry in self._log]), min(entry.size for entry in self._log))
         for layer, offsets, size, threads, stamp, block_start, _ in self._log:
-            cells, new, last = self._cells(offsets, size), (threads + stamp)[:, None], self._stamps[0, layer]
+            cells = self._cells(offsets, size)
+            new = (threads + stamp)[:, None]
+            last = self._stamps[0, layer]
             old, last[cells] = last[cells], new
             if self.keeps_others:
                 # Where several lanes have one cell, the last has won it.

@@ -62,7 +62,9 @@ class Ordering(Clocks):
         return self._agents.setdefault(mbarrier, self.threads + len(self._agents) % AGENTS)
 
     def synchronise(self, warp: int, instruction: Instruction, how: Synchronisation) -> None:
-        (kind, mask, at), lanes, op = how, self.warps[warp], instruction.opcode
+        kind, mask, at = how
+        lanes = self.warps[warp]
+        op = instruction.opcode
         if kind == "arrive":
             self._arrived[at] = self._at_barrier(warp, mask).joined(self._arrived.get(at))
         elif kind == "pass":
@@ -157,7 +159,9 @@ class Ordering(Clocks):
     def publish(self, warp: int, op: Opcode, access: Access) -> None:
         """A strong store starts a new release at its location, and an atomic adds to the one that is there."""
         releases, published = op.one_of(("release", "acq_rel")), self._published[access.region]
-        lanes, fenced, starts_anew = self.warps[warp], self._fences[warp].released, op.facts.kind == "strong_store"
+        lanes = self.warps[warp]
+        fenced = self._fences[warp].released
+        starts_anew = op.facts.kind == "strong_store"
         knows_of_fences = any(Aside.FENCED_NEAR in known.asides for known in lanes.groups)
         if not (releases or fenced[0].groups or knows_of_fences or (published and starts_anew)):
             return

@@ -53,7 +53,7 @@ class Bug:
 
 
 def involved(line: int, locations: Locations, warp: WarpId | None = None, lane: int | None = None) -> Involved:
-    outermost = (f"{PurePosixPath(x.path).name}:{x.line}" for x in locations.at(line)[-1:])
+    outermost = (f"{PurePosixPath(place.path).name}:{place.line}" for place in locations.at(line)[-1:])
     return Involved(line, next(outermost, None), warp, lane)
 
 

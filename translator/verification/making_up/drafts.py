@@ -40,7 +40,9 @@ def launch_of(draft: Draft, kernel: Function, parameters: Parameters, dynamic_sh
     arrays: dict[str, Array] = {}
 
     def entry(name: str, field: Field) -> dict[str, Any]:
-        role, choice, bits = parameters.roles[field], draft.choices.get(field), 8 * field.size
+        role = parameters.roles[field]
+        choice = draft.choices.get(field)
+        bits = 8 * field.size
         if role in (Role.TEXTURE, Role.SURFACE):
             shape = (*[4, _IMAGE_SIDE, _IMAGE_SIDE][-parameters.ranks[field] :], 4)
             arrays[name] = np.random.default_rng(len(arrays)).uniform(-1, 1, shape).astype(np.float32)
@@ -53,15 +55,17 @@ def launch_of(draft: Draft, kernel: Function, parameters: Parameters, dynamic_sh
         return {f"u{bits}": choice % 2**bits}
 
     def entries() -> Iterator[dict[str, Any]]:
-        for index, parameter in enumerate(x for x in kernel.parameters if isinstance(x, Variable)):
+        for index, parameter in enumerate(formal for formal in kernel.parameters if isinstance(formal, Variable)):
             # Where fields overlap, the largest is written last.
-            fields = sorted((x for x in parameters.roles if x.parameter is parameter), key=lambda x: (x.size, x.offset))
+            fields = sorted(
+                (field for field in parameters.roles if field.parameter is parameter), key=lambda x: (x.size, x.offset)
+            )
             if fields and fields[-1].size == parameter.size:
                 yield entry(f"p{index}", fields[-1])
             elif not fields and parameter.size in (1, 2, 4, 8):
                 yield {f"u{8 * parameter.size}": 0}
             else:
-                parts = {str(x.offset): entry(f"p{index}_{x.offset}", x) for x in fields}
+                parts = {str(field.offset): entry(f"p{index}_{field.offset}", field) for field in fields}
                 yield {"struct": parameter.size, "fields": dict(sorted(parts.items(), key=lambda item: int(item[0])))}
 
     shape = {"grid": [1, 1, 1], "block": list(draft.block), "dynamic_shared": dynamic_shared}

@@ -93,7 +93,7 @@ class Parameters:
 
     def divisors(self) -> list[Field]:
         """A divisor is kept beside the multiplier and the shift that stand for it."""
-        scales = {(x.parameter, x.offset) for x, role in self.roles.items() if role is Role.SCALE}
+        scales = {(field.parameter, field.offset) for field, role in self.roles.items() if role is Role.SCALE}
         numbers = (field for field, role in self.roles.items() if role in (Role.SIZE, Role.STRIDE))
         return [
             x for x in numbers if any({(x.parameter, x.offset + y * way) for y in (4, 8)} <= scales for way in (1, -1))
@@ -132,7 +132,7 @@ class Parameters:
         ]
         counts = Counter(field for fields in sums for field in fields if self.roles[field] is not Role.REAL)
         self.roles |= dict.fromkeys(counts, Role.STEP) | dict.fromkeys(converted, Role.POINTER)
-        for fields in sorted(([x for x in fields if x in counts] for fields in sums), key=len):
+        for fields in sorted(([field for field in fields if field in counts] for fields in sums), key=len):
             if fields and all(self.roles[field] is Role.STEP for field in fields):
                 self.roles[max(fields, key=lambda field: (counts[field], field.offset))] = Role.POINTER
         # Code that is written by hand loads one pointer after another into the same register.

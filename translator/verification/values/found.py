@@ -114,18 +114,18 @@ class Found:
 
     @property
     def has_a_suspect_result(self) -> bool:
-        is_wrong = any(x.differs is not None and x.differs.any() for x in self.matrices)
-        return is_wrong or any(x.is_suspect.any() for x in self.registers if x.is_result)
+        is_wrong = any(matrix.differs is not None and matrix.differs.any() for matrix in self.matrices)
+        return is_wrong or any(each.is_suspect.any() for each in self.registers if each.is_result)
 
     def cause(self, register: str | None = None) -> Cause | None:
         """One step back from a value that differs or is not finite, or else from the first that the line reads.
 
         It is None if there is no such step: the line reads nothing, or makes a suspect value of sound ones.
         """
-        loaded = [x for x in self.registers if x.is_result and x.made_at]
-        sources = [x for x in self.registers if not x.is_result and x.made_at]
-        named = [x for x in (*sources, *loaded) if x.name == register]
-        suspects = [x for x in named or (*sources, *loaded) if x.is_suspect.any()]
+        loaded = [each for each in self.registers if each.is_result and each.made_at]
+        sources = [each for each in self.registers if not each.is_result and each.made_at]
+        named = [each for each in (*sources, *loaded) if each.name == register]
+        suspects = [each for each in named or (*sources, *loaded) if each.is_suspect.any()]
         chosen = next(iter(suspects or named or ([] if self.has_a_suspect_result else loaded + sources)), None)
         if chosen is None:
             return None

@@ -24,7 +24,9 @@ class Origins(Observer[Instruction]):
     """For each byte that the instructions read in one turn, the moment that wrote it."""
 
     def __init__(self, instructions: Collection[Instruction], warp: WarpId, turn: int) -> None:
-        self._instructions, self._warp, self._turn = instructions, warp, turn
+        self._instructions = instructions
+        self._warp = warp
+        self._turn = turn
         self._read = {register for instruction in instructions for register in instruction.reads()}
         self._minds_stores = any(load.opcode.space != "param" for load in filter(_is_traced_load, instructions))
         self._turns = defaultdict[tuple[Instruction, int], Array](lambda: np.full(32, -1))
@@ -103,15 +105,17 @@ def _lanes_in(mask: int) -> list[int]:
 
 def _bytes_of(warp: WarpId, access: Access) -> list[tuple[int, list[_Byte]]]:
     """What several lanes move together goes to the first."""
-    lanes, region, offsets = _lanes_in(access.mask), access.region, access.offsets.tolist()
+    lanes = _lanes_in(access.mask)
+    region = access.region
+    offsets = access.offsets.tolist()
     owners = lanes if len(lanes) == len(offsets) else lanes[:1] * len(offsets)
     return [
         (
             lane,
             [
-                (region.name, (warp.number, lane) if isinstance(region, Private) else None, x + byte)
+                (region.name, (warp.number, lane) if isinstance(region, Private) else None, offset + byte)
                 for byte in range(access.size)
             ],
         )
-        for lane, x in zip(owners, offsets, strict=True)
+        for lane, offset in zip(owners, offsets, strict=True)
     ]

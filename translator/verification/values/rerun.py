@@ -49,13 +49,21 @@ def values_at(
 
     The values of any other `lines` come too.
     """
-    (kernel,), (plan,), options = translation.kernels, translation.plans, translation.options.for_block(launch.threads)
-    functions, warp, notes = module.reachable_from(kernel), WarpId(moment.block, moment.warp), list[str]()
-    instructions = [x for function in functions for x in function.instructions if x.line in (moment.line, *lines)]
+    (kernel,) = translation.kernels
+    (plan,) = translation.plans
+    options = translation.options.for_block(launch.threads)
+    functions = module.reachable_from(kernel)
+    warp = WarpId(moment.block, moment.warp)
+    notes = list[str]()
+    instructions = [
+        each for function in functions for each in function.instructions if each.line in (moment.line, *lines)
+    ]
     _check(moment, launch, instructions)
     limits = _up_to(moment.block, launch, in_one_order(plan, limits))
 
-    probed = lower_module([plan], options, probed=True, shown=[x for x in instructions if not is_site(x.opcode)])
+    probed = lower_module(
+        [plan], options, probed=True, shown=[each for each in instructions if not is_site(each.opcode)]
+    )
     recording, theirs = Recording(plan, probed.probes, moment.block), AssemblyTally(probed.probes, warp, moment.turn)
     built = compile(Compilation(probed.text, options))
     code = translation.code(built)._replace(source_map=probed.source_map)
@@ -70,12 +78,19 @@ def values_at(
     probes = set(probed.probes)
     unsettled = unsettled_registers(functions, is_on_a_device=not translation.target.abilities.runs_repeatably)
     registers = (
-        _register(x, index, ours.tally, theirs.tally if LeafProbe(x.id, index) in probes else None, origins, unsettled)
-        for x in instructions
-        for index, leaf in enumerate(leaves_of(x))
-        if isinstance(leaf.operand, Register) and ours.tally.lanes(LeafProbe(x.id, index)).any()
+        _register(
+            instruction,
+            index,
+            ours.tally,
+            theirs.tally if LeafProbe(instruction.id, index) in probes else None,
+            origins,
+            unsettled,
+        )
+        for instruction in instructions
+        for index, leaf in enumerate(leaves_of(instruction))
+        if isinstance(leaf.operand, Register) and ours.tally.lanes(LeafProbe(instruction.id, index)).any()
     )
-    turns = max(int(ours.tally.counts[x].max()) for x in instructions)
+    turns = max(int(ours.tally.counts[instruction].max()) for instruction in instructions)
     shared = {} if ours.shared is None else dict(_variables(functions, kernel, ours.shared))
     return Found(moment, turns, tuple(registers), tuple(products.matrices), shared, tuple(notes))
 
@@ -83,7 +98,9 @@ def values_at(
 def _check(moment: Moment, launch: Launch, instructions: Sequence[Instruction]) -> None:
     if not instructions:
         raise InputError(f"no instruction of this kernel starts at line {moment.line}")
-    if len(moment.block) != 3 or not all(0 <= x < size for x, size in zip(moment.block, launch.grid, strict=True)):
+    if len(moment.block) != 3 or not all(
+        0 <= index < size for index, size in zip(moment.block, launch.grid, strict=True)
+    ):
         raise InputError(f"there is no block {list(moment.block)} in a grid of {list(launch.grid)}")
     if moment.warp not in range(warps := -(-launch.threads // WARP_SIZE)):
         raise InputError(f"a block's warps are 0 to {warps - 1}")
@@ -174,8 +191,8 @@ def _type_of(instruction: Instruction, leaf: Leaf, register: Register) -> tuple[
         return TYPES[f"b{register.type.bits}"], False
     if is_site(op):
         matrices = zip((*instruction.results, *instruction.sources), mma_form(op), strict=False)
-        types = (x.type for operand, x in matrices if isinstance(operand, tuple) and register in operand)
-        element = next((x for x in types if x.name in floats.FORMATS), None)
+        types = (fragment.type for operand, fragment in matrices if isinstance(operand, tuple) and register in operand)
+        element = next((type for type in types if type.name in floats.FORMATS), None)
         return element.times(register.type.bits // element.bits) if element else leaf.type, False
     only_moves = op.facts.is_load or op.facts.is_store or op.has(Trait.COPIES) or op.has(Trait.SELECTS)
     is_untyped = leaf.type.kind == "b" or (leaf.type.is_integer and only_moves)
@@ -184,6 +201,8 @@ def _type_of(instruction: Instruction, leaf: Leaf, register: Register) -> tuple[
 
 
 def _variables(functions: list[Function], kernel: str, memory: Array) -> Iterator[tuple[str, Array]]:
-    addresses = Addresses(functions, next(x for x in functions if x.name == kernel), GlobalMemory())
+    addresses = Addresses(
+        functions, next(function for function in functions if function.name == kernel), GlobalMemory()
+    )
     for variable in dict.fromkeys(addresses.shared):
         yield variable.name, memory[addresses.of(variable) :][: None if variable.is_extern else variable.size]

@@ -13,7 +13,10 @@ _LINE_MARKER = re.compile(r"# (\d+)")
 def list_assembly(text: str, source_map: SourceMap | None) -> list[Line]:
     if source_map is None:
         return _list_foreign(text)
-    lines, origin, in_function, spills_to_come = [], None, False, list[str]()
+    lines = []
+    origin = None
+    in_function = False
+    spills_to_come = list[str]()
     for line in text.removesuffix("\n").split("\n"):
         words = line.split()
         if words[:1] == [".loc"]:
@@ -38,7 +41,9 @@ def list_assembly(text: str, source_map: SourceMap | None) -> list[Line]:
 
 def _list_foreign(text: str) -> list[Line]:
     """Another compiler's. It comes from no PTX of ours, so each line's origin is its place in the file."""
-    lines, in_metadata, number = [], False, 0
+    lines = []
+    in_metadata = False
+    number = 0
     for line in text.removesuffix("\n").split("\n"):
         number = int(marker[1]) - 1 if (marker := _LINE_MARKER.fullmatch(line)) else number + 1
         code = tidied(line)

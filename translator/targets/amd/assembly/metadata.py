@@ -84,7 +84,9 @@ def kernels_of(assembly: str) -> dict[str, KernelMetadata]:
                 if value not in _ALLOWED.get(key, range(2**32)):
                     raise InputError(f"the assembly's {key} is out of range")
             given = entry.get(".args", ())
-            parameters = [Parameter(x[".value_kind"], int(x[".offset"]), int(x[".size"])) for x in given]
+            parameters = [
+                Parameter(entry[".value_kind"], int(entry[".offset"]), int(entry[".size"])) for entry in given
+            ]
             kernels[name] = KernelMetadata(settings, parameters)
     except KeyError as error:
         raise InputError(f"the assembly's metadata lacks {error}, or the descriptor of that kernel") from None

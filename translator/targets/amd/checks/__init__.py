@@ -59,7 +59,9 @@ def _search(code: Code) -> list[MissingWait]:
 
 
 def _releases(text: str, assembly: Assembly) -> dict[int, int]:
-    releases, row, position = defaultdict[int, int](int), 0, 0
+    releases = defaultdict[int, int](int)
+    row = 0
+    position = 0
     for mark in re.finditer(rf"\n\t({'|'.join(MARKS)})(?=\n)", text):
         row, position = row + text.count("\n", position, mark.end()), mark.end()
         releases[bisect_left(assembly.rows, row)] |= MARKS[mark[1]]

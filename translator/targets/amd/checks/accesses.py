@@ -56,7 +56,9 @@ class Accesses:
         return index
 
     def _visit(self, block: range) -> list[int]:
-        flight, steps, releases = self._at_start[block.start].copy(), self._paths.steps, self._releases
+        flight = self._at_start[block.start].copy()
+        steps = self._paths.steps
+        releases = self._releases
         for index in block:
             step = steps[index]
             if index in releases:

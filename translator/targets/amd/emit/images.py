@@ -26,7 +26,10 @@ class AmdImages(ImageOperations):
 
     def __init__(self, ir: Builder, family: str, lanes: LaneOperations, sync: SyncOperations) -> None:
         super().__init__(ir)
-        self._family, self._fields, self._lanes, self._sync = family, DESCRIPTORS[family], lanes, sync
+        self._family = family
+        self._fields = DESCRIPTORS[family]
+        self._lanes = lanes
+        self._sync = sync
 
     def size(self, handle: Value, axis: int) -> Value:
         """Along an axis that the image does not have CUDA gives 0, where the descriptor has one texel."""
@@ -91,19 +94,22 @@ class AmdImages(ImageOperations):
         return amdgcn(ir, "struct.buffer.load.format", _TEXEL, _words(ir, handle, 4), index, i32(0), *_NO_FLAGS)
 
     def _sample(self, op: Opcode, handle: Value, coordinates: list[Value], *rest: Any) -> Value:
-        ir, geometry, (*detail, offsets), gathered = self.ir, geometry_of(op), rest, op.one_of("rgba")
+        ir = self.ir
+        geometry = geometry_of(op)
+        *detail, offsets = rest
+        gathered = op.one_of("rgba")
         place, layer = geometry.split(coordinates)
-        place = [ir.bitcast(x, llvm_type(op.types[1])) for x in place]
+        place = [ir.bitcast(coordinate, llvm_type(op.types[1])) for coordinate in place]
         if not gathered:
-            place = [self._snapped(handle, axis, x) for axis, x in enumerate(place)]
-        place += [ir.cast("uitofp", x, FLOAT) for x in layer]
+            place = [self._snapped(handle, axis, coordinate) for axis, coordinate in enumerate(place)]
+        place += [ir.cast("uitofp", index, FLOAT) for index in layer]
         if "grad" in op:
             mode, address = "d", [*detail[0][: geometry.axes], *detail[1][: geometry.axes], *place]
         else:
-            levels = [x if x.type.is_float else ir.cast("sitofp", x, FLOAT) for x in detail]
+            levels = [level if level.type.is_float else ir.cast("sitofp", level, FLOAT) for level in detail]
             mode, address = "l" if levels else "lz", [*place, *levels]
         if offsets:
-            packed = (ir.shl(ir.and_(x, 63), 8 * axis) for axis, x in enumerate(offsets[: geometry.axes]))
+            packed = (ir.shl(ir.and_(offset, 63), 8 * axis) for axis, offset in enumerate(offsets[: geometry.axes]))
             mode, address = f"{mode}.o", [reduce(ir.or_, packed), *address]
         name = f"image.{'gather4' if gathered else 'sample'}.{mode}.{_dimension(geometry)}"
         if self._family == "gfx90a":
@@ -131,9 +137,13 @@ class AmdImages(ImageOperations):
 
         def by_bytes() -> Value:
             whole = I32.times(4)
-            before, index, gathered = ir.block, Value(I32, ir.fresh("index")), Value(whole, ir.fresh("gathered"))
+            before = ir.block
+            index = Value(I32, ir.fresh("index"))
+            gathered = Value(whole, ir.fresh("gathered"))
             with ir.repeating() as leave_if:
-                own, so_far = (ir.phi((constant(x.type, 0), before), (x, ir.block)) for x in (index, gathered))
+                own, so_far = (
+                    ir.phi((constant(value.type, 0), before), (value, ir.block)) for value in (index, gathered)
+                )
                 x = ir.add(surface.x, own)
                 byte = _byte_of(ir, surface.load(x), surface.within_texel(x))
                 ir.do(f"{gathered.text} = bitcast {_with_byte(ir, so_far, own, byte)} to {whole}")
@@ -146,7 +156,9 @@ class AmdImages(ImageOperations):
         return ir.reinterpret(needed, llvm_type(op.type).times(op.vector_size))
 
     def store(self, op: Opcode, handle: Value, coordinates: list[Value], data: list[Value]) -> None:
-        ir, surface, whole = self.ir, self._surface(op, handle, coordinates), self.ir.vector(data)
+        ir = self.ir
+        surface = self._surface(op, handle, coordinates)
+        whole = self.ir.vector(data)
         words = ir.elements(ir.reinterpret(whole, I32.times(-(-whole.bits // 32))))
         texel = ir.vector([*words, *[i32(0)] * 3][:4])
         if "p" in op:
@@ -159,7 +171,9 @@ class AmdImages(ImageOperations):
 
     def _under_lock(self, work: Callable[[], None]) -> None:
         """Lane by lane. No instruction stores a part of a texel, and other lanes may be storing its other parts."""
-        ir, sync, lanes = self.ir, self._sync, self._lanes
+        ir = self.ir
+        sync = self._sync
+        lanes = self._lanes
         lock, here = ir.variable("surface.lock", GLOBAL, "global i32 0"), lanes.ballot(i1(True))
         with ir.counting(ir.intrinsic("ctpop", here)) as rank, ir.only_if(ir.icmp("eq", lanes.rank_among(here), rank)):
             with ir.repeating() as leave_if:
@@ -168,11 +182,15 @@ class AmdImages(ImageOperations):
             sync.store(i32(0), lock, Ordering(Scope.GPU, "release"), 4)
 
     def _surface(self, op: Opcode, handle: Value, coordinates: list[Value]) -> "_Surface":
-        ir, geometry, size = self.ir, geometry_of(op), op.type.bytes * op.vector_size
+        ir = self.ir
+        geometry = geometry_of(op)
+        size = op.type.bytes * op.vector_size
         if size > 16:
             raise UntranslatableError(f"no texel has {size} bytes")
         place, layer = geometry.split(coordinates)
-        place, words, shift = [*place, *layer], ir.elements(_words(ir, handle, 8)), i32(0)
+        place = [*place, *layer]
+        words = ir.elements(_words(ir, handle, 8))
+        shift = i32(0)
         if "b" in op:
             # There is no intrinsic for raw texels, so the image is given a format of its size that converts nothing.
             fields = self._fields
@@ -187,7 +205,7 @@ class AmdImages(ImageOperations):
         if "zero" not in op:  # which the hardware does by itself
             others = [self._extent(handle, axis) for axis in [*range(1, geometry.axes), *[2] * len(layer)]]
             lasts = [ir.sub(ir.shl(self._extent(handle, 0), shift), size if "b" in op else 1)]
-            limits = list(zip(place, [*lasts, *(ir.sub(x, 1) for x in others)], strict=True))
+            limits = list(zip(place, [*lasts, *(ir.sub(size, 1) for size in others)], strict=True))
             if "clamp" in op:
                 place = [_clamped(ir, at, last) for at, last in limits]
             else:
@@ -202,7 +220,10 @@ class _Surface:
     def __init__(
         self, ir: Builder, geometry: Geometry, place: list[Value], image: Value, shift: Value, size: int
     ) -> None:
-        self._ir, self._dimension, self._shift, self.bytes = ir, _dimension(geometry), shift, size
+        self._ir = ir
+        self._dimension = _dimension(geometry)
+        self._shift = shift
+        self.bytes = size
         self.x, self._rest = place[0], (*place[1:], image, *_NO_FLAGS)
 
     def is_whole_texel(self) -> Value:
@@ -249,7 +270,9 @@ def _with_byte(ir: Builder, words: Value, index: Value, byte: Value) -> Value:
 
 
 def _either(ir: Builder, condition: Value, first: Callable[[], Value], second: Callable[[], Value]) -> Value:
-    labels, after, incoming = [ir.fresh("then"), ir.fresh("else")], ir.fresh("endif"), []
+    labels = [ir.fresh("then"), ir.fresh("else")]
+    after = ir.fresh("endif")
+    incoming = []
     ir.do(f"br {condition}, label {labels[0]}, label {labels[1]}")
     for label, make in zip(labels, (first, second), strict=True):
         ir.start(label)

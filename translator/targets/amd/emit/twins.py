@@ -40,7 +40,9 @@ class TwinLanes(LaneOperations):
 
     def ballot(self, truth: Value) -> Value:
         """The votes are put in the order of positions, by swapping two bits of their index at a time."""
-        ir, votes, places = self.ir, amdgcn(self.ir, "ballot", I64, truth), list(self.map)
+        ir = self.ir
+        votes = amdgcn(self.ir, "ballot", I64, truth)
+        places = list(self.map)
         for low in range(len(places)):
             if (high := places[low]) != low:
                 distance = (1 << high) - (1 << low)

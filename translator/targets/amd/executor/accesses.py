@@ -66,7 +66,10 @@ def compile_access(instruction: Instruction, version: int) -> Step | None:
     found = _NAME.fullmatch(f"{packed[1]}{packed[2]}_b32" if packed else instruction.name)
     if not found or instruction.modifiers.keys() - _MODIFIERS or found["action"] not in ("load", "store", *_UPDATES):
         return None
-    kind, action, type, operands = found["kind"], found["action"], found["type"], list(instruction.operands)
+    kind = found["kind"]
+    action = found["action"]
+    type = found["type"]
+    operands = list(instruction.operands)
     facts = facts_of(instruction.name)
     target = operands[0] if facts.results_of(instruction) else ""
     if kind == "buffer":
@@ -164,7 +167,9 @@ class _Access:
     """Makes the step of one load, store or atomic, from where its lanes' addresses come from."""
 
     def __init__(self, kind: str, place: Place, offsets: list[int], type: str) -> None:
-        self._place, self._offsets, self._type = place, offsets, type
+        self._place = place
+        self._offsets = offsets
+        self._type = type
         self._space, self._size = _SPACES[kind], size_of(type) // 8
 
     def _wrapped(self, addresses: Array) -> Array:

@@ -30,7 +30,9 @@ class Gang(State):
     def __init__(self, waves: Sequence[State], memory: ConvoyMemory) -> None:
         first = waves[0]
         super().__init__(first.id, first.size, first.memory, first.lds, 0, len(waves))
-        self.waves, self.all_memory, self.present = waves, memory, list(waves)
+        self.waves = waves
+        self.all_memory = memory
+        self.present = list(waves)
         self._exec, self._is_present = self.full, [True] * len(waves)
         for index, wave in enumerate(waves):
             wave.use_registers(self.v[:, index * self.size :][:, : self.size])
@@ -47,7 +49,7 @@ class Gang(State):
         if others:
             raise NeedsSingleWarps
         self._exec = self._joined(
-            [x.exec if is_here else 0 for x, is_here in zip(self.waves, self._is_present, strict=True)]
+            [wave.exec if is_here else 0 for wave, is_here in zip(self.waves, self._is_present, strict=True)]
         )
 
     @property
@@ -109,7 +111,9 @@ class GangCode:
     def __init__(self, program: Program) -> None:
         self.program, size = program, len(program.steps)
         self.steps: list[Step | None] = [None] * size
-        self.needs, self.steers, self.probes = [0] * size, [False] * size, dict[int, list[range]]()
+        self.needs = [0] * size
+        self.steers = [False] * size
+        self.probes = dict[int, list[range]]()
 
     def compile(self, pc: int) -> Step:
         plain, instruction = self.program.decode(pc)
@@ -164,7 +168,9 @@ class GfxConvoy(Convoy):
     def __init__(self, code: GangCode, gang: Gang, warps_of_a_block: int) -> None:
         start = Way(gang.waves[0].pc, (1 << len(gang.waves)) - 1)
         super().__init__(gang.all_memory, start, len(code.steps))
-        self._code, self._gang, self._warps_of_a_block = code, gang, warps_of_a_block
+        self._code = code
+        self._gang = gang
+        self._warps_of_a_block = warps_of_a_block
         self._bits = {wave: 1 << index for index, wave in enumerate(gang.waves)}
         #: What may be under way at each place where waves have stopped, whichever way they came.
         self._loading = defaultdict[int, InFlight](InFlight)
@@ -178,7 +184,10 @@ class GfxConvoy(Convoy):
             program.observer.issued(wave, instruction, mask, sources.copy)
 
     def advance(self, pc: int, members: int, until: float) -> list[Way]:
-        code, gang, counts, ways = self._code, self._gang, self.counts, None
+        code = self._code
+        gang = self._gang
+        counts = self.counts
+        ways = None
         gang.gather(members)
         gang.loading = self._loading[pc].copy()
         waves, steps = len(gang.present), 0

@@ -114,7 +114,9 @@ def _lanes_at(addresses: bytes, offset: int, size: int) -> Array:
 
 def _backward_permute(instruction: Instruction, version: int) -> Step:
     target, address, data = instruction.operands
-    write, read_address, read = writer(target, "b32"), reader(address, "u32"), reader(data, "b32")
+    write = writer(target, "b32")
+    read_address = reader(address, "u32")
+    read = reader(data, "b32")
     offset = instruction.number("offset")
 
     def step(wave: State) -> None:
@@ -128,7 +130,9 @@ def _backward_permute(instruction: Instruction, version: int) -> Step:
 
 def _permute_rows(instruction: Instruction) -> Step:
     target, data, *selectors = instruction.operands
-    write, read, (low, high) = writer(target, "b32"), reader(data, "b32"), (reader(x, "b32") for x in selectors)
+    write = writer(target, "b32")
+    read = reader(data, "b32")
+    low, high = (reader(selector, "b32") for selector in selectors)
     other_row = 16 * ("x16" in instruction.name)
     fetches_inactive, reads_zero, *_ = map(bool, instruction.flags("op_sel"))
 
@@ -167,17 +171,17 @@ def _read_lane(instruction: Instruction) -> Step:
 
 def _write_lane(instruction: Instruction) -> Step:
     target, data, which = instruction.operands
-    write, read, lane = writer(target, "b32"), reader(data, "b32"), scalar_reader(which, "b32")
+    write = writer(target, "b32")
+    read = reader(data, "b32")
+    lane = scalar_reader(which, "b32")
     return lambda wave: write(wave, read(wave), lanes_of(1 << lane(wave) % wave.width, wave.width))
 
 
 def _move_relative(instruction: Instruction) -> Step:
     target, source = instruction.operands
-    read, write, indexed = (
-        reader(source, "b32"),
-        writer(target, "b32"),
-        source if "rels" in instruction.name else target,
-    )
+    read = reader(source, "b32")
+    write = writer(target, "b32")
+    indexed = source if "rels" in instruction.name else target
     registers = registers_of(indexed, "v")
     assert registers
 

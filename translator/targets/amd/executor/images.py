@@ -26,10 +26,12 @@ def descriptors_of(version: int) -> Descriptors:
 
 def describe_image(family: Descriptors, image: Image, address: int, is_texture: bool) -> bytes:
     """The object that HIP would make."""
-    numbers, channels = [x for x, kind in _NUMBERS.items() if kind == image.dtype.kind], image.shape[-1]
+    numbers, channels = [number for number, kind in _NUMBERS.items() if kind == image.dtype.kind], image.shape[-1]
     texel = Texel(image.dtype.itemsize, channels, numbers[-1 if image.read_as_float else 0])
     width, height, depth = image.sizes
-    swizzle = sum(x << 3 * axis for axis, x in enumerate([4, 5, 6, 7][:channels] + [0, 0, 0, 1][channels:]))
+    swizzle = sum(
+        selector << 3 * axis for axis, selector in enumerate([4, 5, 6, 7][:channels] + [0, 0, 0, 1][channels:])
+    )
     values = {fields.SWIZZLE: swizzle, fields.PLAIN_WIDTH: width, fields.UNNORMALISED: not image.normalized_coordinates}
     values |= {fields.EDGE: fields.EDGES[image.edge], fields.IS_LINEAR: image.filter == "linear"}
     if is_texture and image.is_linear_memory:
@@ -55,7 +57,7 @@ def _image_of(wave: State, whole: int, family: Descriptors, is_buffer: bool) -> 
     sizes = (
         [fields.LENGTH.of(whole)]
         if is_buffer
-        else [x.of(whole) + 1 for x in (fields.DEPTH, family.height, family.width)]
+        else [extent.of(whole) + 1 for extent in (fields.DEPTH, family.height, family.width)]
     )
     return Image((*sizes, found.channels), dtype, read_as_float="norm" in found.number, missing_alpha=1), region
 
@@ -72,7 +74,9 @@ def _with_sampler(image: Image, whole: int) -> Image:
 def compile_image(instruction: Instruction, version: int) -> Step | None:
     if not (found := _NAME.fullmatch(instruction.name)):
         return None
-    family, action, is_buffer = descriptors_of(version), found[1] or "load", not found[1]
+    family = descriptors_of(version)
+    action = found[1] or "load"
+    is_buffer = not found[1]
     names = re.findall(r"[vs](?:\d+|\[\d+:\d+\])", " ".join(instruction.operands))
     data, *addresses = (x for name in names if (x := registers_of(name, "v")))
     scalars = [x for name in names if (x := registers_of(name, "s"))][: 1 if action in ("load", "store") else 2]
@@ -112,7 +116,7 @@ def compile_image(instruction: Instruction, version: int) -> Step | None:
             floats = unpacked(words[gradients:], "f")
             image = _with_sampler(image, whole)
             place = [_in_texels(image, axis, floats[axis], shifts) for axis in range(axes)]
-            layer = [np.rint(np.nan_to_num(x)).astype(np.int64) for x in floats[axes:][:layers]]
+            layer = [np.rint(np.nan_to_num(index)).astype(np.int64) for index in floats[axes:][:layers]]
             values = image.sampled(region.bytes, place, layer, mask.bit_length() - 1 if action == "gather4" else None)
         else:
             indices = [word.astype(np.int64) for word in unpacked(words, "u")[: axes + layers]]

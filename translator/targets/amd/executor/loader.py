@@ -30,7 +30,9 @@ class Assembly:
         #: 9, 11 or 12.
         self.version, self.wave_size = int(self.gpu[3:-2]), self.settings["wavefront_size"]
         #: The formats of `printf`, by their keys.
-        self.formats = {int(key, 16): _unescaped(x) for key, x in _FORMAT.findall(text.partition("amdhsa.printf:")[2])}
+        self.formats = {
+            int(key, 16): _unescaped(spelt) for key, spelt in _FORMAT.findall(text.partition("amdhsa.printf:")[2])
+        }
         #: The text of each instruction, and the row of the listing that it is on.
         self.code: list[str] = []
         self.rows: list[int] = []

@@ -35,7 +35,9 @@ class Program:
     def __init__(
         self, assembly: Assembly, listing: list[Line], memory: GlobalMemory, observer: Observer[AssemblyInstruction]
     ) -> None:
-        self.assembly, self._listing, self.observer = assembly, listing, observer
+        self.assembly = assembly
+        self._listing = listing
+        self.observer = observer
         self.inactive_reads = Counter[int]()
         #: If it is set, a wave that spins gives way at once, and this is told.
         self.on_spin: Callable[[WarpId], None] | None = None
@@ -44,7 +46,10 @@ class Program:
         self.counts = [0] * len(assembly.code)
         #: For each instruction, the registers that no load may still be filling when it runs.
         self.needs = [0] * len(assembly.code)
-        regions = {name: Region(name, x.size, bytes(x.contents), x.is_writable) for name, x in assembly.data.items()}
+        regions = {
+            name: Region(name, data.size, bytes(data.contents), data.is_writable)
+            for name, data in assembly.data.items()
+        }
         for region in regions.values():
             (memory.add if region.writable else memory.add_constant)(region)
         self._addresses = {name: region.address for name, region in regions.items()}
@@ -87,14 +92,19 @@ class Program:
         if not (has_label or "@" in text or ".L" in text):
             return decode_anywhere(text, assembly.gpu, assembly.wave_size)
         instruction = parse_instruction(text)
-        instruction = replace(instruction, operands=tuple(self._resolved(x, pc) for x in instruction.operands))
+        instruction = replace(
+            instruction, operands=tuple(self._resolved(operand, pc) for operand in instruction.operands)
+        )
         return decoded(instruction, text, assembly.gpu, assembly.wave_size, assembly.labels), instruction
 
     def _value_of(self, expression: str) -> int:
         terms = _TERM.findall(expression)
         if unknown := [name for _, name in terms if not name.isdigit() and name not in self._addresses]:
             raise InputError(f"the assembly's data has the address of {unknown[0]}, which it does not define")
-        return sum((-1 if sign == "-" else 1) * (int(x) if x.isdigit() else self._addresses[x]) for sign, x in terms)
+        return sum(
+            (-1 if sign == "-" else 1) * (int(term) if term.isdigit() else self._addresses[term])
+            for sign, term in terms
+        )
 
     def _resolved(self, operand: str, pc: int) -> str:
         if (found := _LONG_BRANCH.fullmatch(operand)) and {found[1], found[2]} <= self._addresses.keys():

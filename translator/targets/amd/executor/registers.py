@@ -129,7 +129,9 @@ def reader(text: str, type: str, half: int = 0, negate: bool = False) -> Reader:
 
 
 def _plain_reader(text: str, type: str, half: int) -> Reader:
-    dtype, size, half = dtype_of(type), size_of(type), {".l": 0, ".h": 1}.get(text[-2:], half)
+    dtype = dtype_of(type)
+    size = size_of(type)
+    half = {".l": 0, ".h": 1}.get(text[-2:], half)
     check_size(text, size)
     if (registers := registers_of(text, "v")) and size == 64:
         rows = slice(registers.start, registers.start + 2)
@@ -137,7 +139,10 @@ def _plain_reader(text: str, type: str, half: int) -> Reader:
     if registers:
         key = registers.start, half, dtype
         return lambda wave: wave.views[key]
-    read, shift, unsigned, span = scalar_reader(text, type), 16 * half * (size == 16), f"u{size // 8}", 1 << size
+    read = scalar_reader(text, type)
+    shift = 16 * half * (size == 16)
+    unsigned = f"u{size // 8}"
+    span = 1 << size
     if registers_of(text, "s"):
 
         def spread(wave: State) -> Array:

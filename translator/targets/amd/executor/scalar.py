@@ -190,7 +190,9 @@ def _on_floats(name: str, operands: tuple[str, ...]) -> Step | None:
     operation = operation_named(name.replace("cvt_hi_", "cvt_"))
     if operation is None:
         return None
-    (type,), is_test, shift = operation.results, operation.results == ("mask",), 16 * ("cvt_hi" in name)
+    (type,) = operation.results
+    is_test = operation.results == ("mask",)
+    shift = 16 * ("cvt_hi" in name)
     sources = operands if is_test else operands[1:] + (operands[:1] if operation.implicit else ())
     check_count(sources, len(operation.sources))
     readers = list(map(scalar_reader, sources, operation.sources))

@@ -42,7 +42,10 @@ class State:
     def __init__(
         self, id: WarpId, size: int, memory: GlobalMemory, lds: Region, scratch_bytes: int, waves: int = 1
     ) -> None:
-        self.id, self.memory, self.lds, self._scratch_bytes = id, memory, lds, scratch_bytes
+        self.id = id
+        self.memory = memory
+        self.lds = lds
+        self._scratch_bytes = scratch_bytes
         #: The lanes of one wave, those of all its `waves`, and the mask of them all.
         self.size, self.width, self.full = size, size * waves, (1 << size * waves) - 1
         self.v = np.full((FIRST_SPARE + _SPARES, self.width), JUNK, np.uint32)

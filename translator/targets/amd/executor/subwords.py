@@ -15,7 +15,9 @@ from translator.targets.amd.executor.vector import compile_vector
 
 _SOURCE = re.compile(r"(-?\|?)(sext\()?([^|)]+)\)?(\|?)")
 #: The lowest bit and the size of each part.
-_PARTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)} | {f"BYTE_{x}": (8 * x, 8) for x in range(4)}
+_PARTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)} | {
+    f"BYTE_{byte}": (8 * byte, 8) for byte in range(4)
+}
 _SELECTIONS = ("dst_sel", "dst_unused", "src0_sel", "src1_sel")
 #: These can write either half of a register, and leave the other as it is. Their `_legacy` forms clear the upper.
 _KEEPS_A_HALF = re.compile(
@@ -49,7 +51,7 @@ def _with_selection(instruction: Instruction) -> Step | None:
     operands, modifiers = list(instruction.operands), instruction.modifiers
     selections: list[tuple[Reader, tuple[int, int], bool]] = []
     first = 2 if "_co_" in instruction.name else 1
-    for index in (x for x in (0, 1) if f"src{x}_sel" in modifiers):
+    for index in (source for source in (0, 1) if f"src{source}_sel" in modifiers):
         found = _SOURCE.fullmatch(operands[first + index])
         assert found
         is_constant = re.fullmatch(r"-?[\d.]+", found[0])

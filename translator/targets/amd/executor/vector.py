@@ -50,7 +50,9 @@ def _with_shortcut(instruction: Instruction, general: Step) -> Step:
     if not all(operands):
         return general
     target, source = (
-        (int(x[1]), bool(x[3]), f"f{int(size) // 8}") for x, size in zip(operands, found.groups(), strict=True) if x
+        (int(operand[1]), bool(operand[3]), f"f{int(size) // 8}")
+        for operand, size in zip(operands, found.groups(), strict=True)
+        if operand
     )
 
     def step(wave: State) -> None:
@@ -200,7 +202,9 @@ def _saturating(function: Function, type: str) -> Function:
 
 def _packed(instruction: Instruction, operation: Operation) -> tuple[Compute, list[Writer]]:
     """The operation twice, each time with its own choice of halves and signs. A half of 32 bits is a register."""
-    (type,), (target, *sources), computations = operation.results, instruction.operands, []
+    (type,) = operation.results
+    target, *sources = instruction.operands
+    computations = []
     selections = instruction.flags("op_sel"), instruction.flags("op_sel_hi", 1)
     is_wide = size_of(type) == 32
     for halves, signs in zip(selections, map(instruction.flags, ("neg_lo", "neg_hi")), strict=True):
@@ -267,6 +271,6 @@ def _integer_dot(instruction: Instruction, type: str, kind: str, bits: int, adds
 def _truth_table(table: int, type: str) -> Operation:
     def look_up(a: Array, b: Array, c: Array) -> Array:
         rows = (row for row in range(8) if table >> row & 1)
-        return sum(((a if x & 4 else ~a) & (b if x & 2 else ~b) & (c if x & 1 else ~c) for x in rows), a & 0)
+        return sum(((a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c) for row in rows), a & 0)
 
     return Operation((type,), (type,) * 3, look_up)

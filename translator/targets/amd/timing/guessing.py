@@ -29,8 +29,8 @@ def guess_cycles(assembly: Assembly, text: str, waves: int) -> int:
     gpu, lines = GPUS[assembly.gpu], text.split("\n")
     machine, depths = MACHINES[gpu.family], _depths(lines)
     texts = {row: tidied(lines[row]) for row in assembly.rows}
-    known = {x: demand_of(x, machine, assembly.version, assembly.wave_size) for x in set(texts.values())}
-    demands, trace = {row: known[x] for row, x in texts.items()}, Trace(list(texts))
+    known = {line: demand_of(line, machine, assembly.version, assembly.wave_size) for line in set(texts.values())}
+    demands, trace = {row: known[line] for row, line in texts.items()}, Trace(list(texts))
     busy = defaultdict[int, Counter[Pipe]](Counter)
     for place, (row, demand) in enumerate(demands.items()):
         if demand.pipe in (Pipe.LDS, Pipe.MEMORY):

@@ -26,7 +26,9 @@ _MOST_ROUNDS, _INSTRUCTIONS_TO_PLAY = 3, 200_000
 
 
 def profile_gfx(assembly: Assembly, listing: list[Line], launch: Launch, limits: Limits) -> Timing:
-    gpu, settings, blocks = GPUS[assembly.gpu], assembly.settings, math.prod(launch.grid)
+    gpu = GPUS[assembly.gpu]
+    settings = assembly.settings
+    blocks = math.prod(launch.grid)
     machine, units = MACHINES[gpu.family], units_of_a_block(gpu, not settings["workgroup_processor_mode"])
     waves = math.ceil(launch.threads / assembly.wave_size)
     vgprs = settings["vgpr_count"] * assembly.wave_size // gpu.wave_size
@@ -93,7 +95,9 @@ def _blaming_users(
     spent: Mapping[tuple[int, Cause | None], int], traced: Sequence[Sequence[Trace]], demands: Mapping[int, Demand]
 ) -> dict[tuple[int, Cause | None], float]:
     """A wait for a busy unit goes to the rows that use it, and not to wherever the youngest waves happen to starve."""
-    blamed, waits, uses = dict[tuple[int, Cause | None], float](spent), Counter[Pipe](), Counter[int]()
+    blamed = dict[tuple[int, Cause | None], float](spent)
+    waits = Counter[Pipe]()
+    uses = Counter[int]()
     for row, cause in spent:
         if cause is Cause.BUSY and (pipe := demands[row].pipe):
             waits[pipe] += spent[row, cause]
@@ -116,7 +120,7 @@ def _loops(
     line_of: Mapping[int, int],
 ) -> Iterator[Loop]:
     """By the jumps back that were taken. Where two of them cross or share their target, they close one loop."""
-    jumps = {x for block in traced for trace in block for x in pairwise(trace.rows) if x[1] <= x[0]}
+    jumps = {step for block in traced for trace in block for step in pairwise(trace.rows) if step[1] <= step[0]}
     branches = {row for row, _ in jumps if facts_of(texts[row].split()[0]).traits & {Trait.JUMPS, Trait.MAY_JUMP}}
     spans: list[range] = []
     for last, first in sorted(jump for jump in jumps if jump[0] in branches):

@@ -28,7 +28,9 @@ _FIRST_UNIT = 2**32
 
 class _Unit:
     def __init__(self, order: int) -> None:
-        self.order, self.free_at, self.busy = order, 0, 0
+        self.order = order
+        self.free_at = 0
+        self.busy = 0
         self.last_row = 0
         self.wanted_by: list[tuple[int, _Wave]] = []
 
@@ -42,7 +44,10 @@ class _Block:
 
 class _Wave:
     def __init__(self, age: int, trace: Trace, block: _Block, simd: int, now: int) -> None:
-        self.age, self.trace, self.block, self.simd = age, trace, block, simd
+        self.age = age
+        self.trace = trace
+        self.block = block
+        self.simd = simd
         #: Its next instruction, since when it could have issued that, and until when and why it cannot.
         self.place, self.since, self.ready = 0, now, now
         self.cause: Cause | None = None
@@ -64,10 +69,14 @@ class Schedule:
         self, machine: Machine, demands: Mapping[int, Demand], following: Mapping[int, int], simds: int, units: int
     ) -> None:
         """A block is spread over `units` compute units of `simds` SIMDs. `following` has the row after each."""
-        self._machine, self._demands, self._following = machine, demands, following
+        self._machine = machine
+        self._demands = demands
+        self._following = following
         orders, self._ages = count(_FIRST_UNIT), count()
         shared = [{pipe: _Unit(next(orders)) for pipe in _QUEUED} for _ in range(units)]
-        self._pipes = [{x: _Unit(next(orders)) for x in Pipe} | shared[simd // simds] for simd in range(simds * units)]
+        self._pipes = [
+            {pipe: _Unit(next(orders)) for pipe in Pipe} | shared[simd // simds] for simd in range(simds * units)
+        ]
         self._waves_on = [0] * (simds * units)
         self._events: list[tuple[int, int, _Wave | _Unit]] = []
         self._waiting_blocks: Iterator[Sequence[Trace]] = iter(())
@@ -178,7 +187,10 @@ class Schedule:
 
     def _occupy(self, wave: _Wave, demand: Demand) -> int:
         """Returns the cycles after which the wave can issue again."""
-        pipe, cycles, latency, issue = demand.pipe, demand.cycles, demand.latency, self._machine.issue
+        pipe = demand.pipe
+        cycles = demand.cycles
+        latency = demand.latency
+        issue = self._machine.issue
         assert pipe
         if pipe is not Pipe.SCALAR and (traffic := wave.trace.traffic.get(wave.place)):
             cycles = traffic.cycles
@@ -195,7 +207,9 @@ class Schedule:
 
     def _await_next(self, wave: _Wave, last: int) -> None:
         row = wave.trace.rows[wave.place]
-        demand, ready, cause = self._demands[row], wave.since, None
+        demand = self._demands[row]
+        ready = wave.since
+        cause = None
         wave.blamed = row
         if row != self._following.get(last):
             ready, cause = ready + self._machine.taken_branch, Cause.BRANCH

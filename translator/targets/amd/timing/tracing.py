@@ -105,7 +105,7 @@ class Tracer(Observer[AssemblyInstruction]):
     def _start(self, warp: WarpId) -> Trace:
         if warp.block not in self.blocks and (
             len(self.blocks) == self._most_blocks
-            or sum(len(x.rows) for x in self._traces.values()) > _ENOUGH_INSTRUCTIONS
+            or sum(len(trace.rows) for trace in self._traces.values()) > _ENOUGH_INSTRUCTIONS
         ):
             raise EnoughError
         trace = self._traces[warp] = Trace()

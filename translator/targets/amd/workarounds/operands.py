@@ -50,7 +50,9 @@ def _sign_bytes(function: Function) -> Iterator[_Hide]:
     """
     arithmetic = ("add", "sub", "mul", "icmp", "getelementptr", "sitofp", "phi")
     for source in function.all("ashr", "sext", "sdiv"):
-        type, bits, amount = source.result_type, _shape(source.type)[1], source.operands[1]
+        type = source.result_type
+        bits = _shape(source.type)[1]
+        amount = source.operands[1]
         if not source.result or bits == 1 or _shape(type)[1] <= 8 or not _is_constant(amount):
             continue
         for user in function.users[source.result]:
@@ -261,7 +263,9 @@ def _opaque_copy(type: str, operand: str, function: Function) -> tuple[str, list
     elif length > 1:
         operand = emit(f"freeze {type} {operand}")
     words = -(-length * element_bits // 32)
-    exact, padded, vector = f"i{length * element_bits}", f"i{32 * words}", f"<{words} x i32>"
+    exact = f"i{length * element_bits}"
+    padded = f"i{32 * words}"
+    vector = f"<{words} x i32>"
     value = cast("bitcast", cast("zext", cast("bitcast", operand, type, exact), exact, padded), padded, vector)
     for index in range(words):
         word = emit(f"extractelement {vector} {value}, i32 {index}")
