@@ -40,7 +40,7 @@ def describe_bisection(result: "Verification", plan: Plan) -> list[str]:
     paragraphs = [found.message]
     if found.decision is not None:
         paragraphs.append(f"It is: {plan.decisions[found.decision].message}")
-    if found.result and len(found.trials) > 1:
+    if len(found.trials) > 1:
         trials = ", ".join(f"{count} {outcome}" for count, outcome in sorted(found.trials.items()))
         fewest = min(count for count, outcome in found.trials.items() if outcome == "differ")
         paragraphs += [f"With --stop-after {fewest}: {found.result.message}", f"Tried: {trials}."]

@@ -4,13 +4,14 @@ import json
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from inspector.commands import Status, print_lines
 from inspector.commands.launching import album_for, describe_choices, kernel_and_launch
 from inspector.files import OutputError, write_whole
 from inspector.outcomes import describe_bisection, describe_verification
-from inspector.progress import progress_line
+from inspector.progress import progress_line, until_interrupted
 from translator import Kernel, Launch, Module, Verification, verify
 from translator.api.running import check_executor
 
@@ -26,11 +27,14 @@ def run(module: Module, arguments: Namespace) -> Status:
         check_executor(kernel, arguments.on)
         if arguments.save_launch:
             _save(launch, arguments.save_launch)
-        result = verify(kernel, launch, bisect=arguments.bisect, limit=arguments.limit, progress=show, look=look)
+        check = partial(verify, kernel, launch, bisect=arguments.bisect, limit=arguments.limit, look=look)
+        result, is_cut_short = until_interrupted(lambda progress: check(progress=progress), show)
     if arguments.json:
         print(json.dumps(result.as_json(), indent=2))
     else:
         print_lines(*_describe(result, kernel, arguments))
+    if is_cut_short:
+        return Status.INTERRUPTED
     return Status.DIFFERENT if result.mismatches or result.bugs else _STATUS[result.outcome]
 
 

@@ -59,6 +59,11 @@ class Job:
                 self._cancellation = cancellation
                 raise
 
+    def raise_if_cancelled(self) -> None:
+        """For work that goes on after errors, since `progress` may have raised one of ours."""
+        if self._cancellation:
+            raise self._cancellation
+
     def repeating(self, sentence: str) -> Progress:
         """For a step of the work, which can then be cancelled, while the caller hears only of the whole."""
         return lambda _: self.tell(sentence)

@@ -47,6 +47,7 @@ class Trials:
                 cycles = futures[index].result()
             else:
                 cycles = self._estimate(self._job.repeating(count), options)
+            self._job.raise_if_cancelled()
             self.done.append(Trial(options, cycles))
         return self.done[before:]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from translator.api.documents import SCHEMA, as_json_object
-from translator.api.jobs import Job, Progress
+from translator.api.jobs import Count, Job, Progress
 from translator.api.launching import LaunchOrPath, launch_for
 from translator.api.running import mismatch_as_json
 from translator.api.translating import Kernel, check_kernel
@@ -12,7 +12,6 @@ from translator.checking import check_function, check_switch
 from translator.execute.launch import Launch
 from translator.execute.results import count_instructions
 from translator.options import DEFAULT_LIMIT
-from translator.translation import Translation
 from translator.verification.bisection import Bisection, bisect_decisions
 from translator.verification.bugs.reports import Bug, Involved
 from translator.verification.compare import Look, compare
@@ -83,14 +82,25 @@ def verify(
 def bisected(
     kernel: Kernel, verification: Verification, *, limit: int = DEFAULT_LIMIT, progress: Progress | None = None
 ) -> Verification:
-    """The same verification, with the search for the decision to blame. It is not promised."""
+    """The same verification, with the search for the decision to blame. It is not promised.
+
+    A verification that has the search of a cancelled call goes on from there.
+    """
     job = Job(limit, progress)
 
-    def trial(fewer: Translation) -> Findings:
-        job.stage = f"trying --stop-after {fewer.options.stop_after}: "
-        return compare(kernel.module, fewer, verification.launch, job.limits, job.compile)
+    def trial(stop_after: int, found: Bisection) -> Findings:
+        done = len(found.trials) - 1
+        left = max(1, len(found.suspects).bit_length())
+        things = f"trials, now --stop-after {stop_after}"
+        count = Count.of(done, done + left, things, replace(verification, bisection=found))
+        job.tell(count)
+        inner = Job(limit, job.repeating(count))
+        fewer = Kernel(kernel.module, kernel.name, replace(kernel.options, stop_after=stop_after))
+        return compare(kernel.module, fewer.translation, verification.launch, inner.limits, inner.compile)
 
-    return replace(verification, bisection=bisect_decisions(kernel.module, kernel.translation, verification, trial))
+    found = bisect_decisions(kernel.translation, verification, trial, verification.bisection)
+    job.raise_if_cancelled()
+    return replace(verification, bisection=found)
 
 
 def _finding_as_json(finding: Finding | Involved) -> dict[str, Any]:
@@ -104,4 +114,4 @@ def _bug_as_json(bug: Bug) -> dict[str, Any]:
 
 def _bisection_as_json(found: Bisection) -> dict[str, Any]:
     trials = [{"stop_after": count, "outcome": outcome} for count, outcome in found.trials.items()]
-    return {"decision": found.decision, "message": found.message, "trials": trials}
+    return {"decision": found.decision, "suspects": list(found.suspects), "message": found.message, "trials": trials}

@@ -1,65 +1,125 @@
 """Finds the decision after which a verification fails, by keeping fewer and fewer of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
+from translator.errors import Error
 from translator.mma.plan import Plan
-from translator.pipeline import translate
-from translator.ptx.module import Module
 from translator.translation import Translation
 from translator.verification.findings import Findings, Outcome
 
 _GUIDED_TRIALS = 8
+#: A trial that shows nothing may have taken all of LLVM's time limit, and its neighbours are likely to do the same.
+_MOST_SKIPS_IN_A_ROW = 4
 
 
-@dataclass
+@dataclass(frozen=True)
 class Bisection:
-    message: str = ""
+    """What a search has found, at its end or on its way."""
+
+    message: str
+    #: The verification with the fewest decisions that is known to differ.
+    result: Findings
+    #: Each `--stop-after` that was tried. One that cannot be compiled or run is inconclusive.
+    trials: dict[int, Outcome] = field(default_factory=dict)
     #: The index of the decision to blame: `--stop-after` this agrees, and one more differs.
     decision: int | None = None
-    #: The verification that the message speaks of.
-    result: Findings | None = None
-    #: Each `--stop-after` that was tried.
-    trials: dict[int, Outcome] = field(default_factory=dict)
+    #: The indices of the taken decisions that may yet be to blame.
+    suspects: tuple[int, ...] = ()
+    is_finished: bool = True
 
 
 def bisect_decisions(
-    module: Module, translation: Translation, whole: Findings, verify: Callable[[Translation], Findings]
+    translation: Translation,
+    whole: Findings,
+    verify: Callable[[int, Bisection], Findings],
+    earlier: Bisection | None = None,
 ) -> Bisection:
-    """`whole` is what `verify` gave for `translation`."""
+    """`whole` is the verification of `translation`, and `earlier` a search that was cut short.
+
+    `verify` is given the `--stop-after` to try, and what has been found so far.
+    """
     (plan,) = translation.plans
-    # A refusal changes no code, so only the counts that end on a taken decision are worth a trial.
-    counts = [0, *(index + 1 for index, decision in enumerate(plan.decisions) if decision.taken)]
-    found = Bisection(result=whole, trials={len(plan.decisions): whole.outcome})
     if whole.outcome != "differ":
-        found.message = "There is nothing to bisect, since no difference was found."
-        return found
-    good, bad = -1, len(counts) - 1
-    while bad - good > 1:
-        middle = _next_trial(plan, counts, range(good + 1, bad), found)
-        result = verify(translate(module, translation.kernels, replace(translation.options, stop_after=counts[middle])))
-        found.trials[counts[middle]] = result.outcome
+        message = "There is nothing to bisect, since no difference was found."
+        return Bisection(message, whole, {len(plan.decisions): whole.outcome})
+    search = _Search(plan, earlier or Bisection("", whole, {len(plan.decisions): "differ"}))
+    skips, obstacle = 0, ""
+    while search.untried and skips < _MOST_SKIPS_IN_A_ROW:
+        count = search.next_trial(goes_round=skips > 0)
+        try:
+            result = verify(count, search.found(is_finished=False))
+        except Error as error:
+            result = Findings(outcome="inconclusive", message=str(error))
+        search.note(count, result)
         if result.outcome == "inconclusive":
-            found.message = f"The search stops: --stop-after {counts[middle]} is inconclusive. {result.message}"
-            return found
-        if result.outcome == "agree":
-            good = middle
+            skips, obstacle = skips + 1, f"--stop-after {count} is inconclusive: {result.message}"
         else:
-            bad, found.result = middle, result
-    if bad == 0:
-        found.message = "No decision is to blame: it differs even with every site emulated (--stop-after 0)."
-    else:
-        found.decision = (count := counts[bad]) - 1
-        found.message = f"Decision {count} is to blame: --stop-after {count - 1} agrees, and {count} differs."
-    return found
+            skips = 0
+    return search.found(is_finished=True, obstacle=obstacle)
 
 
-def _next_trial(plan: Plan, counts: list[int], untried: range, found: Bisection) -> int:
-    """A trial can take a minute, and the decision to blame is mostly one about the site that is wrong."""
-    site = found.result.difference.site if found.result and found.result.difference else None
-    if site is None and untried.start == 0:
-        return 0  # the MMAs agree, so it probably differs without any decision
-    about_it = {count for count in counts[1:] if site in plan.decisions[count - 1].sites}
-    suspects = [index for index in untried if not about_it.isdisjoint(counts[index : index + 2])]
-    choices = suspects if suspects and len(found.trials) <= _GUIDED_TRIALS else untried
-    return choices[(len(choices) - 1) // 2]
+class _Search:
+    """Narrows the gap between a `--stop-after` that agrees and a greater one that differs."""
+
+    def __init__(self, plan: Plan, start: Bisection) -> None:
+        self._plan, self._result, self._trials = plan, start.result, dict(start.trials)
+        # A refusal changes no code, so only the counts that end on a taken decision are worth a trial.
+        self._counts = [0, *(index + 1 for index, decision in enumerate(plan.decisions) if decision.taken)]
+
+    @property
+    def untried(self) -> list[int]:
+        return [count for count in self._open()[:-1] if count not in self._trials]
+
+    def note(self, count: int, result: Findings) -> None:
+        self._trials[count] = result.outcome
+        if result.outcome == "differ":
+            self._result = result
+
+    def next_trial(self, goes_round: bool) -> int:
+        """A trial takes seconds, and the decision to blame is mostly one about the site that is wrong."""
+        if goes_round:
+            runs = (
+                list(run) for is_tried, run in groupby(self._open()[:-1], self._trials.__contains__) if not is_tried
+            )
+            # Of two that are as long, the later has fewer emulated sites.
+            return _middle(max(runs, key=lambda run: (len(run), run[0])))
+        untried, difference = self.untried, self._result.difference
+        site = difference.site if difference else None
+        if site is None and untried[0] == 0:
+            return 0  # The MMAs agree, so it probably differs without any decision.
+        about_it = set[int]()
+        for before, count in zip(self._counts, self._counts[1:], strict=False):
+            if site in self._plan.decisions[count - 1].sites:
+                about_it |= {before, count}
+        guided = [count for count in untried if count in about_it]
+        return _middle(guided if guided and len(self._trials) <= _GUIDED_TRIALS else untried)
+
+    def found(self, is_finished: bool, obstacle: str = "") -> Bisection:
+        counts = self._open()
+        suspects = tuple(count - 1 for count in counts if count)
+        found = Bisection("", self._result, dict(self._trials), suspects=suspects, is_finished=is_finished)
+        last = counts[-1]
+        if counts == [0]:
+            message = "No decision is to blame: it differs even with every site emulated (--stop-after 0)."
+            return replace(found, message=message)
+        if len(counts) == 1:
+            message = f"Decision {last} is to blame: --stop-after {last - 1} agrees, and {last} differs."
+            return replace(found, message=message, decision=last - 1)
+        if counts[0] == 0:
+            message = f"If a decision is to blame, it is one of the first {last}."
+        else:
+            agreeing = f"--stop-after {counts[0] - 1} agrees, and {last} differs"
+            message = f"One of the decisions from {counts[0]} to {last} is to blame: {agreeing}."
+        return replace(found, message=f"{message} {obstacle}".rstrip())
+
+    def _open(self) -> list[int]:
+        """Those after the greatest that agrees, up to the least that differs."""
+        differing = min(count for count, outcome in self._trials.items() if outcome == "differ")
+        agreeing = max((count for count, outcome in self._trials.items() if outcome == "agree"), default=-1)
+        return [count for count in self._counts if agreeing < count <= differing]
+
+
+def _middle(counts: Sequence[int]) -> int:
+    return counts[(len(counts) - 1) // 2]

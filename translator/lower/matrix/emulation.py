@@ -1,6 +1,7 @@
 """An MMA with no matrix instruction: each lane fetches the rows and columns that it needs, and takes dot products."""
 
 from functools import partial
+from itertools import islice
 
 from translator.layouts.fragments import (
     FragmentLayout,
@@ -37,14 +38,30 @@ def emulate(
         operands.append(ir.outlined(name, partial(_fetch, fragment, result), *expanded(ir, fragment, words, sparsity)))
     role(Role.MULTIPLY)
     ir.stem = stem
-    name = ".".join(
-        ["dot", op.name, *(word.partition("::")[0] for word in op.modifiers if word not in ("sync", "aligned", "mma"))]
-    )
-    sums = ir.outlined(name, partial(_products, op), *operands, *c)
+    sums = ir.outlined(f"dot.{_name_of(op)}", partial(_products, op), *operands, *c)
     if form.d.type.name == "f16":
         role(Role.ROUNDING)
         sums = ir.cast("fptrunc", sums, HALF.times(2 * form.d.registers))
     return ir.elements(ir.bitcast(sums, llvm_type(form.d.word).times(form.d.registers)))
+
+
+def emulate_by_a_call(
+    ir: Emitter, op: Opcode, role: SetRole, a: list[Value], b: list[Value], c: list[Value]
+) -> list[Value]:
+    """Slower to run, but LLVM compiles it once, where hundreds of MMAs in line take it minutes."""
+
+    def body(inner: Emitter, *words: Value) -> Value:
+        rest = iter(words)
+        own_a, own_b, own_c = (list(islice(rest, len(operand))) for operand in (a, b, c))
+        return inner.vector(emulate(inner, op, lambda _: None, own_a, own_b, own_c))
+
+    role(Role.MULTIPLY)
+    return ir.elements(ir.outlined(f"emulated.{_name_of(op)}", body, *a, *b, *c, attributes="noinline"))
+
+
+def _name_of(op: Opcode) -> str:
+    modifiers = (word.partition("::")[0] for word in op.modifiers if word not in ("sync", "aligned", "mma"))
+    return ".".join([op.name, *modifiers])
 
 
 def _fetch(fragment: Fragment, result: FragmentLayout, ir: Emitter, *words: Value) -> Value:

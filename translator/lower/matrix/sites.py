@@ -11,7 +11,7 @@ from translator.lower.frame import Frame
 from translator.lower.matrix import multiplication
 from translator.lower.matrix.conversions import butterfly, convert_layout
 from translator.lower.matrix.descriptors import read_operand
-from translator.lower.matrix.emulation import emulate
+from translator.lower.matrix.emulation import emulate, emulate_by_a_call
 from translator.lower.matrix.slabs import supply
 from translator.lower.probes import Probe, SiteProbe, emit_probe
 from translator.mma.instructions import (
@@ -32,6 +32,7 @@ from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.program import Instruction
 from translator.ptx.types import Type
 
+_MOST_EMULATED_IN_LINE = 16
 _OPERAND_ROLES = {"a": Role.OPERAND_A, "b": Role.OPERAND_B}
 
 
@@ -44,6 +45,10 @@ class SiteLowering:
         """If there is a list of `probes`, it grows as accumulators are probed."""
         self._ir, self._frame, self._scheme, self._locate, self._probes = ir, frame, plan.scheme, locate, probes
         self._parts = {id: (site.index, part) for site in plan.sites for part, id in enumerate(site.parts)}
+        # A trial of a bisection need not run fast, and must compile fast.
+        emulated = sum(len(site.parts) for site in plan.sites if site.lowering == "emulated")
+        is_trial = ir.options.stop_after is not None and ir.target.abilities.takes_any_ir
+        self._calls_to_emulate = is_trial and emulated > _MOST_EMULATED_IN_LINE
 
     def lower(self, step: Instruction) -> tuple[object, ...]:
         """Returns a value, or a list of words, for each result of `step`."""
@@ -102,7 +107,8 @@ class SiteLowering:
 
     def _emulate(self, mma: Instruction) -> object:
         site, part = self._parts[mma.id]
-        words = emulate(self._ir, mma.opcode, partial(self._set_role, mma.line, (site,)), *self._frame.sources(mma))
+        emulation = emulate_by_a_call if self._calls_to_emulate and not mma_form(mma.opcode).a.is_sparse else emulate
+        words = emulation(self._ir, mma.opcode, partial(self._set_role, mma.line, (site,)), *self._frame.sources(mma))
         self._probe(mma.line, (site,), mma_form(mma.opcode).d, words, None, None, part)
         return words
 
