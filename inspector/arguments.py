@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from inspector.help import add_helps, examples_of
 from translator import InputError, Options, __version__
 from translator.api.environment import Inherited, from_environment
 from translator.api.terms import DEFAULT_LIMIT, DESCRIPTIONS, KINDS, READABLE_TYPES, VetoList
@@ -23,17 +24,13 @@ _COMMANDS = {
     "bug-report": "write a folder to file a bug with, in full or redacted",
     "run": "run a launch on the CPU",
     "verify": "run the PTX and its translation, and compare them",
-    "values": "show what a warp reads and writes at a line, in the PTX and in its translation",
+    "values": "show a warp's values at a line, in the PTX and in its translation",
     "profile": "estimate where the cycles go, with no GPU",
     "tune": "search for the options and vetoes that make a kernel fastest",
     "extract": "write each PTX module of a library, fatbin or folder to a file",
     "mma": "describe an MMA form, or list them all",
 }
-_FILE = "PTX, gzipped or not; a .cu file; a fatbin, ELF or PE file; a folder; or - for standard input"
-_EXIT_STATUS = """exit status:
-  0 done                                      1 results differ, or the kernel faults
-  2 bad usage or input, or cannot write       3 the translation has gaps, or LLVM failed
-  4 the run shows nothing                     5 out of memory, a worker killed, or our own fault"""
+_FILE = "PTX, gzipped or not; a .cu file; a fatbin, ELF or PE file; a folder or a bug report; or - for standard input"
 
 
 def parse_arguments(words: Sequence[str], environment: Mapping[str, str]) -> argparse.Namespace:
@@ -51,21 +48,19 @@ def parse_arguments(words: Sequence[str], environment: Mapping[str, str]) -> arg
 
 def _parser(command: str) -> argparse.ArgumentParser:
     # No abbreviations: one that works today would break when a flag is added.
-    parser = argparse.ArgumentParser(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    add_helps(parser, command, DESCRIPTIONS)
     if command == "inspect":
         commands = "\n".join(f"  {name:12}{purpose}" for name, purpose in _COMMANDS.items())
         parser.prog, parser.usage = "ptx-inspect", "%(prog)s [COMMAND] [FILE] [options]"
-        parser.description = (
-            f"Shows PTX beside the LLVM IR and Radeon assembly that it becomes.\n\ncommands:\n{commands}"
-        )
+        parser.description = f"{examples_of(command)}\n\ncommands, each with a --help of its own:\n{commands}"
         parser.add_argument(
             "file", nargs="?", type=_name, metavar="FILE", help=f"{_FILE}; without it, the samples are offered"
         )
         parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     else:
-        parser.prog, parser.description = f"ptx-inspect {command}", _COMMANDS[command]
+        parser.prog, parser.description = f"ptx-inspect {command}", f"{_COMMANDS[command]}\n\n{examples_of(command)}"
         parser.usage = f"%(prog)s {'[OPCODE]' if command == 'mma' else 'FILE'} [options]"
-    parser.epilog = _EXIT_STATUS
     if command == "mma":
         parser.add_argument("opcode", nargs="?", metavar="OPCODE", help="with all its modifiers")
         parser.add_argument("--ptx", action="store_true", help="print a one-warp kernel for it")
@@ -100,7 +95,10 @@ def _parser(command: str) -> argparse.ArgumentParser:
         parser.add_argument("-o", dest="output", type=Path, metavar="OUT", required=True, help=help)
     if command == "bug-report":
         parser.add_argument("-o", dest="output", type=Path, metavar="DIR", required=True, help="a new or empty folder")
-        parser.add_argument("--redact", action="store_true", help="leave out all source text, names and paths")
+        form = parser.add_mutually_exclusive_group()
+        form.add_argument("--redact", action="store_true", help="leave out all source text, names and paths")
+        help = "add the kernel's PTX and the launch with its data, so that `ptx-inspect DIR` opens it"
+        form.add_argument("--with-kernel", action="store_true", help=help)
     if command == "values":
         _add_moment(parser)
     if command in _SCREENS:
@@ -218,6 +216,8 @@ def _add_options(parser: argparse.ArgumentParser, names_kernel: bool) -> None:
             )
         else:
             metavar = "|".join(map(str, filter(None, (*option.choices, option.numbers and "N", option.none))))
+            if name == "arch":
+                metavar, help = "GPU", f"{option.help}: {', '.join(map(str, option.choices))} ({', '.join(notes)})"
             group.add_argument(option.flag, type=_checked(option.parse), metavar=metavar, help=help, **common)
 
 

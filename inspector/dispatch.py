@@ -21,10 +21,14 @@ def run_command(words: Sequence[str]) -> Status:
         arguments = parse_arguments(words, os.environ)
     except SystemExit as end:  # the help or the complaint has been printed
         return Status.BAD_INPUT if end.code else Status.DONE
-    _warn_of_variables(arguments)
     # Imported by name, so that `report` and `emit` do not wait for Textual to load.
     command: Callable[..., Status] = import_module(f"inspector.commands.{arguments.command.replace('-', '_')}").run
     try:
+        if vars(arguments).get("file") and os.path.isdir(arguments.file):  # noqa: PTH112  (pathlib's raises on a long name)
+            from inspector.reproduction import open_if_report  # A plain file need not wait for it.
+
+            open_if_report(arguments)
+        _warn_of_variables(arguments)
         if arguments.command == "mma":
             return command(arguments)
         if arguments.command in ("run", "profile") and _is_assembly(arguments.file):

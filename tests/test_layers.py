@@ -36,9 +36,9 @@ translator.pipeline
 translator.verification
 translator.api
 translator
-inspector.{status,text,lexers,abbreviations}
+inspector.{status,text,lexers,abbreviations,help}
 inspector.{failures,files,progress,outcomes,hot_spots,arguments}
-inspector.{samples,settings,pictures,value_tables,kernel_table}
+inspector.{samples,settings,pictures,value_tables,kernel_table,reproduction}
 inspector.theme
 inspector.model
 inspector.widgets

@@ -8,6 +8,7 @@ from inspector.screens.workbench import Workbench
 _FORMS = {
     "full": "Full: with the site's PTX, IR and assembly, and the screen as it is",
     "redacted": "Redacted: verdicts, reasons and figures, with no source text, name or path",
+    "openable": "Full, with the kernel's PTX and its launch's data, so that its reader can open it",
 }
 
 
@@ -18,7 +19,9 @@ def _report(bench: Workbench) -> None:
 
     def chosen(form: str | None) -> None:
         def accept(text: str) -> None:
-            bug_report.write(evidence, common.typed_path(text), is_redacted=form == "redacted")
+            bug_report.write(
+                evidence, common.typed_path(text), is_redacted=form == "redacted", with_kernel=form == "openable"
+            )
             bench.tell(f"Saved the {form} report in {text}. Paste report.md, and attach screen.png.")
 
         if form:

@@ -12,5 +12,7 @@ from translator import Module
 
 def run(module: Module, arguments: Namespace) -> Status:
     check_new_folder(arguments.output)
-    save = partial(bug_report.write, folder=arguments.output, is_redacted=arguments.redact)
+    save = partial(
+        bug_report.write, folder=arguments.output, is_redacted=arguments.redact, with_kernel=arguments.with_kernel
+    )
     return save_from_screen(module, arguments, bug_report.gather, save)

@@ -4,7 +4,9 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from inspector import reproduction
 from inspector.files import write_folder
 from inspector.reports import export
 from inspector.reports.evidence import (
@@ -17,9 +19,13 @@ from inspector.reports.redacted import draw_redacted
 from inspector.screens.workbench import Workbench
 from inspector.text import printable, without_folders
 from inspector.widgets.figures import describe_occupancy
-from translator import InputError, __version__
+from translator import InputError
+from translator.api.environment import describe_versions
 from translator.api.summary import describe_verdicts
 from translator.api.terms import Line
+
+if TYPE_CHECKING:
+    from translator import Launch
 
 _CONTEXT_LINES = 3
 # Trackers limit a comment to about 65,000 characters. The files beside the Markdown are whole.
@@ -38,18 +44,41 @@ def gather(bench: Workbench) -> Evidence:
     )
 
 
-def write(evidence: Evidence, folder: Path, is_redacted: bool) -> None:
+def write(evidence: Evidence, folder: Path, is_redacted: bool, with_kernel: bool = False) -> None:
+    """`with_kernel` adds what lets its reader open it."""
+    assert not (is_redacted and with_kernel)
     screen, code = (draw_redacted(evidence), {}) if is_redacted else (evidence.screen, _code(evidence))
-    texts = {"report.md": list(_markdown(evidence, code, is_redacted))} | code
+    texts = {"report.md": list(_markdown(evidence, code, is_redacted, with_kernel))} | code
     files = {name: _as_file(lines) for name, lines in texts.items()}
+    if with_kernel:
+        files |= reproduction.files_of(evidence.planned.kernel, _launch_of(evidence), _place_of(evidence))
     write_folder(folder, files | {f"screen{suffix}": export.FORMATS[suffix](screen) for suffix in (".png", ".txt")})
+
+
+def _launch_of(evidence: Evidence) -> "Launch | None":
+    from translator.api.launching import find_launch  # It brings NumPy, which is slow to load.
+
+    planned = evidence.planned
+    return planned.verified.result.launch if planned.verified else find_launch(planned.kernel, evidence.launch)[0]
+
+
+def _place_of(evidence: Evidence) -> dict[str, int | str]:
+    """By the names of the flags that say it."""
+    place = evidence.place
+    flags = {
+        "site": place.site,
+        "line": place.line if place.site is None else None,
+        "decision": None if place.decision is None else place.decision + 1,
+        "view": evidence.view,
+    }
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def _as_file(lines: Iterable[str]) -> bytes:
     return "".join(f"{without_folders(printable(line))}\n" for line in lines).encode()
 
 
-def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool) -> Iterator[str]:
+def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool, with_kernel: bool) -> Iterator[str]:
     """All that comes from the user stands in a fence."""
     planned, built = evidence.planned, evidence.built
     yield from (
@@ -60,7 +89,7 @@ def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool)
         "![The screen](screen.png)",
         "",
     )
-    yield f"- ptx-inspect {__version__}{', redacted report' if is_redacted else ''}"
+    yield f"- {describe_versions()}{', redacted report' if is_redacted else ''}"
     yield f"- Options: {', '.join(evidence.options)}"
     yield f"- Verdicts: {describe_verdicts(planned.plan)}"
     if built:
@@ -68,7 +97,8 @@ def _markdown(evidence: Evidence, code: dict[str, list[str]], is_redacted: bool)
         yield f"- Figures{' of the quick mode' if built.is_quick else ''}: {figures}"
         yield f"- Occupancy: {describe_occupancy(built)}"
     yield from (f"- {problem}" for problem in summarise_problems(planned)[-_PASTED_LINES:])
-    yield from _section("To see it again", _commands(evidence, is_redacted), "sh", shortened=False)
+    commands = _commands_in_the_folder(evidence) if with_kernel else _commands(evidence, is_redacted)
+    yield from _section("To see it again", commands, "sh", shortened=False)
 
     yield from ("", f"### {summarise_place(evidence)}", "")
     yield from (f"- {summarise_decision(evidence, index)}" for index in evidence.decisions)
@@ -101,8 +131,15 @@ def _section(title: str, lines: Sequence[str], language: str, shortened: bool) -
         yield from ("", f"{len(lines) - len(shown)} more lines are left out here.")
 
 
+def _commands_in_the_folder(evidence: Evidence) -> list[str]:
+    commands = ["ptx-inspect .  # in this report's folder"]
+    if verified := evidence.planned.verified:
+        commands.append(f"ptx-inspect verify .{' --bisect' if verified.result.bisection else ''}")
+    return commands
+
+
 def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
-    planned, place, source = evidence.planned, evidence.place, evidence.planned.module.source
+    planned, source = evidence.planned, evidence.planned.module.source
     file, kernel = ("FILE", "KERNEL") if is_redacted else (_as_told(source.path), planned.kernel.name)
     # Otherwise the name of a file could be taken for a flag or a command.
     file = file if is_redacted or re.fullmatch(r"[^-].*[./].*", file, re.DOTALL) else f"./{file}"
@@ -114,9 +151,8 @@ def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
         *planned.options.as_words(),
     ]
     words += ["--launch", "LAUNCH" if is_redacted else _as_told(evidence.launch)] if evidence.launch else []
-    where = ["--line", str(place.line)] if place.site is None else ["--site", str(place.site)]
-    where += ["--decision", str(place.decision + 1)] if place.decision is not None else []
-    commands = [["ptx-inspect", *words, *where, *(["--view", evidence.view] if evidence.view else [])]]
+    where = [word for name, value in _place_of(evidence).items() for word in (f"--{name}", str(value))]
+    commands = [["ptx-inspect", *words, *where]]
     if verified := planned.verified:
         if verified.path and not evidence.launch:
             words += ["--launch", "LAUNCH" if is_redacted else _as_told(verified.path)]

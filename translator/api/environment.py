@@ -1,4 +1,7 @@
-"""The options that d4r's variables set, for the commands. `Options` itself never reads the environment."""
+"""What the commands take from their surroundings: versions, and the options that d4r's variables set.
+
+`Options` itself never reads the environment.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -6,6 +9,7 @@ from typing import Any
 
 from translator.errors import InputError
 from translator.options import DESCRIPTIONS, Options
+from translator.version import __version__
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,18 @@ class Inherited:
         leaving = {left: getattr(Options(), left) for left in self.in_force(options) if left not in after}
         coming = {come: after[come] for come in after if come not in before}
         return replace(changed, **leaving, **coming)
+
+
+def describe_versions() -> str:
+    """Ours, and those of all that decides what code we make."""
+    import platform  # Only a bug report waits for these.
+
+    from llvmlite import __version__ as llvmlite_version
+    from llvmlite.binding import llvm_version_info
+
+    llvm = f"LLVM {'.'.join(map(str, llvm_version_info))} (llvmlite {llvmlite_version})"
+    python = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    return f"ptx-inspect {__version__}, {llvm}, {python}"
 
 
 def from_environment(environment: Mapping[str, str]) -> dict[str, Any]:

@@ -79,6 +79,19 @@ class Module:
             locations.read(self.source.text[self._bodies[body]], body.line)
         return locations
 
+    def text_for(self, kernel: str) -> str:
+        """The text with every line in its place, and with nothing in the bodies of functions that it cannot reach."""
+        needed = [function.name for function in self.reachable_from(kernel)]
+        others = (header.body for name, header in self._headers.items() if header.body and name not in needed)
+        text, pieces, copied = self.source.text, [], 0
+        for span in sorted((self._bodies[body] for body in others), key=lambda span: span.start):
+            pieces += [text[copied : span.start + 1], "\n" * text.count("\n", span.start, span.stop)]
+            copied = span.stop - 1
+        shorter = "".join([*pieces, text[copied:]])
+        # An indirect call may reach a function whose address only another kernel takes.
+        still_reached = Module(Source(self.source.path, shorter)).reachable_from(kernel)
+        return shorter if [function.name for function in still_reached] == needed else text
+
     def count_mmas(self, kernel: str) -> int:
         """The MMA instructions of a kernel and its callees, counted without parsing them."""
         count, seen, pending = 0, {kernel}, [kernel]
