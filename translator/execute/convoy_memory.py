@@ -74,16 +74,13 @@ class _Part:
         """No group of so many warps may touch what another stores. Several may store the same, if none loads it."""
         if not any(touch.items is not None for touch in touches):
             return
-        stores, loads = (
-            _by_size(touch for touch in touches if (touch.items is None) == is_load) for is_load in (False, True)
-        )
+        stores = _by_size(touch for touch in touches if touch.items is not None)
+        loads = _by_size(touch for touch in touches if touch.items is None)
         unit = int(np.bitwise_or.reduce([np.bitwise_or.reduce(touch.offsets) | touch.size for touch in stores + loads]))
         unit &= -unit
         # The first cell and the last stand for all that lies outside the stores.
-        start, end = (
-            min(touch.offsets.min() for touch in stores) - unit,
-            max(touch.offsets.max() + touch.size for touch in stores),
-        )
+        start = min(touch.offsets.min() for touch in stores) - unit
+        end = max(touch.offsets.max() + touch.size for touch in stores)
         owners = np.zeros((end - start) // unit + 1, np.int8)
 
         def cells_of(touch: _Touch) -> tuple[Array, Array]:

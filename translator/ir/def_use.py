@@ -99,12 +99,14 @@ class DefUse:
     def remove_unread(self, suspects: Set[Place]) -> None:
         """Removes those that only others of them read, even round a loop. They must have no effects."""
         owners = {place.owner for place in suspects}
-        read = (
-            place
-            for place in suspects
-            if any(use.owner not in owners for use in self.uses_of(tuple(place.owner.writes())))
-        )
-        dead = suspects - reachable(read, lambda x: suspects & {self.definitions[y] for y in x.owner.reads()})
+
+        def has_other_readers(place: Place) -> bool:
+            return any(use.owner not in owners for use in self.uses_of(tuple(place.owner.writes())))
+
+        def suspects_read_by(place: Place) -> Set[Place]:
+            return suspects & {self.definitions[value] for value in place.owner.reads()}
+
+        dead = suspects - reachable(filter(has_other_readers, suspects), suspects_read_by)
         owners = {place.owner for place in dead}
         for value in {value for owner in owners for value in owner.reads()}:
             self.uses[value] = [use for use in self.uses[value] if use.owner not in owners]

@@ -5,9 +5,9 @@ becomes a jump to one barrier, from which every thread goes back to where it was
 """
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 
+from translator.analysis.taint import Taint, through_registers
 from translator.graphs import reachable
 from translator.ir.editing import assign, compute, fork, negated, split
 from translator.ir.graph import Block, finish_graph, jump
@@ -16,7 +16,7 @@ from translator.passes.unit import Unit
 from translator.ptx.barriers import meets_warps, thread_count
 from translator.ptx.facts import Trait
 from translator.ptx.opcodes import decode_opcode
-from translator.ptx.program import Function, Immediate, Instruction, Register
+from translator.ptx.program import Function, Immediate, Instruction, Register, registers_in
 from translator.ptx.types import B32, PRED
 
 _NO_WAITING = "a thread may wait for others only at a barrier of the whole block on this target"
@@ -59,17 +59,17 @@ def inline_barriers(units: list[Unit]) -> list[Unit]:
 
 def _with_gaps(function: Function) -> Function:
     blocks = Unit(function).graph.blocks
-    refused = {each.id: _EACH_ITERATION for each in _passed_by(blocks)} | {
-        each.id: _NO_WAITING for each in _spinning(blocks)
-    }
-    refused |= {each.id: _NO_WAITING for each in function.instructions if _waits_otherwise(each, function)}
+    waits = [instruction for instruction in function.instructions if _waits_otherwise(instruction, function)]
+    refused = {barrier.id: _EACH_ITERATION for barrier in _passed_by(blocks)}
+    refused |= {wait.id: _NO_WAITING for wait in (*_spinning(blocks), *waits)}
 
-    def changed(x: Instruction) -> Instruction:
-        if x.id in refused:
-            return replace(x, gap=refused[x.id])
-        # Lanes may come to the one barrier from different arms, so they need not be interleaved to reach it.
-        is_for_members = _is_barrier(x) and not x.facts.is_aligned
-        return replace(x, opcode=decode_opcode(x.opcode.text.replace("barrier", "bar"))) if is_for_members else x
+    def changed(instruction: Instruction) -> Instruction:
+        if instruction.id in refused:
+            return replace(instruction, gap=refused[instruction.id])
+        if _is_barrier(instruction) and not instruction.facts.is_aligned:
+            # Lanes may come to the one barrier from different arms, so they need not be interleaved to reach it.
+            return replace(instruction, opcode=decode_opcode(instruction.opcode.text.replace("barrier", "bar")))
+        return instruction
 
     return replace(function, body=[changed(item) if isinstance(item, Instruction) else item for item in function.body])
 
@@ -94,25 +94,26 @@ def _waits_otherwise(instruction: Instruction, function: Function) -> bool:
 
 
 def _spinning(blocks: list[Block]) -> set[Instruction]:
-    """What a loop polls to decide whether it ends. To retry a compare-and-swap of what it found is no wait."""
+    """What a loop polls to decide whether it ends."""
     found = set[Instruction]()
     for header in {header for block in blocks for header in block.loops}:
         inside = [block for block in blocks if header in block.loops]
-        code, writers = (
-            [each for block in inside for each in block.code],
-            defaultdict[Register, list[Instruction]](list),
-        )
-        for instruction in code:
-            for register in instruction.writes():
-                writers[register].append(instruction)
+        loop = Taint.within(instruction for block in inside for instruction in block.code)
         exits = [block.terminator for block in inside if any(header not in way.loops for way in block.successors)]
-        deciding = reachable(exits, lambda x: [writer for register in x.reads() for writer in writers[register]])  # noqa: B023
-        if not any(
-            "cas" in each.opcode and each.sources[1] in writers for each in deciding if each.facts.kind == "atomic"
-        ):
-            has_fence = any(each.facts.kind == "fence" for each in code)
+        conditions = loop.sources_of((register for exit in exits for register in exit.reads()), through_registers)
+        deciding = {writer for register in conditions for writer in loop.writers(register)}
+        if not any(_is_retried_swap(instruction, loop) for instruction in deciding):
+            has_fence = any(instruction.facts.kind == "fence" for instruction in loop.code)
             found |= {each for each in deciding if each.facts.polls or (has_fence and each.facts.reads)}
     return found
+
+
+def _is_retried_swap(instruction: Instruction, loop: Taint) -> bool:
+    """A compare-and-swap is no wait if the loop gives it another value or address to try. A lock's has neither."""
+    if instruction.facts.kind != "atomic" or "cas" not in instruction.opcode:
+        return False
+    address, expected = instruction.sources[:2]
+    return isinstance(expected, Register) and any(map(loop.writers, registers_in((address, expected))))
 
 
 def _passed_by(blocks: list[Block]) -> set[Instruction]:
@@ -160,10 +161,9 @@ class _Meeting:
         """Returns the block with what follows the barrier."""
         barrier, rest = block.code[index], split(block, index)
         del rest.code[0]
-        op, own, back = (
-            barrier.opcode,
-            *(Block(f"{name}.{barrier.line}", jump(barrier.position)) for name in ("meet", "met")),
-        )
+        op = barrier.opcode
+        own = Block(f"meet.{barrier.line}", jump(barrier.position))
+        back = Block(f"met.{barrier.line}", jump(barrier.position))
         block.successors, back.successors = [own], [rest]
         if barrier.guard:
             fork(block, barrier.guard, own, rest)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from translator.analysis.taint import Holder, Taint
 from translator.execute import floats
 from translator.execute.grid import WarpId
 from translator.execute.lanes import Array
@@ -14,7 +15,6 @@ from translator.execute.observer import Access, Observer
 from translator.ptx.facts import Trait
 from translator.ptx.program import Function, Instruction, registers_in
 from translator.verification.findings import Finding
-from translator.verification.taint import Holder, Taint
 
 _CARRYING = frozenset(
     (Trait.COPIES, Trait.SELECTS, Trait.MOVES_BITS_OF_ONE, Trait.MOVES_BITS_OF_TWO, Trait.BITWISE),

@@ -1,15 +1,14 @@
 """Stops a run that reads the accumulator of a `wgmma` before its wait."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
+from translator.analysis.taint import Holder, Taint
 from translator.execute.lanes import Array
 from translator.execute.memory import EarlyRead
 from translator.execute.reference.state import Group, Step
-from translator.graphs import reachable
 from translator.ptx.facts import Trait
 from translator.ptx.matrices import is_wgmma
-from translator.ptx.program import Instruction, Register, registers_in
+from translator.ptx.program import Instruction, registers_in
 
 
 def _is_copy(instruction: Instruction) -> bool:
@@ -17,18 +16,13 @@ def _is_copy(instruction: Instruction) -> bool:
     return instruction.has(Trait.COPIES) or instruction.has(Trait.PERMUTES_BYTES)
 
 
-def possible_accumulators(code: Iterable[Instruction]) -> set[Register]:
-    written, copies = [], defaultdict[Register, list[Register]](list)
-    for instruction in code:
-        if is_wgmma(instruction.opcode):
-            written += instruction.writes()
-        elif _is_copy(instruction):
-            for register in instruction.reads():
-                copies[register] += instruction.writes()
-    return reachable(written, copies.__getitem__)
+def possible_accumulators(code: Iterable[Instruction]) -> set[Holder]:
+    taint = Taint.within(code)
+    written = [register for wgmma in taint.code if is_wgmma(wgmma.opcode) for register in wgmma.writes()]
+    return taint.reached_from(written, lambda instruction: instruction.reads() if _is_copy(instruction) else ())
 
 
-def minding_waits(instruction: Instruction, step: Step, accumulators: set[Register]) -> Step:
+def minding_waits(instruction: Instruction, step: Step, accumulators: set[Holder]) -> Step:
     """A wgmma may add to what is in flight, and a copy of it is in flight too. Any other read is a fault."""
     reads = registers_in(instruction.sources[:2]) if is_wgmma(instruction.opcode) else instruction.reads()
     reads = [register for register in reads if register in accumulators]

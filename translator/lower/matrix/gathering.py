@@ -21,7 +21,8 @@ def operand_tiles(
     if fragment.matrix in step.fenced:
         scheme.hold_back(ir)
     if step.has_slabs(fragment.matrix):
-        name, body = f"slabs.{name}{'.square' * step.is_square}", partial(_from_slabs, scheme, fragment, is_xor)
+        name = f"slabs.{name}.square" if step.is_square else f"slabs.{name}"
+        body = partial(_from_slabs, scheme, fragment, is_xor)
     else:
         is_pair = len(given) > dense_layout(fragment).words
         name, body = f"operand.{name}{'.pair' if is_pair else ''}", partial(_gather, scheme, fragment, is_pair, is_xor)

@@ -39,7 +39,9 @@ class Cdna(AmdTarget):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self.scheme = scheme_of(self.name, options.flushing_mfma, 4 if options.mfma_shape == 4 else 16)
-        self.ignored_options = frozenset({"device", "cu_mode", *["flushing_mfma"] * (self.name != "gfx90a")})
+        self.ignored_options = frozenset({"device", "cu_mode"})
+        if self.name != "gfx90a":
+            self.ignored_options |= {"flushing_mfma"}
         # The older two would otherwise reach scratch memory through a buffer.
         self.features = "+wavefrontsize64"
         if self.name in ("gfx908", "gfx90a"):

@@ -82,10 +82,8 @@ class Spirv(Target):
     @property
     def back_end(self) -> BackEnd:
         """LLVM's optimiser would make integers and vectors that SPIR-V lacks, and the driver has an optimiser too."""
-        passes, workarounds = (
-            ("aggressive_dce", "global_dead_code_eliminate"),
-            Path(__file__).with_name("workarounds.py"),
-        )
+        passes = ("aggressive_dce", "global_dead_code_eliminate")
+        workarounds = Path(__file__).with_name("workarounds.py")
         return BackEnd("spirv64v1.4-unknown-unknown", "", (), (), workarounds, passes, serves_once=True)
 
     def fit(self, ir: str, kernels: Kernels, assemble: Callable[[str], str] | None) -> str:

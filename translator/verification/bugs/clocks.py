@@ -1,7 +1,7 @@
 """Happens-before, as vector clocks with an entry for each thread of a block.
 
 An access leaves a stamp, which has the time above the numbers of its instruction and its thread. The time is the
-launch's own, and goes on with each instruction that accesses or synchronises. Blocks run in turn, so it also tells the
+launch's own, and goes on with each instruction that accesses or synchronises. Blocks run in order, so it also tells the
 block.
 """
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from translator.analysis.taint import Holder, Taint, through_anything, through_registers
 from translator.graphs import immediate_dominators, reachable, reverse_postorder
 from translator.ptx.facts import ControlFlow, Uniform
 from translator.ptx.program import Function, Instruction, Label, Special, items_of, registers_in
 from translator.ptx.specials import Varies
-from translator.verification.taint import Holder, Taint, through_anything, through_registers
 
 
 class Control:

@@ -6,6 +6,7 @@ The store that it races with may come long after it, so this takes a second run,
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from translator.analysis.taint import Taint, through_anything
 from translator.execute.grid import WarpId
 from translator.execute.lanes import FULL_MASK
 from translator.execute.memory import Private
@@ -16,7 +17,6 @@ from translator.verification.bugs.races import takes_time
 from translator.verification.bugs.reports import Party
 from translator.verification.bugs.roles import is_strong
 from translator.verification.bugs.shadows import Origin
-from translator.verification.taint import Taint, through_anything
 
 
 class AllMatter(Exception):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from translator.analysis.taint import Taint
 from translator.errors import EarlyReadError, RunError
 from translator.execute.grid import Limits
 from translator.execute.launch import Launch
@@ -21,7 +22,6 @@ from translator.verification.bugs.races import Cause, Race, RaceFinder
 from translator.verification.bugs.reports import Bug, Party, involved, involving
 from translator.verification.bugs.roles import Roles, is_strong
 from translator.verification.bugs.unwritten import UnwrittenFinder, Use
-from translator.verification.taint import Taint
 from translator.wording import counted, some_of
 
 _EXCUSES = {

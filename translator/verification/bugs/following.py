@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from translator.analysis.taint import Holder
 from translator.execute.grid import WarpId
 from translator.execute.lanes import FULL_MASK, LANES, Array, lanes_of, mask_of
 from translator.execute.memory import Region
@@ -18,7 +19,6 @@ from translator.verification.bugs.reports import Party
 from translator.verification.bugs.roles import is_atomic
 from translator.verification.bugs.shadows import Origin, Shadow, as_rows, as_words, words_of
 from translator.verification.bugs.spreading import ALL_BITS, everywhere, jointly, result_doubt, rule_for
-from translator.verification.taint import Holder
 
 _SURE: Array = np.zeros(32, np.uint64)
 _STORING = ("store", "strong_store", "matrix_store", "surface_store", "atomic", "reduction")

@@ -11,7 +11,7 @@ from translator.verification.bugs.roles import Roles
 
 
 class LockFinder(Observer[Instruction]):
-    """Threads that take turns each wait for a value of their own. So it is a bug only if two take the same value."""
+    """Threads that queue up each wait for a value of their own. So it is a bug only if two take the same value."""
 
     def __init__(self, roles: Roles) -> None:
         self._roles = roles

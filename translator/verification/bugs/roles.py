@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
 
+from translator.analysis.taint import Holder, Taint, through_anything, through_computation
 from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.program import Instruction, Operand, registers_in
 from translator.verification.bugs.control import Control
-from translator.verification.taint import Holder, Taint, through_anything, through_computation
 
 _LOADS = ("load", "strong_load")
 _STORES = ("store", "strong_store")

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from translator.analysis.reaching_definitions import read_before_written
+from translator.analysis.taint import Holder, Taint, through_anything
 from translator.execute.grid import WarpId
 from translator.execute.observer import Access
 from translator.ptx.program import Function, Instruction, Register
 from translator.verification.bugs.following import Follower, Sink
 from translator.verification.bugs.reports import Party
 from translator.verification.bugs.shadows import Origin
-from translator.verification.taint import Holder, Taint, through_anything
 
 
 class Use(NamedTuple):

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
 from translator.analysis.addresses import Bases
+from translator.analysis.taint import Taint
 from translator.passes.unit import Unit
 from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.images import geometry_of
@@ -21,7 +22,6 @@ from translator.ptx.program import (
     registers_in,
 )
 from translator.ptx.types import PRED
-from translator.verification.taint import Taint
 
 #: The instructions that a field is followed through, by their traits. None stands for all.
 Through: TypeAlias = frozenset[Trait] | None

@@ -45,12 +45,13 @@ class Origins(Observer[Instruction]):
             return
         turns = self._turns[instruction, warp.number]
         turns += lanes_of(mask)
-        for lane in _lanes_in(mask) if warp == self._warp else ():
-            for register in (
-                instruction.reads() if instruction in self._instructions and turns[lane] == self._turn else ()
-            ):
-                makers = self._sources.setdefault((instruction, register), [[None] * register.type.bytes] * 32)
-                makers[lane] = [self._writers[register][lane]] * register.type.bytes
+        if warp != self._warp:
+            return
+        for lane in _lanes_in(mask):
+            if instruction in self._instructions and turns[lane] == self._turn:
+                for register in instruction.reads():
+                    makers = self._sources.setdefault((instruction, register), [[None] * register.type.bytes] * 32)
+                    makers[lane] = [self._writers[register][lane]] * register.type.bytes
             for register in self._read.intersection(instruction.writes()):
                 self._writers[register][lane] = self._moment(warp, instruction, lane)
 

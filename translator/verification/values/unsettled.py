@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from translator.analysis.taint import Holder, Taint, through_computation
 from translator.ptx.facts import Trait
 from translator.ptx.program import Callee, Function, Instruction, Special, variables_in
-from translator.verification.taint import Holder, Taint, through_computation
 
 
 def unsettled_registers(functions: Iterable[Function], is_on_a_device: bool) -> set[Holder]:

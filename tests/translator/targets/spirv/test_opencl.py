@@ -65,6 +65,7 @@ def test_a_device_that_is_not_there_is_named(device):
     [
         "$spin: ld.volatile.global.u32 %r0, [%d0]; setp.eq.u32 %p0, %r0, 0; @%p0 bra $spin;",
         "$lock: atom.global.cas.b32 %r0, [%d0], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra $lock;",
+        "mov.u32 %r1, 0; $lock: atom.global.cas.b32 %r0, [%d0], %r1, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra $lock;",
         "bar.sync 1, 64;",
         "$turn: shr.u64 %d0, %d0, 1; setp.gt.u64 %p0, %d0, 9; @%p0 bar.sync 0; @%p0 bra $turn;",
         "add.rz.f64 %d1, %d0, %d0;",

@@ -287,7 +287,7 @@ def _clamped(ir: Builder, index: Value, last: Value) -> Value:
 
 
 def _dimension(geometry: Geometry) -> str:
-    return f"{geometry.axes}d{'array' * geometry.is_layered}"
+    return f"{geometry.axes}darray" if geometry.is_layered else f"{geometry.axes}d"
 
 
 def _words(ir: Builder, handle: Value, count: int, offset: int = 0) -> Value:

@@ -183,12 +183,9 @@ class _Access:
 
     def load(self, target: str, half: int | None) -> Step:
         registers = vgprs_of(target, 8 * self._size * len(self._offsets))
-        write_narrow, narrow = (
-            writer(
-                f"v{registers.start}" if len(registers) > 1 else target, "b32" if half is None else "b16", half or 0
-            ),
-            dtype_of(self._type),
-        )
+        first = f"v{registers.start}" if len(registers) > 1 else target
+        write_narrow = writer(first, "b32" if half is None else "b16", half or 0)
+        narrow = dtype_of(self._type)
 
         def step(wave: State) -> None:
             if not wave.exec:

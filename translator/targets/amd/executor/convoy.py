@@ -227,8 +227,6 @@ class GfxConvoy(Convoy):
             raise NeedsSingleWarps
         for wave in gang.present:
             index = self._bits[wave].bit_length() - 1
-            order, own = (
-                (index // self._warps_of_a_block, self.barriers_passed, index),
-                slice(index * gang.size, (index + 1) * gang.size),
-            )
+            order = (index // self._warps_of_a_block, self.barriers_passed, index)
+            own = slice(index * gang.size, (index + 1) * gang.size)
             self._probed.append(_Probed(order, wave.id, shown, wave.exec, [rows[own] for rows in sources]))

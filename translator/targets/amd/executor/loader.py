@@ -43,10 +43,8 @@ class Assembly:
             directive, rest, *_ = *line.split(None, 1), "", ""
             directive = directive.partition(";")[0].partition("//")[0]
             if directive in (".text", ".data", ".bss", ".section", ".amdgpu_metadata"):
-                section, data = (
-                    tidied(rest).partition(",")[0].strip('"') if directive == ".section" else directive,
-                    None,
-                )
+                section = tidied(rest).partition(",")[0].strip('"') if directive == ".section" else directive
+                data = None
                 # A function that always traps is cold, and has a section of its own.
                 section = ".text" if section.startswith(".text.") else section
             elif directive == ".end_amdgpu_metadata":

@@ -54,6 +54,9 @@ def _depths(lines: list[str]) -> list[int]:
     """How many loops each line is in, as LLVM's comments say."""
     depths, depth = [], 0
     for line in lines:
-        depth = min(int(found[1]), _DEEPEST) if (found := _DEPTH.search(line)) else 0 if _BLOCK.match(line) else depth
+        if found := _DEPTH.search(line):
+            depth = min(int(found[1]), _DEEPEST)
+        elif _BLOCK.match(line):
+            depth = 0
         depths.append(depth)
     return depths

@@ -6,7 +6,7 @@ Each user says which inputs of an instruction carry its taint to the outputs, an
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from translator.graphs import reachable
 from translator.ptx.facts import ControlFlow
@@ -41,6 +41,13 @@ class Taint:
     def __init__(self, functions: Iterable[Function]) -> None:
         self._functions = list(functions)
         self.code = [instruction for function in self._functions for instruction in function.instructions]
+
+    @classmethod
+    def within(cls, code: Iterable[Instruction]) -> Self:
+        """The flow through just these instructions, which follows no call."""
+        taint = cls([])
+        taint.code = list(code)
+        return taint
 
     def outputs(self, instruction: Instruction) -> list[Holder]:
         found: list[Holder] = [*instruction.writes(), *instruction.facts.writes & _OWN_SPACES]
