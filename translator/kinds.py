@@ -360,10 +360,10 @@ class Switches:
         },
     )
     batch: bool = _kind(
-        help="wgmmas with the same B may read it once",
+        help="wgmmas may come together, and read each B once",
         lacking="each wgmma reads its own B",
         overruled="each wgmma reads its own B",
-        reasons={"same-b": Reason("wgmmas share a read of B", "--no-batch would read it for each.")},
+        reasons={"brought-together": Reason("wgmmas are brought together", "--no-batch would read B for each.")},
     )
     rejoin: bool = _kind(
         help="words that the PTX takes apart and puts together may stay whole",

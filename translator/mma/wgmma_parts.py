@@ -15,7 +15,7 @@ from translator.mma.plan import Site
 from translator.mma.rewrite import Rewrite
 from translator.ptx.matrices import Fragment, is_wgmma, mma_form
 from translator.ptx.opcodes import Opcode, decode_opcode, internal_opcode
-from translator.ptx.program import Immediate, Instruction, Operand, Register, Signature, Slot, items_of
+from translator.ptx.program import Immediate, Instruction, Operand, Register, Signature, Slot, items_of, registers_in
 from translator.ptx.types import B32, PRED
 
 _SELECT = decode_opcode("selp.b32"), Signature((Slot(B32),), (Slot(B32), Slot(B32), Slot(PRED)))
@@ -32,14 +32,16 @@ def opcode_of_part(op: Opcode, index: int, negates: bool = False) -> Opcode:
 
 
 def bring_together(rewrite: Rewrite) -> list[int]:
-    """Makes batches of the wgmmas that have the same B, and returns the lines of those that now follow another."""
+    """Puts wgmmas after the arithmetic between them, in batches by their B. Returns their lines if that is a change."""
     lines = []
     for block in _blocks_with_wgmmas(rewrite.unit.graph):
         batches = list(_batches(block.code))
-        if followers := [wgmma for batch in batches for wgmma in batch[1:]]:
-            block.code = [instruction for batch in batches for instruction in batch]
-            rewrite.batched.update(wgmma.id for wgmma in followers)
-            lines += [wgmma.line for wgmma in followers]
+        code = [instruction for batch in batches for instruction in batch]
+        followers = {wgmma.id for batch in batches for wgmma in batch[1:]}
+        if followers or code != block.code:
+            block.code = code
+            rewrite.batched |= followers
+            lines += [instruction.line for instruction in code if is_wgmma(instruction.opcode)]
     return lines
 
 
@@ -47,7 +49,10 @@ def split_wgmmas(rewrite: Rewrite) -> None:
     """Replaces each `wgmma` by reads of shared memory, and an MMA for each 16 columns."""
     graph, sites = rewrite.unit.graph, {site.instruction_id: site for site in rewrite.sites}
     blocks = _blocks_with_wgmmas(graph)
-    truths = _constant_comparisons(graph) if blocks else {}
+    if not blocks:
+        return
+    truths = _constant_comparisons(graph)
+    addends = [each.sources[2] for block in blocks for each in block.code if is_wgmma(each.opcode)]
     for block in blocks:
         batches = list[list[Instruction]]()
         for instruction in block.code:
@@ -57,7 +62,9 @@ def split_wgmmas(rewrite: Rewrite) -> None:
         block.code = []
         for batch in batches:
             block.code += _parts(batch, sites, truths) if is_wgmma(batch[0].opcode) else batch
-        rewrite.unit.changed()
+    rewrite.unit.changed()
+    # A wgmma names its C even where it adds nothing to it, and a loop would seem to carry that.
+    rewrite.unit.def_use.prune(registers_in(tuple(addends)))
 
 
 def _blocks_with_wgmmas(graph: Graph) -> list[Block]:

@@ -19,11 +19,11 @@ from translator.wording import counted
 
 
 def batch_wgmmas(planning: Planning) -> None:
-    """Brings the wgmmas together that have the same B."""
+    """Brings wgmmas together, so that those with the same B read it once."""
     for rewrite in planning.rewrites:
         if any(site.is_wgmma for site in rewrite.sites):
             change = partial(bring_together, rewrite)
-            _prepare(planning, rewrite, "batch", "same-b", change, "A wgmma takes the B that another has read")
+            _prepare(planning, rewrite, "batch", "brought-together", change, "Wgmmas come together, and read each B once,")
 
 
 def rejoin_words(planning: Planning) -> None:

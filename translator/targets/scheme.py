@@ -19,7 +19,7 @@ class Costs(NamedTuple):
     #: The cycles that bring one word into another layout: a trade with a neighbour, and a permute.
     move: int = 2
     #: The cycles that one spilled word costs an iteration: a store, a load, and a part of the wait for it.
-    spill: int = 8
+    spill: int = 9
     #: The registers that the work within an iteration takes, beside what its loop holds.
     working_set: int = 72
     #: Those of them that are free between multiplications, where no operand is live.

@@ -21,7 +21,7 @@ def test_a_loop_holds_what_differs_by_lane(step, held):
 
 
 @pytest.mark.parametrize(
-    ("room", "saving", "is_held"), [(4, 0, True), (3, 0, False), (-32, 15, False), (-32, 16, True), (-70, 32, True)]
+    ("room", "saving", "is_held"), [(4, 0, True), (3, 0, False), (-32, 17, False), (-32, 18, True), (-70, 36, True)]
 )
 def test_the_less_room_there_is_the_more_four_words_must_save(room, saving, is_held):
     pressure, loops = loop_that_holds(183 - room)

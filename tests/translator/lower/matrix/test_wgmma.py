@@ -125,7 +125,7 @@ def test_each_is_one_site_with_one_decision_of_each_kind():
     plan = plan_of(text)
     assert verdicts(plan) == "S:SS S:SS"
     assert [(x.reason, x.sites) for x in plan.decisions if 0 in x.sites] == [
-        ("same-b", (0, 1)),
+        ("brought-together", (0, 1)),
         ("has-wmma", (0,)),
         ("fills-wmma", (0,)),
         ("loop-carried", (0,)),
@@ -224,3 +224,8 @@ def test_ptxas_takes_the_forms_that_we_take_and_not_their_neighbours(tmp_path):
         text = one_warpgroup_kernel(decode_opcode(f"wgmma.mma_async.sync.aligned.{valid}")).replace(old, new)
         text = text.replace("1, 1, 1, 0, 0", "1") if "s8" in new else text
         assert (accepts(text), len(translated(text).lowered.gaps)) == (False, 1), new
+
+
+def test_a_loop_does_not_carry_a_sum_that_each_iteration_starts_anew():
+    (graph,) = plan_of(in_a_loop(wgmma(WIDE, flags="0, 1, 1, 0, 0"))).graphs
+    assert [phi.result.name for block in graph.blocks for phi in block.phis if phi.result.name.startswith("%c")] == []
