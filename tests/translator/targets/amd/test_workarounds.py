@@ -136,10 +136,10 @@ CASES = {
 }
 
 
-def wrong_cases(on, **options):
+def wrong_cases(on, cases=CASES, **options):
     """Each runs with inputs that differ by lane, and with uniform ones."""
     names = {}
-    for name, case in CASES.items():
+    for name, case in cases.items():
         text = template(case.signature, f"{{ {SCRATCH} {case.text} }}")
         for is_uniform in (False, True):
             values = (np.full(LANES, source, np.uint64) for source in case.sources)
@@ -159,7 +159,9 @@ def test_the_values_are_right(on, arch):
 
 def test_llvm_still_gets_each_value_wrong(llvm_by_itself):
     """When this fails with a newer LLVM, the rules for the cases that it names can go."""
-    assert CASES.keys() - wrong_cases("gfx").keys() - wrong_cases("gfx", arch="gfx1201").keys() == set()
+    right = CASES.keys() - wrong_cases("gfx").keys() - wrong_cases("gfx", arch="gfx1201").keys()
+    # Some faults depend on the code around them.
+    assert {name for name in right if not wrong_cases("gfx", {name: CASES[name]})} == set()
 
 
 OWN_WORD = "ld.param.u64 %d1, [out]; mov.u32 %r1, %tid.x; mad.wide.u32 %d2, %r1, 4, %d1; ld.global.u32 %r2, [%d2];"
