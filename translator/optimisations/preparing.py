@@ -22,8 +22,8 @@ def batch_wgmmas(planning: Planning) -> None:
     """Brings wgmmas together, so that those with the same B read it once."""
     for rewrite in planning.rewrites:
         if any(site.is_wgmma for site in rewrite.sites):
-            change = partial(bring_together, rewrite)
-            _prepare(planning, rewrite, "batch", "brought-together", change, "Wgmmas come together, and read each B once,")
+            what = "Wgmmas come together, and read each B once,"
+            _prepare(planning, rewrite, "batch", "brought-together", partial(bring_together, rewrite), what)
 
 
 def rejoin_words(planning: Planning) -> None:

@@ -51,9 +51,8 @@ class _Reader:
             step = last.as_slab(index, sites, slab)
         else:
             loads = [owner for owner in load.owners if isinstance(owner, Instruction)]
-            step = instructions.load_tile(
-                loads, tile.kind.matrix, sites, tuple(map(register_in, loads, tile.words)), slab
-            )
+            registers = tuple(map(register_in, loads, tile.words))
+            step = instructions.load_tile(loads, tile.kind.matrix, sites, registers, slab)
         self._insertions.add(load.block, last, step)
 
     def read_rows(self, loads: list[RowLoad]) -> None:
@@ -71,9 +70,8 @@ class _Reader:
             for load in together:
                 offset = self._merged_offset(load) if load.replaces_merge else load.offsets[load.block]
                 original = load.instruction if load.replaces_merge else places[load].instruction
-                step = instructions.load_rows(
-                    original, self._layouts.causes[load].sites, addresses, offset, self._slabs[load]
-                )
+                sites = self._layouts.causes[load].sites
+                step = instructions.load_rows(original, sites, addresses, offset, self._slabs[load])
                 self._insertions.add(load.block, places[load].instruction, step)
 
     def _place_of(self, load: Load) -> Place:

@@ -127,11 +127,8 @@ class Shadows:
     def _decide_input(self, tile: Tile) -> Iterator[Choice]:
         sites, names = sites_of(tile.takers), _names([tile], as_c=tile.takers)
         if conversions := self._converted_once.get(tile):
-            how = (
-                "once, before the loop,"
-                if conversions[0].block.loop_depth < tile.takers[0].block.loop_depth
-                else "once"
-            )
+            leaves_loop = conversions[0].block.loop_depth < tile.takers[0].block.loop_depth
+            how = "once, before the loop," if leaves_loop else "once"
             message = f"{tile} is converted in {how} for {name_sites(sites)}: it does not change meanwhile."
             yield Decision("shadow", True, "converted-once", sites, (), message, names), conversions
             return
