@@ -8,7 +8,7 @@ from translator.mma.decisions import sharable_operands
 from translator.options import Options
 from translator.pipeline import translate
 from translator.ptx import opcodes, warpgroups
-from translator.ptx.catalogue import ROWS, Form
+from translator.ptx.catalogue import ROWS, ROWS_OF_KINDS, SETS_OF_TYPES, Form, as_plain_row, forms_of
 from translator.ptx.examples import example_kernel
 from translator.ptx.matrices import mma_form
 from translator.ptx.module import Module
@@ -60,8 +60,9 @@ def _lowering(form: object) -> str:
     module = Module(Source("example.ptx", kernel))
     texts = (translate(module, module.kernels, Options(arch=arch)).lowered.text for arch in ("gfx1100", "gfx1201"))
     older, newer = (text.count("@llvm.amdgcn.wmma.") for text in texts)
+    in_brackets = f" ({newer or 'emulated'})" if newer != older else ""
     shared = " a pair" * bool(sharable_operands(mma_form(opcode)))
-    return f"{older}{f' ({newer})' * (newer != older)}{shared}" if older else "emulated"
+    return f"{older}{in_brackets}{shared}" if older else "emulated"
 
 
 def _warpgroup_multiplications() -> Iterator[str]:
@@ -82,6 +83,12 @@ def _multiplications() -> Iterator[str]:
         yield f"| {' | '.join(cell.replace('|', '/') for cell in cells)} | {', '.join(lowerings)} |"
 
 
+def _kinds() -> Iterator[str]:
+    for row in ROWS_OF_KINDS[1:]:
+        cells = (cell.lstrip("-").replace("|", "none/", 1) if "|" in cell else cell.strip("-") for cell in row)
+        yield f"| {' | '.join(cells)} | {_lowering(next(forms_of(as_plain_row(row))))} |"
+
+
 def page() -> str:
     lines = [
         "# Coverage\n\n`python -m docs.make_coverage` writes this page from the code.\n\n## Instructions\n",
@@ -93,6 +100,11 @@ def page() -> str:
         "gfx12's count in brackets where it differs.\n",
         "| Instruction | Shapes | Layouts | Types | Options | From | PTX | WMMAs |\n" + "| --- " * 8 + "|",
         *_multiplications(),
+        "\n## sm_120's MMAs\n\nAll are `.row.col`. A kind that starts with `mx` takes `.block_scale`, and the type of",
+        "its scales last. [sm_120](sm120.md) says how each is computed.\n",
+        *(f"- `{name}` is {types.replace('|', '/')}." for name, types in SETS_OF_TYPES.items()),
+        "\n| Instruction | Shape | Types | `.kind` | `.scale_vec` | PTX | WMMAs |\n" + "| --- " * 7 + "|",
+        *_kinds(),
         "\n## `wgmma`\n\nTypes are D.A.B. N is a multiple of 8 up to 256, and past 32 a multiple of the step.\n",
         "| Shape | Step | Types | Options | A warp's WMMAs for 16 columns |\n" + "| --- " * 5 + "|",
         *_warpgroup_multiplications(),

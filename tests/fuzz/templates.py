@@ -31,6 +31,8 @@ def _forms_by_name():
     for form, opcode, operands in spellings():
         if opcode.one_of(("approx", "full")) or any(x.is_carry for x in operands):
             continue
+        if "e2m1x2" in opcode:  # It takes a register of 8 bits, and a chain has none.
+            continue
         result, *sources = (x for x in operands if not x.is_joined)
         registers = [x for x in sources if not x.is_constant]
         names = ["$table" if x.is_constant else f"${registers.index(x)}" for x in sources]

@@ -16,6 +16,7 @@ from translator.ptx.examples import example_kernel, valid_since
 from translator.ptx.matrices import MmaForm, is_wgmma, mma_form
 from translator.ptx.module import Module
 from translator.ptx.opcodes import Opcode, decode_opcode
+from translator.ptx.types import PADDED_E2M1
 from translator.source import Source
 from translator.wording import counted
 
@@ -23,6 +24,10 @@ from translator.wording import counted
 def list_mmas() -> Iterator[str]:
     yield from _aligned(catalogue.ROWS)
     yield from ("", "Types are D.A.B.C or D.C. a|b is either, and - is none.", "")
+    yield from _aligned(catalogue.ROWS_OF_KINDS)
+    sets = ", and ".join(f"{name} is {types}" for name, types in catalogue.SETS_OF_TYPES.items())
+    yield from ("", f"These are sm_120a's, and all are .row.col. {sets}.")
+    yield from ("A kind that starts with mx takes .block_scale, and the type of its scales last.", "")
     yield from _aligned(warpgroups.ROWS)
     yield from ("", "Types are D.A.B. N is up to 256, in steps of 8, and past 32 as given.")
 
@@ -76,6 +81,11 @@ def _describe(opcode: Opcode, kernel: str, options: Options) -> Iterator[str]:
         yield from _aligned(
             [(f"{size}-byte swizzle", _offset_bits(tile_layout(8, size, size))) for size in (32, 64, 128)]
         )
+    if form.a.scale:
+        yield "The scales of row m of A are in lane 4 (m % 8) + m / 8 + 2 thread, from that byte on."
+        yield "Those of column n of B are in lane 4 n + thread."
+    if PADDED_E2M1 in (form.a.type, form.b.type):
+        yield "Each e2m1 lies in bits 2 to 5 of its byte."
     if opcode.name == "wmma":
         yield "PTX leaves the layouts of wmma open. Those called NVIDIA's here are our choice."
 
@@ -105,6 +115,11 @@ def _operands(form: MmaForm, has_descriptors: bool) -> Iterator[tuple[str, ...]]
     if form.a.is_sparse:
         yield "metadata", "", "1 .b32 register"
         yield "selector", "", f"the constant {' or '.join(map(str, form.selectors))}"
+    if form.a.scale:
+        for matrix, size in (("a", f"{form.shape.m}x{form.a.blocks}"), ("b", f"{form.b.blocks}x{form.shape.n}")):
+            bytes, threads = (" or ".join(map(str, choices)) for choices in form.scale_selectors(matrix))
+            yield f"scales of {matrix.upper()}", f"{size} {form.a.scale.name}", "1 .b32 register"
+            yield "selectors", "", f"{{byte {bytes}, thread {threads}}}"
 
 
 def _bits(layout: FragmentLayout) -> list[str]:

@@ -32,6 +32,9 @@ FORMATS = {
     "f16": Format(5, 10, 65504.0),
     "e5m2": Format(5, 2, 57344.0),
     "e4m3": Format(4, 3, 448.0),
+    "e3m2": Format(3, 2, 28.0),
+    "e2m3": Format(2, 3, 7.5),
+    "e2m1": Format(2, 1, 6.0),
 }
 TO_WHOLE: dict[str, Callable[[Array], Array]] = {
     "rn": np.rint,
@@ -42,13 +45,28 @@ TO_WHOLE: dict[str, Callable[[Array], Array]] = {
 }
 _NATIVE = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 _TF32_NAN = 0x7FFFE000
-# e4m3 has no infinity, and one NaN of each sign.
-_E4M3 = np.array([(c & 7 | 8 * (c > 7)) * 2.0 ** (max(c >> 3, 1) - 10) for c in range(127)] + [math.nan])
-_E4M3_SIGNED = np.concatenate([_E4M3, -_E4M3])
+
+
+def _magnitudes(format: Format) -> Array:
+    """Those of a format that has no infinity, by their codes. What lies past its largest number is a NaN."""
+    exponent, fraction = np.divmod(
+        np.arange(1 << format.exponent_bits + format.fraction_bits), 1 << format.fraction_bits
+    )
+    significand = fraction / (1 << format.fraction_bits) + (exponent > 0)
+    values = np.ldexp(significand, np.maximum(exponent, 1) - 1 + format.lowest_exponent)
+    return np.where(values > format.largest, math.nan, values)
+
+
+_MAGNITUDES = {name: _magnitudes(FORMATS[name]) for name in ("e4m3", "e3m2", "e2m3", "e2m1")}
+#: The value of each byte. The bits that only pad a code count for nothing.
+_VALUES = {name: np.resize(np.concatenate([sizes, -sizes]), 256) for name, sizes in _MAGNITUDES.items()}
+_VALUES["e2m1_in_b8"] = _VALUES["e2m1"][np.arange(256) >> 2]
+_VALUES["ue4m3"] = np.resize(_MAGNITUDES["e4m3"], 256)
+_VALUES["ue8m0"] = np.append(np.ldexp(1.0, np.arange(-127, 128)), math.nan)
 
 
 def decode(bits: Array, name: str) -> Array:
-    """`bits` is any array whose items are as wide as the format's."""
+    """`bits` is any array whose items are as wide as the format's, or bytes if that is narrower."""
     if name in _NATIVE:
         return bits.view(_NATIVE[name]).astype(np.float64)
     if name == "bf16":
@@ -56,22 +74,30 @@ def decode(bits: Array, name: str) -> Array:
     if name == "tf32":
         return decode(bits.view(np.uint32) & 0xFFFFE000, "f32")
     codes = bits.view(np.uint8)
-    return _E4M3_SIGNED[codes] if name == "e4m3" else decode(codes.astype(np.uint16) << 8, "f16")
+    return _VALUES[name][codes] if name in _VALUES else decode(codes.astype(np.uint16) << 8, "f16")
 
 
 def encode(values: Array, name: str, mode: str = "rn") -> Array:
     """Rounds, and returns unsigned bits. Every NaN becomes the one that NVIDIA's GPUs make."""
     if name not in _NATIVE or (mode != "rn" and name != "f64"):
         values = rounded(values, name, mode)
-    if name == "e4m3":
-        bits = np.searchsorted(_E4M3[:127], np.abs(values)).astype(np.uint8) | np.signbit(values).astype(np.uint8) << 7
-    else:
-        wide = values.astype(_NATIVE.get(name) or (np.float16 if name == "e5m2" else np.float32))
-        bits = wide.view(f"u{wide.itemsize}")
-        if name in ("bf16", "e5m2"):
-            bits = (bits >> 4 * bits.itemsize).astype(f"u{bits.itemsize // 2}")
+    if name in _MAGNITUDES:
+        sizes = _MAGNITUDES[name]
+        codes = np.searchsorted(sizes[:-1], np.abs(values)) + len(sizes) * np.signbit(values)
+        # In a format that has no NaN, the highest code is the largest number.
+        return np.where(np.isnan(values), len(sizes) - 1, codes).astype(np.uint8)
+    wide = values.astype(_NATIVE.get(name) or (np.float16 if name == "e5m2" else np.float32))
+    bits = wide.view(f"u{wide.itemsize}")
+    if name in ("bf16", "e5m2"):
+        bits = (bits >> 4 * bits.itemsize).astype(f"u{bits.itemsize // 2}")
     bits[np.isnan(values)] = _TF32_NAN if name == "tf32" else (1 << 8 * bits.itemsize - 1) - 1
     return bits
+
+
+def nibbles_of(data: Array) -> Array:
+    """The halves of each byte, the lower first."""
+    codes = data.view(np.uint8)
+    return np.stack([codes & 15, codes >> 4], -1).reshape(*codes.shape[:-1], -1)
 
 
 def to_tf32(bits: Array) -> Array:

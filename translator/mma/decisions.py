@@ -8,6 +8,7 @@ from translator.layouts.fragments import TILE
 from translator.mma.plan import Decision, Site, name_sites
 from translator.options import Options
 from translator.ptx.matrices import MmaForm, shape_in
+from translator.ptx.types import UE4M3, UE8M0
 from translator.targets.registry import target_for
 from translator.targets.scheme import Scheme
 from translator.wording import Noun
@@ -23,11 +24,15 @@ class RefusalError(Exception):
 
 
 def describe_wmma(form: MmaForm, scheme: Scheme) -> str:
-    a, name = form.a, form.a.type.name
-    carrier = "u4" if name == "b1" else scheme.input_type(a.type).name
+    a = form.a
+    name = a.type.name if a.type.is_integer or a.type.bits > 8 else a.type.kind
+    carrier = "u4" if name == "b1" else scheme.input_type(a).name
     padding = f"k is padded with zeros{' unless a chain fills it' if scheme.chained_depth(form) else ''}"
     steps = {
         f"{name} is widened to that": carrier != name,
+        "the scales go into the operands, which is exact": a.scale is UE4M3,
+        "each block's sum is then scaled": a.scale is UE8M0 and not scheme.applies_scales(a),
+        "it applies the scales, to one block at a time": scheme.applies_scales(a),
         "A is expanded with its zeros": a.is_sparse,
         padding: form.shape.k < scheme.depth(a),
         "two products share each": a.is_four_products and scheme.edge(a) == TILE,

@@ -106,6 +106,7 @@ class Multiply(Instruction):
 
     A and B are slabs, or else NVIDIA's words, which it gathers itself. A pair has those of its `shared` operand once.
     A sparse form's metadata and selector come last, and so do the A and B of a step that it has taken over.
+    So do the scales of A and of each site's B, each with its selectors.
     """
 
     sites: Sites
@@ -254,18 +255,21 @@ def butterfly(shuffle: Instruction, kind: TileKind, source: Operand, result: Reg
 
 
 def multiply(
-    first: Instruction,
+    mmas: Sequence[Instruction],
     sites: Sites,
     shared: str | None,
     factors: Sequence[Words],
     c: Sequence[Register],
     d: Sequence[Register],
 ) -> Multiply:
-    """It takes the place of the `first` of its MMAs. `factors` are the words of its A and its B."""
+    """It takes the place of the first of its MMAs. `factors` are the words of its A and its B."""
+    first = mmas[0]
     form = mma_form(first.opcode)
     slots = Slot(form.a.word), Slot(form.b.word), Slot(c[0].type), *first.signature.sources[3:]
-    signature = Signature(tuple(Slot(tile.type) for tile in d), slots)
     sources = *factors, tuple(c), *first.sources[3:]
+    if form.b.scale and shared:
+        slots, sources = slots + slots[-2:], sources + mmas[1].sources[-2:]
+    signature = Signature(tuple(Slot(tile.type) for tile in d), slots)
     return Multiply(first.position, first.opcode, tuple(d), sources, signature, id=first.id, sites=sites, shared=shared)
 
 

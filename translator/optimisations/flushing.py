@@ -7,12 +7,12 @@ from translator.mma.planner import Planning
 from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.matrices import is_site
 from translator.ptx.opcodes import Opcode
-from translator.ptx.types import BF16, F16, F32, F64, TYPES
+from translator.ptx.types import BF16, F32, F64, TYPES
 
 #: These are computed in f32, and have its subnormals.
-_THROUGH_F32 = frozenset((BF16, TYPES["tf32"]))
+_THROUGH_F32 = frozenset((BF16, TYPES["tf32"], TYPES["ue8m0"]))
 #: The smallest numbers of these are far above the subnormals of f32.
-_OF_SMALL_RANGE = (F16, TYPES["e4m3"], TYPES["e5m2"])
+_OF_SMALL_RANGE = tuple(TYPES[name] for name in ("f16", "e4m3", "e5m2", "e3m2", "e2m3", "e2m1"))
 
 
 def decide_flushing(planning: Planning) -> None:

@@ -1,4 +1,4 @@
-"""Every form of `mma`, `mma.sp` and `wmma.mma` up to sm_90: the manual's chapter 9.7.14, held against ptxas."""
+"""Every form of `mma`, `mma.sp` and `wmma.mma`: the manual's chapter 9.7.14, held against ptxas."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -48,6 +48,29 @@ wmma.mma    m8n8k128                      row.col         s32.b1.b1.s32         
 wmma.mma    m8n8k128                      row.col         s32.b1.b1.s32               and.popc       80  7.1
 """
 ROWS = [line.split() for line in _TABLE.strip().splitlines()]
+# These are sm_120a's. A kind that starts with mx goes with `.block_scale`, and has the type of its scales last.
+_TABLE_OF_KINDS = """
+instruction              shapes    types                     kind     scale_vec PTX
+mma                      m16n8k32  f16.small.small.f16       f8f6f4   -         8.7
+mma                      m16n8k32  f32.small.small.f32       f8f6f4   -         8.7
+mma                      m16n8k32  f32.small.small.f32.ue8m0 mxf8f6f4 -|1X      8.7
+mma                      m16n8k64  f32.e2m1.e2m1.f32.ue8m0   mxf4     -|2X      8.7
+mma                      m16n8k64  f32.e2m1.e2m1.f32.ue8m0   mxf4nvf4 2X        8.7
+mma                      m16n8k64  f32.e2m1.e2m1.f32.ue4m3   mxf4nvf4 4X        8.7
+mma                      m16n8k64  f32.e2m1.e2m1.f32.ue8m0   mxf4nvf4 4X        9.1
+mma.sp::ordered_metadata m16n8k64  f16.fp8.fp8.f16           -        -         8.7
+mma.sp::ordered_metadata m16n8k64  f16.small.small.f16       f8f6f4   -         8.7
+mma.sp::ordered_metadata m16n8k64  f32.small.small.f32       f8f6f4   -         8.7
+mma.sp::ordered_metadata m16n8k64  f32.small.small.f32.ue8m0 mxf8f6f4 -|1X      8.7
+mma.sp::ordered_metadata m16n8k128 f32.e2m1.e2m1.f32.ue8m0   mxf4     -|2X      8.7
+mma.sp::ordered_metadata m16n8k128 f32.e2m1.e2m1.f32.ue8m0   mxf4nvf4 2X        8.7
+mma.sp::ordered_metadata m16n8k128 f32.e2m1.e2m1.f32.ue4m3   mxf4nvf4 4X        8.7
+mma.sp::ordered_metadata m16n8k128 f32.e2m1.e2m1.f32.ue8m0   mxf4nvf4 4X        9.1
+"""
+ROWS_OF_KINDS = [line.split() for line in _TABLE_OF_KINDS.strip().splitlines()]
+#: The sets of types that that table names.
+SETS_OF_TYPES = {"fp8": "e4m3|e5m2", "small": "e4m3|e5m2|e3m2|e2m3|e2m1"}
+TARGET_OF_KINDS = 120
 _ORDERED, _ORDERED_SINCE = "mma.sp::ordered_metadata", "8.5"
 _IS_SHAPE, _IS_TYPE = re.compile(r"m\d+n\d+k\d+").fullmatch, re.compile(r"(b|[bt]?f|[su]|u?e\d+m)\d+(x\d)?").fullmatch
 
@@ -67,13 +90,17 @@ class Form(NamedTuple):
             bitwise, others = (self.options[::-1], ()) if "popc" in self.options else ((), self.options)
             start = self.instruction, *sorted(bitwise, key="popc".__eq__), "sync.aligned"
             return ".".join((*start, *self.layouts, *self.shapes, *self.types, *others))
-        options = sorted(self.options, key="popc".__eq__)
-        middle = (*options, *self.types) if options == ["satfinite"] else (*self.types, *options)
+        options = _in_order(self.options)
+        middle = (*options, *self.types) if options == ["satfinite"] or self.has_kind else (*self.types, *options)
         return ".".join((self.instruction, "sync.aligned", *self.shapes, *self.layouts, *middle))
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return self.types[1:-1] or ("f16", "f16")
+        return self.types[1:-1][:2] or ("f16", "f16")
+
+    @property
+    def has_kind(self) -> bool:
+        return any(option.startswith("kind::") for option in self.options)
 
 
 class Since(NamedTuple):
@@ -81,17 +108,31 @@ class Since(NamedTuple):
     version: str
 
 
-@cache
-def catalogue() -> dict[Form, Since]:
+def as_plain_row(row_of_kinds: Sequence[str]) -> list[str]:
+    """With the columns of `ROWS`."""
+    instruction, shapes, types, kind, vectors, version = row_of_kinds
+    scaling = "block_scale" if kind.startswith("mx") else "-"
+    options = ".".join((re.sub(r"\w+", r"kind::\g<0>", kind), scaling, re.sub(r"\w+", r"scale_vec::\g<0>", vectors)))
+    types = ".".join(SETS_OF_TYPES.get(name, name) for name in types.split("."))
+    return [instruction, shapes, "row.col", types, options, str(TARGET_OF_KINDS), version]
+
+
+def forms_of(row: Sequence[str]) -> Iterator[Form]:
     def spellings(column: str) -> Iterator[tuple[str, ...]]:
         return product(*(word.split("|") for word in column.split(".")))
 
+    for shapes, layouts, types, options in product(*map(spellings, row[1:5])):
+        yield Form(row[0], shapes, layouts, types, tuple(sorted(set(options) - {"-"})))
+
+
+@cache
+def catalogue() -> dict[Form, Since]:
     forms = {}
-    for instruction, *columns, target, version in ROWS[1:]:
-        for shapes, layouts, types, options in product(*map(spellings, columns)):
-            form = Form(instruction, shapes, layouts, types, tuple(sorted(set(options) - {"-"})))
+    for row in (*ROWS[1:], *map(as_plain_row, ROWS_OF_KINDS[1:])):
+        *_, target, version = row
+        for form in forms_of(row):
             forms[form] = Since(int(target), version)
-            if instruction == "mma.sp":
+            if form.instruction == "mma.sp":
                 forms[form._replace(instruction=_ORDERED)] = Since(int(target), max(version, _ORDERED_SINCE))
     return forms
 
@@ -136,7 +177,7 @@ def _why_not(form: Form) -> str:
     """Narrows the catalogue by one part of the form after another, and blames the part that empties it."""
     known = {word for other in catalogue() for word in (*other.types, *other.options)}
     if unknown := [word for word in (*form.types, *form.options) if word not in known]:
-        return f"no form up to sm_90 has .{unknown[0]}"
+        return f"no form has .{unknown[0]}"
     left = [other for other in catalogue() if other.instruction == form.instruction]
     if not left:
         return "it names its kind twice"
@@ -156,4 +197,8 @@ def _why_not(form: Form) -> str:
 
 
 def _dotted(words: tuple[str, ...]) -> str:
-    return "".join(f".{word}" for word in sorted(words, key="popc".__eq__)) or "none"
+    return "".join(f".{word}" for word in _in_order(words)) or "none"
+
+
+def _in_order(options: Sequence[str]) -> list[str]:
+    return sorted(options, key=lambda option: (not option.startswith("kind::"), option == "popc"))

@@ -12,7 +12,7 @@ from translator.ptx.calls import Callees, declare_parameters, decode_call
 from translator.ptx.facts import ControlFlow
 from translator.ptx.irregular import Operands, read_image, read_tensor, read_video, read_warpgroup
 from translator.ptx.matrices import mma_form
-from translator.ptx.opcodes import SPARSE, Opcode, decode_opcode, why_unknown
+from translator.ptx.opcodes import Opcode, decode_opcode, why_unknown
 from translator.ptx.operands import Expected, expected_operands, list_items, mentioned, resolve
 from translator.ptx.program import (
     Function,
@@ -25,6 +25,7 @@ from translator.ptx.program import (
     Signature,
     Slot,
     Variable,
+    items_of,
 )
 from translator.ptx.scopes import Scope
 from translator.ptx.types import B32, PRED, TYPES, Type
@@ -99,8 +100,8 @@ class _Decoder:
                 instruction.results, instruction.sources = operands[:count], operands[count:]
             else:
                 self._fill(instruction, *_choose_form(statement, opcode, scope), scope)
-            if opcode.name == "mma" and opcode.one_of(SPARSE):
-                _check_selector(instruction, statement)
+            if opcode.name == "mma":
+                _check_selectors(instruction, statement)
             if self._const_pointers:
                 return with_const_pointers_converted(instruction, self._const_pointers)
         except UntranslatableError as error:
@@ -160,11 +161,22 @@ def _counts_of(form: tuple[Expected, ...]) -> tuple[int, int]:
     return most - sum(x.is_optional for x in form), most
 
 
-def _check_selector(mma: Instruction, statement: syntax.Statement) -> None:
-    allowed = mma_form(mma.opcode).selectors
-    if mma.sources[-1] not in [Immediate(value) for value in allowed]:
-        choices = " or ".join(map(str, allowed))
-        raise InputError(f"the sparsity selector of this form must be {choices}", statement.operands[-1].position)
+def _check_selectors(mma: Instruction, statement: syntax.Statement) -> None:
+    """Those of the scales may be in registers, and are then taken to be in range."""
+    form = mma_form(mma.opcode)
+
+    def check(selector: Operand, allowed: range, name: str, index: int) -> None:
+        if isinstance(selector, Immediate) and selector.bits not in allowed:
+            choices = " or ".join(map(str, allowed))
+            raise InputError(f"the {name} of this form must be {choices}", statement.operands[index].position)
+
+    if form.a.is_sparse:
+        check(mma.sources[4], form.selectors, "sparsity selector", 5)
+    if form.a.scale:
+        for matrix, index in (("a", -3), ("b", -1)):
+            parts = zip(("byte", "thread"), items_of(mma.sources[index]), form.scale_selectors(matrix), strict=True)
+            for part, selector, allowed in parts:
+                check(selector, allowed, f"{part}-id-{matrix}", index)
 
 
 def _choose_form(

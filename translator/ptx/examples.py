@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from textwrap import dedent
 
-from translator.ptx.catalogue import catalogue, read_form
+from translator.ptx.catalogue import TARGET_OF_KINDS, catalogue, read_form
 from translator.ptx.matrices import WARP_SIZE, Fragment, is_wgmma, mma_form
 from translator.ptx.opcodes import Opcode
 from translator.ptx.warpgroups import WARPS
@@ -18,7 +18,7 @@ def valid_since(opcode: Opcode) -> tuple[str, str]:
     if is_wgmma(opcode):
         return "sm_90a", "8.4" if opcode.type.is_integer and opcode.types[1] != opcode.types[2] else "8.0"
     target, version = catalogue()[read_form(opcode.name, opcode.modifiers)]
-    return f"sm_{target}", version
+    return f"sm_{target}{'a' if target == TARGET_OF_KINDS else ''}", version
 
 
 def one_warpgroup_kernel(opcode: Opcode) -> str:
@@ -61,6 +61,8 @@ def one_warp_kernel(opcode: Opcode) -> str:
     inputs = {"a": form.a, "b": form.b, "c": form.c}
     if form.a.is_sparse:
         inputs["metadata"] = Fragment("e", form.shape, form.a.word, 1, True)
+    if form.a.scale:
+        inputs |= dict.fromkeys(("scale_a", "scale_b"), Fragment("s", form.shape, form.a.word, 1, True))
     operands = inputs | {"d": form.d}
 
     def listed(name: str) -> str:
@@ -77,6 +79,8 @@ def one_warp_kernel(opcode: Opcode) -> str:
         return [*lines, ""]
 
     sources = [*map(listed, "dabc"), *(["%metadata0", "0"] if form.a.is_sparse else [])]
+    if form.a.scale:
+        sources += ["%scale_a0", "{0, 0}", "%scale_b0", "{0, 0}"]
     body = [
         *(f".reg .{fragment.word.name} %{name}<{fragment.registers}>;" for name, fragment in operands.items()),
         *(".reg .b32 %lane;", ".reg .b64 %at;", "", "mov.u32 %lane, %laneid;"),

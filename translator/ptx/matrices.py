@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from translator.ptx.opcodes import SPARSE, Opcode
-from translator.ptx.types import B32, B64, F16, Type
+from translator.ptx.types import B32, B64, E2M1, F16, PADDED_E2M1, Type
 from translator.ptx.warpgroups import WARPS
 
 WARP_SIZE = 32
@@ -32,6 +32,13 @@ class Fragment(NamedTuple):
     is_sparse: bool = False
     #: Volta's m8n8k4 does a separate product in each quarter of the warp.
     is_four_products: bool = False
+    #: Under `.block_scale`, the type of its scales, and how many share out the k of a row.
+    scale: Type | None = None
+    blocks: int = 1
+
+    @property
+    def block_size(self) -> int:
+        return self.shape.k // self.blocks
 
     @property
     def word(self) -> Type:
@@ -60,6 +67,10 @@ class MmaForm(NamedTuple):
         """A sparse form's ways to choose the lanes of each four that hold the metadata."""
         return range((8 if self.a.type.bits > 8 else 4) // self.a.registers)
 
+    def scale_selectors(self, matrix: str) -> tuple[range, range]:
+        """The ways to choose the bytes, and the lanes of each four, that hold the scales of A or B."""
+        return range(0, 4, self.a.blocks), range(2 if matrix == "a" else 4)
+
 
 def is_mma(opcode: Opcode) -> bool:
     return opcode.facts.kind == "mma"
@@ -76,8 +87,10 @@ def is_site(opcode: Opcode) -> bool:
 @lru_cache(maxsize=256)
 def mma_form(opcode: Opcode) -> MmaForm:
     """Of a wgmma, what one of its four warps does."""
-    d, *inputs, c = (*opcode.types, opcode.type) if is_wgmma(opcode) else opcode.types
+    d, *inputs, c = (*opcode.types, opcode.type) if is_wgmma(opcode) else opcode.types[:4]
     a, b = inputs or (F16, F16)
+    if opcode.one_of(("kind::f8f6f4", "kind::mxf8f6f4")):
+        a, b = (PADDED_E2M1 if type is E2M1 else type for type in (a, b))
     a_layout, b_layout = [modifier for modifier in opcode.modifiers if modifier in ("row", "col")] or ("row", "col")
     return MmaForm(
         _fragment(opcode, "c", d, True),
@@ -103,7 +116,7 @@ def is_transposed(load: Opcode) -> bool:
 def fragment_registers(opcode: Opcode, letter: str) -> tuple[Type, int]:
     """The type and number of the registers of operand A, B, C, D or R of forms.txt."""
     if count := opcode.one_of(("x1", "x2", "x4")):
-        return B32, int(count[1])
+        return B32, int(count[1]) * (2 if "m16n16" in opcode else 1)
     fragment = moved_fragment(opcode) if letter == "R" else mma_form(opcode)["DABC".index(letter)]
     return fragment.word, fragment.registers
 
@@ -122,4 +135,8 @@ def _fragment(opcode: Opcode, matrix: str, type: Type, row_major: bool) -> Fragm
     registers = elements * type.bits // (WARP_SIZE * max(32, type.bits))
     if opcode.name == "wmma" and type == F16 and matrix != "c":
         registers = 8  # whatever the shape; the elements repeat
-    return Fragment(matrix, shape, type, registers, row_major, is_sparse, is_four)
+    fragment = Fragment(matrix, shape, type, registers, row_major, is_sparse, is_four)
+    if matrix == "c" or len(opcode.types) < 5:
+        return fragment
+    blocks = 4 if "scale_vec::4X" in opcode else 2 if type is E2M1 else 1
+    return fragment._replace(scale=opcode.types[4], blocks=blocks)

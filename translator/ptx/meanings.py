@@ -197,6 +197,8 @@ def _product(opcode: Opcode) -> str:
         return "four warps start D = A × B, and add the old D if scale-d is true"
     if operation := opcode.one_of(("xor", "and")):
         return f"D = popc(A {operation} B) + C, by the whole warp"
+    if "block_scale" in opcode:
+        return "D = (A × its scales) × (B × its scales) + C, by the whole warp"
     is_four = mma_form(opcode).d.is_four_products
     return "D = A × B + C, " + ("by each quarter of the warp" if is_four else "by the whole warp")
 
@@ -211,6 +213,8 @@ def _operands(opcode: Opcode, text: str) -> tuple[Part, ...]:
 
     named = [(letter, note(fragment)) for letter, fragment in zip("DABC", form, strict=True)]
     named = [*named[: 3 if is_wgmma(opcode) else 4], *[("metadata", ""), ("selector", "")] * form.a.is_sparse]
+    for matrix in "AB" if form.a.scale else "":
+        named += [(f"scales of {matrix}", f"{form.a.blocks} {opcode.types[-1].name}"), ("byte and thread", "")]
     named += [("scale-d", "")] * is_wgmma(opcode)
     rest = [Part("with", ", ".join(given[len(named) :]))] if given[len(named) :] else []
     return *(Part(name, operand, about) for (name, about), operand in zip(named, given, strict=False)), *rest

@@ -86,7 +86,8 @@ def decode_opcode(text: str) -> Opcode:
     name, *modifiers = text.split(".")
     if catalogue.is_multiplication(name, modifiers) and not catalogue.fault_of(name, modifiers):
         sparsity = ("b32", "u32#") if any(word in SPARSE for word in modifiers) else ()
-        return _opcode(text, "mma", (("=D", "A", "B", "C", *sparsity),))
+        scales = ("b32", "selectors", "b32", "selectors") if "block_scale" in modifiers else ()
+        return _opcode(text, "mma", (("=D", "A", "B", "C", *sparsity, *scales),))
     if warpgroups.is_warpgroup_multiplication(name, modifiers) and not warpgroups.fault_of(modifiers):
         return _opcode(text, "wgmma", (("warpgroup",),))
     forms = [form for form in table_of_forms().get(name, ()) if _accepts(form, modifiers)]

@@ -66,6 +66,8 @@ def _slot(opcode: Opcode, name: str) -> tuple[Slot, int]:
     if name in "ABCDR":
         word, count = fragment_registers(opcode, name)
         return Slot(word), count
+    if name == "selectors":
+        return Slot(TYPES["u16"]), 2
     if name == "2T":
         return Slot(TYPES[f"{opcode.type.kind}{2 * opcode.type.bits}"]), 0
     return Slot(opcode.types["TUVW".index(name)] if name in "TUVW" else TYPES.get(name, PRED)), 0

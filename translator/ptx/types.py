@@ -52,10 +52,16 @@ _SIZES = {
     "tf": (32,),
 }
 TYPES = {f"{kind}{bits}": Type(f"{kind}{bits}", kind, bits) for kind, sizes in _SIZES.items() for bits in sizes}
-TYPES |= {name: Type(name, name, bits) for name, bits in (("pred", 1), ("e4m3", 8), ("e5m2", 8))}
-TYPES |= {f"{name}x2": TYPES[name].times(2) for name in ("u16", "s16", "f16", "bf16", "f32", "e4m3", "e5m2")}
+#: The floats of 6 and 7 bits are always padded to a byte.
+_BYTE_FLOATS = ("e4m3", "e5m2", "e2m3", "e3m2", "ue8m0")
+TYPES |= {name: Type(name, name, 8) for name in (*_BYTE_FLOATS, "ue4m3")}
+TYPES |= {name: Type(name, name, bits) for name, bits in (("pred", 1), ("e2m1", 4))}
+TYPES |= {f"{name}x2": TYPES[name].times(2) for name in ("u16", "s16", "f16", "bf16", "f32", "e2m1", *_BYTE_FLOATS)}
+#: An e2m1 in the middle of a byte, as an MMA of `.kind::f8f6f4` or `.kind::mxf8f6f4` takes it.
+PADDED_E2M1 = TYPES["e2m1_in_b8"] = Type("e2m1_in_b8", "e2m1", 8)
 #: That of a `.texref`, a `.samplerref` or a `.surfref`.
 OPAQUE = Type("opaque", "opaque", 64)
 
 PRED, B16, B32, B64 = (TYPES[name] for name in ("pred", "b16", "b32", "b64"))
 F16, BF16, F32, F64 = (TYPES[name] for name in ("f16", "bf16", "f32", "f64"))
+E4M3, E2M1, UE8M0, UE4M3 = (TYPES[name] for name in ("e4m3", "e2m1", "ue8m0", "ue4m3"))

@@ -9,7 +9,7 @@ from translator.llvm.builder import Builder
 from translator.llvm.values import Value
 from translator.ptx.matrices import Fragment, MmaForm
 from translator.ptx.opcodes import Opcode
-from translator.ptx.types import Type
+from translator.ptx.types import E4M3, F16, UE8M0, Type
 from translator.wording import WMMA
 
 
@@ -28,6 +28,23 @@ class Costs(NamedTuple):
     unrounded_sums: int = 48
     #: Nothing says what is live outside loops, so code there is taken to have this room.
     room_outside_loops: int = 40
+
+
+class Block(NamedTuple):
+    """The part of an operand that has one scale for each row."""
+
+    words: Value
+    #: The ue8m0 of this lane's row is its lowest byte.
+    scale: Value
+
+
+def widened_type(type: Type, has_fp8: bool) -> Type:
+    """A float of a byte or less goes as fp8 if it fills a byte and the unit has fp8, and otherwise as f16."""
+    if type.is_integer or type.bits > 8:
+        return type
+    if not has_fp8 or type.bits < 8:
+        return F16
+    return type if type.name == "e5m2" else E4M3
 
 
 class Scheme(ABC):
@@ -63,8 +80,19 @@ class Scheme(ABC):
         return None
 
     @abstractmethod
-    def input_type(self, type: Type) -> Type:
-        """What an input of this type is widened to for the instruction."""
+    def input_type(self, fragment: Fragment) -> Type:
+        """What the elements of this A or B are widened to for the instruction."""
+
+    def applies_scales(self, fragment: Fragment) -> bool:
+        """Whether the form that has this A or B goes to `multiply_scaled`."""
+        return False
+
+    def why_not_scaled(self, fragment: Fragment) -> str | None:
+        """A ue8m0 scales a sum of products, so an instruction must not add up those of two blocks."""
+        across_lanes = (bit for bit in self.operand(fragment).lane if bit and bit[0] == "k")
+        if fragment.scale is not UE8M0 or set(across_lanes) <= set(axis_bits("k", fragment.block_size)):
+            return None
+        return f"{self.noun.one} would add up blocks of {fragment.block_size} that have different scales"
 
     @abstractmethod
     def depth(self, fragment: Fragment) -> int:
@@ -101,6 +129,10 @@ class Scheme(ABC):
     @abstractmethod
     def multiply(self, ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
         """One instruction, which adds to f32 or i32."""
+
+    def multiply_scaled(self, ir: Builder, form: MmaForm, a: Block, b: Block, c: Value) -> Value:
+        """One instruction, for one block along k."""
+        raise NotImplementedError
 
     @abstractmethod
     def count_in(self, ir: str) -> int:

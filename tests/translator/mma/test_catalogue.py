@@ -24,18 +24,19 @@ from translator.errors import InputError
 from translator.execute import floats
 from translator.execute.launch import Launch
 from translator.mma.decisions import sharable_operands
-from translator.ptx.catalogue import catalogue, fault_of, read_form
+from translator.ptx.catalogue import TARGET_OF_KINDS, Form, catalogue, fault_of, read_form
 from translator.ptx.examples import one_warp_kernel
 from translator.ptx.matrices import mma_form
 from translator.ptx.opcodes import decode_opcode
 
 OPCODES = [decode_opcode(str(form)) for form in catalogue()]
+FIRST_OF_SM_120 = next(opcode for opcode in OPCODES if "kind::" in opcode.text)
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 
 
 def one_of_each_kind():
     kinds = {}
-    for opcode in OPCODES:
+    for opcode in OPCODES[: OPCODES.index(FIRST_OF_SM_120)]:
         form = mma_form(opcode)
         inputs = form.a.type.bits if form.a.type.bits <= 8 else form.a.type.name
         layout = form.a.is_four_products and (form.a.row_major, form.c.type)
@@ -45,10 +46,13 @@ def one_of_each_kind():
     return [chooser.choice(opcodes) for opcodes in kinds.values()]
 
 
-def statement(opcode, d="c", a="a", b="b", sparsity="%t, 0"):
+def statement(opcode, d="c", a="a", b="b", sparsity="%t, 0", scales="%t, {0, 0}, %t, {0, 0}"):
     form = mma_form(opcode)
     lists = [", ".join(f"%{x}{i}" for i in range(part.registers)) for x, part in zip((d, a, b, d), form, strict=True)]
-    return f"{opcode.text} {', '.join([*(f'{{{x}}}' for x in lists), *[sparsity] * form.a.is_sparse])};"
+    operands = [f"{{{registers}}}" for registers in lists]
+    operands += [sparsity] if form.a.is_sparse else []
+    operands += [scales] if "block_scale" in opcode else []
+    return f"{opcode.text} {', '.join(operands)};"
 
 
 def chain(opcode):
@@ -175,7 +179,8 @@ def test_sparse_sites_pair_only_with_the_same_metadata():
             "options must be .xor.popc or .and.popc",
             "b1.s32.xor.popc",
         ),
-        ("mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e2m1.e2m1.f32", "up to sm_90 has .e2m1", "m16n8k32"),
+        ("mma.sync.aligned.m16n8k32.row.col.f32.e2m1.e2m1.f32", "options must be .kind::f8f6f4", "kind::f8f6f4.f32"),
+        ("mma.sync.aligned.m16n8k32.row.col.f32.e3m4.e3m4.f32", "no form has .e3m4", "m16n8k32"),
         ("mma.sync.aligned.row.col.f32.f16.f16.f32", "needs one shape", "f32.f16.f16.f32"),
     ],
 )
@@ -188,7 +193,8 @@ def test_an_invalid_form_says_what_is_wrong_and_what_is_near(opcode, fault, near
 
 def rejected_lines(text, folder):
     (folder / "k.ptx").write_text(text)
-    done = subprocess.run(["ptxas", "-arch=sm_90", "k.ptx"], cwd=folder, capture_output=True, text=True, check=False)
+    arch = "-arch=sm_120a" if "sm_120a" in text else "-arch=sm_90"
+    done = subprocess.run(["ptxas", arch, "k.ptx"], cwd=folder, capture_output=True, text=True, check=False)
     lines = {int(line) for line in re.findall(r"line (\d+); (?:error|fatal)", done.stderr)}
     assert bool(lines) == bool(done.returncode), done.stderr
     return lines
@@ -199,7 +205,8 @@ def rejected_by_ptxas(opcodes, folder, target=90, version="8.7"):
         text = statement(opcode)
         return re.sub("%[abc]", "%d", text) if mma_form(opcode).d.type.bits == 64 else text
 
-    start = f".version {version} .target sm_{target} .address_size 64 .entry k() {{"
+    features = "a" if target == TARGET_OF_KINDS else ""
+    start = f".version {version} .target sm_{target}{features} .address_size 64 .entry k() {{"
     start += " .reg .b32 %a<999>, %b<999>, %c<999>, %t; .reg .b64 %d<999>;"
     left = list(opcodes)
     # It finds some faults only when there are no others.
@@ -209,7 +216,9 @@ def rejected_by_ptxas(opcodes, folder, target=90, version="8.7"):
 
 
 @needs_ptxas
-@pytest.mark.parametrize(("target", "version"), sorted({*catalogue().values(), (75, "8.7"), (90, "8.4"), (90, "8.7")}))
+@pytest.mark.parametrize(
+    ("target", "version"), sorted({*catalogue().values(), (75, "8.7"), (90, "8.4"), (90, "8.7")} - {(120, "9.1")})
+)
 def test_ptxas_takes_each_form_from_its_target_and_version_on(target, version, tmp_path):
     too_new = {str(form) for form, since in catalogue().items() if since.target > target or since.version > version}
     assert {opcode.text for opcode in rejected_by_ptxas(OPCODES, tmp_path, target, version)} == too_new
@@ -227,7 +236,7 @@ def test_ptxas_takes_no_other_form(tmp_path):
 
     forms = {read_form(opcode.name, opcode.modifiers) for opcode in one_of_each_kind()}
     parts = {
-        name: {getattr(form, name) for form in catalogue()}
+        name: {getattr(form, name) for form in catalogue() if not form.has_kind}
         for name in ("instruction", "shapes", "layouts", "types", "options")
     }
     parts["types"] |= {(d, *types[1:-1], c) for types, d, c in product(parts["types"], *[("f16", "f32", "s32")] * 2)}
@@ -241,5 +250,25 @@ def test_ptxas_takes_no_other_form(tmp_path):
 
 
 @needs_ptxas
+def test_ptxas_takes_no_other_form_on_sm_120(tmp_path):
+    inputs = [("e2m1", "e2m1"), ("e4m3", "e5m2"), ("e3m2", "e2m1"), ("s8", "s8"), ("f16", "f16")]
+    kinds = [(), *((f"kind::{kind}",) for kind in ("f8f6f4", "mxf8f6f4", "mxf4", "mxf4nvf4"))]
+    vectors = [(), ("scale_vec::1X",), ("scale_vec::2X",), ("scale_vec::4X",)]
+    scalings = [((), ()), *(((type,), ("block_scale", *vector)) for type in ("ue8m0", "ue4m3") for vector in vectors)]
+    choices = ("mma", "mma.sp", "mma.sp::ordered_metadata"), (32, 64, 128), ("f16", "f32"), inputs, kinds, scalings
+    others = {
+        Form(name, (f"m16n8k{k}",), ("row", "col"), (sum, *factors, sum, *scale), tuple(sorted(kind + scaling)))
+        for name, k, sum, factors, kind, (scale, scaling) in product(*choices)
+    }
+    opcodes = [decode_opcode(str(form)) for form in others - set(catalogue())]
+    taken = set(opcodes) - rejected_by_ptxas(opcodes, tmp_path, TARGET_OF_KINDS, "9.0")
+    # ptxas overlooks a kind for scales on fp8 that has none, and the manual gives that no meaning.
+    quirk = re.compile(r"kind::mx\w+\.f\d\d\.e4m3\.e5m2\.f\d\d$")
+    assert [opcode.text for opcode in taken if not quirk.search(opcode.text)] == []
+
+
+@needs_ptxas
 def test_ptxas_takes_the_one_warp_kernels(tmp_path):
-    assert not any(rejected_lines(one_warp_kernel(opcode), tmp_path) for opcode in one_of_each_kind()[::4])
+    assert not any(
+        rejected_lines(one_warp_kernel(opcode), tmp_path) for opcode in [*one_of_each_kind()[::4], FIRST_OF_SM_120]
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from operator import methodcaller
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,8 @@ def decoder(type: Type) -> Callable[[Array], Array]:
     """From words to their elements, the lowest first."""
     if type.name in _NATIVE:
         return methodcaller("view", _NATIVE[type.name])
+    if type.name == "e2m1":
+        return lambda words: floats.decode(floats.nibbles_of(words), type.name)
     if not type.is_integer:
         return lambda words: floats.decode(words.view(f"u{type.bytes}"), type.name)
 
@@ -120,8 +122,21 @@ def _sparse_matrix(fragment: Fragment, words: Sequence[Array], metadata: Array, 
     return decoder(fragment.type)(dense.view(np.uint32).ravel()).reshape(1, 16, -1).astype(np.float64)
 
 
+def _scales(fragment: Fragment, data: Array, selectors: Sequence[Array]) -> Array:
+    """The manual's chapter 9.7.14.3. The scale of each element of A or B, for each warp."""
+    assert fragment.scale
+    byte, thread = (selector[::32, None].astype(int) for selector in selectors)
+    line = np.arange(16 if fragment.matrix == "a" else 8)
+    lanes = 4 * (line % 8) + line // 8 + 2 * thread if fragment.matrix == "a" else 4 * line + thread
+    words = np.take_along_axis(data.reshape(-1, 32), lanes % 32, 1)
+    blocks = np.arange(fragment.shape.k) // fragment.block_size
+    codes = (words[..., None] >> 8 * (byte[..., None] % 4 + blocks)).astype(np.uint8)
+    scales = floats.decode(codes, fragment.scale.name)
+    return scales if fragment.matrix == "a" else scales.swapaxes(1, 2)
+
+
 class Product(NamedTuple):
-    """An MMA's operands, and its result before it is rounded."""
+    """An MMA's operands, times their scales if they have any, and its result before it is rounded."""
 
     a: Array
     b: Array
@@ -157,8 +172,11 @@ def multiplier(op: Opcode) -> Callable[..., Product]:
     read_a: Callable[..., Array] = partial(_sparse_matrix, form.a) if form.a.is_sparse else matrix_reader(form.a)
     read_b, read_c = matrix_reader(form.b), matrix_reader(form.c)
 
-    def multiply(a_words: list[Array], b_words: list[Array], c_words: list[Array], *sparsity: Array) -> Product:
+    def multiply(a_words: list[Array], b_words: list[Array], c_words: list[Array], *others: Any) -> Product:
+        sparsity = others[:2] if form.a.is_sparse else ()
         a, b, c = read_a(a_words, *sparsity), read_b(b_words), read_c(c_words)
+        if form.a.scale:
+            a, b = a * _scales(form.a, *others[-4:-2]), b * _scales(form.b, *others[-2:])
         if form.a.is_sparse and not np.isfinite(b).all():
             # NVIDIA's GPUs skip the zeros that were dropped from A, so those make no NaN of an infinity in B.
             is_kept = read_a([np.full_like(word, _NO_ZEROS) for word in a_words], *sparsity) != 0

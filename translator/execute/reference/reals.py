@@ -45,6 +45,8 @@ def bits_of(values: Array, type: Type, mode: str = "rn") -> Array:
 
 def _reader(type: Type, flushes: bool) -> Compute:
     name, element = type.element.name, dtype_of(type.element)
+    if name == "e2m1":
+        return lambda bits: floats.decode(floats.nibbles_of(bits[:, None]), name)
     if flushes:
         return lambda bits: floats.flushed(values_of(bits, type), name)
     return lambda bits: floats.decode(bits.view(element), name).reshape(len(bits), -1)
@@ -64,7 +66,8 @@ def _finisher(op: Opcode, type: Type, flushes: bool) -> Compute:
     def finish(values: Array) -> Array:
         for stage in wanted:
             values = stage(values)
-        return floats.encode(values, name, mode).view(dtype)[:, 0]
+        codes = floats.encode(values, name, mode)
+        return codes[:, 0] | codes[:, 1] << 4 if name == "e2m1" else codes.view(dtype)[:, 0]
 
     return finish
 
@@ -81,7 +84,7 @@ def arithmetic(op: Opcode) -> Compute:
         op.name in ("add", "sub", "mul")
         and op.type.name in ("f32", "f64")
         and mode == "rn"
-        and not op.one_of(("ftz", "sat"))
+        and not op.one_of(("ftz", "sat", "f16", "bf16"))
     ):
         native, function = f"f{op.type.bytes}", getattr(operator, op.name)
         return lambda a, b: function(a.view(native), b.view(native))
@@ -93,7 +96,12 @@ def arithmetic(op: Opcode) -> Compute:
             b, c = np.ones_like(a), b if op.name == "add" else -b
         return floats.multiply_add(a, b, np.full_like(a, zero) if c is None else c, name, mode)
 
-    return _on_values(op, fused)
+    if len(op.types) == 1:
+        return _on_values(op, fused)
+    # In mixed precision only the last source is an f32.
+    narrow, finish = op.types[1], _finisher(op, F32, False)
+    types = (narrow, narrow, F32) if op.name == "fma" else (narrow, F32)
+    return lambda *bits: finish(fused(*map(values_of, bits, types)))
 
 
 @means("div", "rcp", "sqrt", *_FUNCTIONS)
@@ -220,11 +228,23 @@ def convert(op: Opcode) -> Compute:
     else:
         # A subnormal f16 is a normal f32; a subnormal bf16 is not.
         read = _reader(source, "ftz" in op and source.name in ("f32", "bf16"))
-    finish = partial(_to_integers, source, target) if target.is_integer else _finisher(op, target, target == F32)
+    finish: Compute
+    if target.is_integer:
+        finish = partial(_to_integers, source, target)
+    else:
+        finish = partial(_to_powers_of_two, op) if target.kind == "ue8m0" else _finisher(op, target, target == F32)
     if whole := op.one_of(("rni", "rzi", "rmi", "rpi")):
         return lambda a: finish(floats.TO_WHOLE[whole[:2]](read(a)))
     # Of two sources, the first goes to the upper half.
     return lambda a, b=None: finish(read(a) if b is None else np.concatenate([read(b), read(a)], 1))
+
+
+def _to_powers_of_two(op: Opcode, values: Array) -> Array:
+    """A pair of ue8m0. It has no sign and no zero, and what is too large for it is a NaN."""
+    powers = floats.decode(np.arange(255, dtype=np.uint8), "ue8m0")
+    sizes = np.abs(values).clip(powers[0], powers[-1] if "satfinite" in op else np.inf)
+    codes = np.searchsorted(powers, sizes) if op.rounding == "rp" else np.searchsorted(powers, sizes, "right") - 1
+    return np.where(np.isfinite(sizes), codes, 255).astype(np.uint8).view(np.uint16)[:, 0]
 
 
 def _pack(type: Type, high: int, low: int, rest: int = 0) -> int:

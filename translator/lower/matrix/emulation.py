@@ -1,7 +1,8 @@
 """An MMA with no matrix instruction: each lane fetches the rows and columns that it needs, and takes dot products."""
 
 from functools import partial
-from itertools import islice
+from itertools import islice, product
+from typing import Any
 
 from translator.layouts.fragments import (
     FragmentLayout,
@@ -14,9 +15,10 @@ from translator.llvm.types import DOUBLE, FLOAT, HALF, I16, I32, llvm_type
 from translator.llvm.values import Value, constant
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.multiplication import SetRole
+from translator.lower.matrix.scaling import add_scaled, read_scales, scales_for
 from translator.lower.matrix.shuffling import move
 from translator.lower.matrix.widening import describe, expanded, signed
-from translator.lower.ops.convert import fp8_to_halves
+from translator.lower.ops.minifloats import to_halves
 from translator.lower.ops.rounding import in_mode, widen
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import Opcode
@@ -26,7 +28,7 @@ _TF32_BITS = 0xFFFFE000
 
 
 def emulate(
-    ir: Emitter, op: Opcode, role: SetRole, a: list[Value], b: list[Value], c: list[Value], *sparsity: Value
+    ir: Emitter, op: Opcode, role: SetRole, a: list[Value], b: list[Value], c: list[Value], *others: Any
 ) -> list[Value]:
     form, stem = mma_form(op), ir.stem
     result, operands = nvidia_layout(form.d), []
@@ -35,10 +37,16 @@ def emulate(
         ir.stem = fragment.matrix
         words = signed(ir, op, words) if fragment.matrix == "a" else words
         name = f"whole.{describe(fragment)}.for.{describe(form.d)}"
-        operands.append(ir.outlined(name, partial(_fetch, fragment, result), *expanded(ir, fragment, words, sparsity)))
+        operands.append(ir.outlined(name, partial(_fetch, fragment, result), *expanded(ir, fragment, words, others)))
     role(Role.MULTIPLY)
     ir.stem = stem
-    sums = ir.outlined(f"dot.{_name_of(op)}", partial(_products, op), *operands, *c)
+    name = f"dot.{_name_of(op)}"
+    if form.a.scale:
+        given = zip((form.a, form.b), read_scales(form, others), strict=True)
+        scales = [scales_for(ir, fragment, own, result, "dots") for fragment, own in given]
+        sums = ir.outlined(name, partial(_scaled_products, op), *operands, *scales, *c)
+    else:
+        sums = ir.outlined(name, partial(_products, op), *operands, *c)
     if form.d.type.name == "f16":
         role(Role.ROUNDING)
         sums = ir.cast("fptrunc", sums, HALF.times(2 * form.d.registers))
@@ -60,7 +68,7 @@ def emulate_by_a_call(
 
 
 def _name_of(op: Opcode) -> str:
-    modifiers = (word.partition("::")[0] for word in op.modifiers if word not in ("sync", "aligned", "mma"))
+    modifiers = (word.replace("::", ".") for word in op.modifiers if word not in ("sync", "aligned", "mma"))
     return ".".join([op.name, *modifiers])
 
 
@@ -68,22 +76,43 @@ def _fetch(fragment: Fragment, result: FragmentLayout, ir: Emitter, *words: Valu
     return ir.vector(move(ir, words, dense_layout(fragment), whole_rows_layout(fragment, result)))
 
 
-def _products(op: Opcode, ir: Emitter, a: Value, b: Value, *c: Value) -> Value:
+def _terms(op: Opcode, ir: Emitter, a: Value, b: Value) -> list[list[tuple[Value, Value]]]:
+    """For each of this lane's results, the words of its row and its column, in the order of k."""
     form = mma_form(op)
     result = nvidia_layout(form.d)
     rows, columns = (whole_rows_layout(fragment, result) for fragment in (form.a, form.b))
     a_words, b_words = ir.elements(a), ir.elements(b)
     steps = FragmentLayout((), (), tuple(bit for bit in rows.register if bit and bit[0] == "k"))
-    sums = []
-    for index, addend in enumerate(_addends(ir, form.c, result, c)):
-        register, element = divmod(index, result.size("element"))
-        place = result(register=register, element=element)
+    terms = []
+    for register, element in product(range(result.words), range(result.size("element"))):
+        places = [result(register=register, element=element) | steps(register=step) for step in range(steps.words)]
+        terms.append(
+            [(a_words[rows.inverse(**at)["register"]], b_words[columns.inverse(**at)["register"]]) for at in places]
+        )
+    return terms
+
+
+def _dots(ir: Emitter, op: Opcode, terms: list[tuple[Value, Value]], total: Value) -> Value:
+    for of_a, of_b in terms:
+        total = _dot(ir, op, of_a, of_b, total)
+    return total
+
+
+def _scaled_products(op: Opcode, ir: Emitter, a: Value, b: Value, a_scales: Value, b_scales: Value, *c: Value) -> Value:
+    form, terms = mma_form(op), _terms(op, ir, a, b)
+    total = ir.bitcast(ir.vector(c), FLOAT.times(len(c)))
+    size = len(terms[0]) // form.a.blocks
+    for block in range(form.a.blocks):
+        sums = [_dots(ir, op, own[size * block :][:size], constant(FLOAT, 0)) for own in terms]
+        total = add_scaled(ir, form, block, ir.vector(sums), (a_scales, b_scales), total)
+    return total
+
+
+def _products(op: Opcode, ir: Emitter, a: Value, b: Value, *c: Value) -> Value:
+    form, sums = mma_form(op), []
+    for terms, addend in zip(_terms(op, ir, a, b), _addends(ir, form.c, nvidia_layout(form.d), c), strict=True):
         # C comes last: `dot_halves` would flush it, and `.satfinite` clamps only the exact sum. f64 is a chain of fmas.
-        total = addend if addend.type is DOUBLE else constant(addend.type, 0)
-        for step in range(steps.words):
-            at = place | steps(register=step)
-            x, y = a_words[rows.inverse(**at)["register"]], b_words[columns.inverse(**at)["register"]]
-            total = _dot(ir, op, x, y, total)
+        total = _dots(ir, op, terms, addend if addend.type is DOUBLE else constant(addend.type, 0))
         if addend.type is I32:
             total = ir.intrinsic("sadd.sat", total, addend) if "satfinite" in op else ir.add(total, addend)
         sums.append(ir.fadd(total, addend) if addend.type is FLOAT else total)
@@ -118,8 +147,8 @@ def _factors(ir: Emitter, word: Value, type: Type) -> list[Value]:
     """A word's elements, as pairs of f16 where they fit in that."""
     if type.name == "f16":
         return [ir.bitcast(word, HALF.times(2))]
-    if type.bits == 8:
-        return fp8_to_halves(ir, word, type)
+    if type.bits <= 8:
+        return to_halves(ir, word, type)
     if type.name == "bf16":
         return ir.elements(widen(ir, ir.bitcast(word, I16.times(2)), type))
     return [ir.bitcast(ir.and_(word, _TF32_BITS), FLOAT) if type.name == "tf32" else ir.bitcast(word, DOUBLE)]

@@ -1,8 +1,8 @@
 """Carries out a plan's steps: gathers operands, and multiplies with WMMAs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from translator.layouts.fragments import FragmentLayout, conversion
 from translator.llvm.origins import Role
@@ -10,14 +10,18 @@ from translator.llvm.types import FLOAT, HALF, llvm_type
 from translator.llvm.values import Value
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.gathering import operand_tiles
+from translator.lower.matrix.scaling import Scales, add_scaled, read_scales, scales_for
 from translator.lower.matrix.shuffling import lane_has_bit, move
 from translator.lower.matrix.widening import describe, expanded, signed
 from translator.mma.instructions import Multiply
-from translator.ptx.matrices import MmaForm, mma_form
-from translator.targets.scheme import Scheme
+from translator.ptx.matrices import Fragment, MmaForm, mma_form
+from translator.ptx.types import UE8M0
+from translator.targets.scheme import Block, Scheme
 
 #: Says what the instructions that follow are for.
 SetRole: TypeAlias = Callable[[Role], None]
+#: The A and the B of one WMMA.
+_Tiles: TypeAlias = tuple[Value, Value]
 
 
 class Factors(NamedTuple):
@@ -25,20 +29,36 @@ class Factors(NamedTuple):
 
     a: list[list[Value]]
     b: list[list[Value]]
+    #: The ue8m0 scales of A and of B, for each register of the operands or of the result: where they are applied.
+    scales: tuple[Value, ...] = ()
 
 
 def factors_of(
-    ir: Emitter, scheme: Scheme, step: Multiply, role: SetRole, a: list[Value], b: list[Value], *sparsity: Value
+    ir: Emitter, scheme: Scheme, step: Multiply, role: SetRole, a: list[Value], b: list[Value], *others: Any
 ) -> Factors:
     form, stem = mma_form(step.opcode), ir.stem
+    a_scales, b_scales = read_scales(form, others)
     role(Role.OPERAND_A)
     ir.stem = "a"
-    a_tiles = operand_tiles(ir, scheme, step, form.a, expanded(ir, form.a, signed(ir, step.opcode, a), sparsity))
+    dense = expanded(ir, form.a, signed(ir, step.opcode, a), others)
+    a_tiles = operand_tiles(ir, scheme, step, form.a, dense, a_scales)
+    scales = _powers_of_two(ir, scheme, form, form.a, a_scales)
     role(Role.OPERAND_B)
     ir.stem = "b"
-    b_tiles = operand_tiles(ir, scheme, step, form.b, b)
+    b_tiles = operand_tiles(ir, scheme, step, form.b, b, b_scales)
+    scales += _powers_of_two(ir, scheme, form, form.b, b_scales)
     ir.stem = stem
-    return Factors(a_tiles, b_tiles)
+    return Factors(a_tiles, b_tiles, scales)
+
+
+def _powers_of_two(
+    ir: Emitter, scheme: Scheme, form: MmaForm, fragment: Fragment, scales: list[Scales]
+) -> tuple[Value, ...]:
+    if fragment.scale is not UE8M0:
+        return ()
+    if scheme.applies_scales(fragment):
+        return (scales_for(ir, fragment, scales, scheme.operand(fragment), describe(fragment)),)
+    return (scales_for(ir, fragment, scales, scheme.result(form.d), "sums"),)
 
 
 def chained(ir: Emitter, first: Factors, second: Factors, is_padded: bool) -> Factors:
@@ -55,7 +75,7 @@ def chained(ir: Emitter, first: Factors, second: Factors, is_padded: bool) -> Fa
 def multiply(
     ir: Emitter, scheme: Scheme, step: Multiply, role: SetRole, factors: Factors, c: list[Value]
 ) -> tuple[Value, ...]:
-    form, (a_tiles, b_tiles) = mma_form(step.opcode), factors
+    form, (a_tiles, b_tiles, scales) = mma_form(step.opcode), factors
     frames, results, is_narrow = _Frames(scheme, form, step.shared), [], c[0].type.element is HALF
     adds_while_rounding = is_narrow and form.d.type.bits == 16 and step.may_add_c_later
     clamps = "satfinite" in step.opcode and not step.cannot_overflow
@@ -67,8 +87,10 @@ def multiply(
         tiles = zip(a_tiles[index % len(a_tiles)], b_tiles[index % len(b_tiles)], strict=True)
         # The products of bytes cannot overflow by themselves, so clamping the last addition clamps the exact sum.
         total = Value(start.type, "zeroinitializer") if clamps or adds_while_rounding else start
-        for a_tile, b_tile in tiles:
-            total = scheme.multiply(ir, form, a_tile, b_tile, total)
+        if scales:
+            total = _add_blocks(ir, scheme, form, list(tiles), scales, total)
+        else:
+            total = _add_products(ir, scheme, form, tiles, total)
         if adds_while_rounding:
             role(Role.ROUNDING)
             total = ir.math.add_and_narrow(total, start)
@@ -77,6 +99,30 @@ def multiply(
     if shadows[0].type != type:
         role(Role.ROUNDING)
     return tuple(ir.cast("fptrunc", shadow, type) for shadow in shadows)
+
+
+def _add_products(ir: Emitter, scheme: Scheme, form: MmaForm, tiles: Iterable[_Tiles], total: Value) -> Value:
+    for a_tile, b_tile in tiles:
+        total = scheme.multiply(ir, form, a_tile, b_tile, total)
+    return total
+
+
+def _add_blocks(
+    ir: Emitter, scheme: Scheme, form: MmaForm, tiles: list[_Tiles], scales: tuple[Value, ...], total: Value
+) -> Value:
+    """The products of each block along k have their own scales."""
+    steps = len(tiles) // form.a.blocks
+    for block in range(form.a.blocks):
+        if scheme.applies_scales(form.a):
+            own = (ir.lshr(ir.elements(words)[0], 8 * block) for words in scales)
+            a, b = map(Block, tiles[block], own)
+            total = scheme.multiply_scaled(ir, form, a, b, total)
+        else:
+            zeros = Value(total.type, "zeroinitializer")
+            sums = _add_products(ir, scheme, form, tiles[steps * block :][:steps], zeros)
+            # Unpinned the scaling sinks to its use, and the sums of many WMMAs wait for it in registers.
+            total = ir.math.pinned(add_scaled(ir, form, block, sums, scales, total))
+    return total
 
 
 def _widened(ir: Emitter, halves: Value) -> Value:

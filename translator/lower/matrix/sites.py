@@ -107,7 +107,8 @@ class SiteLowering:
 
     def _emulate(self, mma: Instruction) -> object:
         site, part = self._parts[mma.id]
-        emulation = emulate_by_a_call if self._calls_to_emulate and not mma_form(mma.opcode).a.is_sparse else emulate
+        a = mma_form(mma.opcode).a
+        emulation = emulate_by_a_call if self._calls_to_emulate and not (a.is_sparse or a.scale) else emulate
         words = emulation(self._ir, mma.opcode, partial(self._set_role, mma.line, (site,)), *self._frame.sources(mma))
         self._probe(mma.line, (site,), mma_form(mma.opcode).d, words, None, None, part)
         return words

@@ -7,9 +7,10 @@ from translator.llvm.types import I32, integer
 from translator.llvm.values import Value
 from translator.lower.emitter import Emitter
 from translator.lower.matrix.shuffling import from_lane
-from translator.lower.ops.convert import fp8_to_halves
+from translator.lower.ops.minifloats import to_e4m3, to_halves
 from translator.ptx.matrices import Fragment, mma_form
 from translator.ptx.opcodes import Opcode
+from translator.ptx.types import E4M3, Type
 
 _LOW_BIT_OF_EACH_NIBBLE = 0x11111111
 
@@ -19,7 +20,8 @@ def describe(fragment: Fragment) -> str:
     sizes = "".join(f"{axis}{getattr(fragment.shape, axis)}" for axis in fragment.axes)
     traits = {".col": not fragment.row_major, ".sparse": fragment.is_sparse, ".x4": fragment.is_four_products}
     notes = "".join(suffix for suffix, applies in traits.items() if applies)
-    return f"{sizes}.{fragment.type.name}.r{fragment.registers}{notes}"
+    scales = f".{fragment.scale.name}x{fragment.blocks}" if fragment.scale else ""
+    return f"{sizes}.{fragment.type.name}.r{fragment.registers}{notes}{scales}"
 
 
 def signed(ir: Emitter, op: Opcode, words: list[Value]) -> list[Value]:
@@ -31,10 +33,10 @@ def signed(ir: Emitter, op: Opcode, words: list[Value]) -> list[Value]:
 
 
 def expanded(ir: Emitter, fragment: Fragment, words: list[Value], sparsity: Sequence[Value]) -> list[Value]:
-    """A sparse A with its zeros put back, so two words for each. `sparsity` is the metadata and its selector."""
+    """A sparse A with its zeros put back, so two words for each. The metadata and its selector lead `sparsity`."""
     if not fragment.is_sparse:
         return words
-    metadata, selector = sparsity
+    metadata, selector, *_ = sparsity
     name = f"expand.{describe(fragment)}.{selector.text}"
     return ir.elements(ir.outlined(name, partial(_expand, fragment, selector.known or 0), metadata, *words))
 
@@ -60,9 +62,11 @@ def _expand(fragment: Fragment, selector: int, ir: Emitter, metadata: Value, *wo
     return ir.bitcast(ir.vector(dense), I32.times(2 * len(words)))
 
 
-def widened(ir: Emitter, fragment: Fragment, words: Sequence[Value]) -> list[Value]:
-    """fp8 as f16, so two words for each."""
-    return [ir.bitcast(pair, I32) for word in words for pair in fp8_to_halves(ir, word, fragment.type)]
+def widened(ir: Emitter, fragment: Fragment, words: Sequence[Value], type: Type) -> list[Value]:
+    """Small floats as e4m3, or as f16 and so in more words."""
+    if type is E4M3:
+        return [to_e4m3(ir, word, fragment.type) for word in words]
+    return [ir.bitcast(pair, I32) for word in words for pair in to_halves(ir, word, fragment.type)]
 
 
 def bits_as_nibbles(ir: Emitter, words: Sequence[Value]) -> list[Value]:

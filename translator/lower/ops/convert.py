@@ -1,17 +1,14 @@
 """`cvt`: the manual's chapters 9.7.9.21 and 9.7.9.22."""
 
-from functools import partial
-from typing import NamedTuple
-
-from translator.llvm.types import DOUBLE, FLOAT, HALF, I16, llvm_type
-from translator.llvm.values import Value, constant, i32
+from translator.llvm.types import DOUBLE, FLOAT, I32, llvm_type
+from translator.llvm.values import Value, constant
 from translator.lower.emitter import Emitter
+from translator.lower.ops.minifloats import MINIFLOATS, to_halves, to_minifloats, to_ue8m0, ue8m0_to_bf16
 from translator.lower.ops.rounding import (
     TO_ODD,
     canonical_nan,
     clamp,
     corrected,
-    drop_bits,
     flush,
     is_nan,
     magnitude,
@@ -25,16 +22,8 @@ from translator.ptx.types import Type
 lowers = Family()
 
 _TO_WHOLE = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
-_LARGEST = {"f": 65504.0, "bf": (2 - 2**-7) * 2.0**127, "tf": (2 - 2**-10) * 2.0**127, "e4m3": 448.0, "e5m2": 57344.0}
-_SIGNS, _BELOW_SIGNS = 0x80808080, 0x7F7F7F7F
-
-
-class _Fp8(NamedTuple):
-    fraction_bits: int
-    bias: int
-
-
-_FP8 = {"e4m3": _Fp8(3, 7), "e5m2": _Fp8(2, 15)}
+_LARGEST = {"f": 65504.0, "bf": (2 - 2**-7) * 2.0**127, "tf": (2 - 2**-10) * 2.0**127}
+_LARGEST |= {kind: format.largest for kind, format in MINIFLOATS.items()}
 
 
 @lowers("cvt")
@@ -44,11 +33,15 @@ def convert(ir: Emitter, op: Opcode, a: Value, b: Value | None = None) -> Value:
         return ir.resize(_saturated(ir, a, source, target) if "sat" in op else a, target.bits, source.is_signed)
     if source.is_integer:
         return _rounded(ir, op, _from_integer(ir, a, source, target, op.rounding), target)
-    if source.kind in _FP8:
-        x = fp8_to_halves(ir, ir.resize(ir.bitcast(a, I16), 32), source)[0]
+    if source.kind == "ue8m0":
+        return ue8m0_to_bf16(ir, a)
+    if source.kind in MINIFLOATS:
+        x = to_halves(ir, ir.reinterpret(a, I32), source)[0]
         return clamp(ir, op, ir.select(is_nan(ir, x), canonical_nan(ir, x.type), x) if source.kind == "e4m3" else x)
     # Of two sources, the first goes to the upper half.
     x = widen(ir, ir.vector([b, a]) if b else a, source)
+    if target.kind == "ue8m0":
+        return to_ue8m0(ir, op, x)
     if source.name in ("f32", "bf16"):
         x = flush(ir, op, x)
     if whole := op.one_of(_TO_WHOLE):
@@ -102,34 +95,9 @@ def _rounded(ir: Emitter, op: Opcode, x: Value, target: Type) -> Value:
     if "satfinite" in op:
         largest = constant(x.type, _LARGEST[target.kind])
         x = ir.select(ir.fcmp("ogt", magnitude(ir, x), largest), ir.intrinsic("copysign", largest, x), x)
-    if target.kind in _FP8:
-        return ir.outlined(f"to.{target.name}", partial(_to_fp8, _FP8[target.kind]), x)
+    if target.kind in MINIFLOATS:
+        return to_minifloats(ir, x, target)
     if target.element_bits == 64:
         return ir.cast("fpext", x, DOUBLE)
     x = narrow(ir, x, target, op.rounding)
     return flush(ir, op, x) if target.name == "f32" else x
-
-
-def _to_fp8(format: _Fp8, ir: Emitter, x: Value) -> Value:
-    size, dropped = magnitude(ir, x), 23 - format.fraction_bits
-    normal = ir.sub(ir.lshr(drop_bits(ir, size, dropped, "rn"), dropped), 127 - format.bias << format.fraction_bits)
-    steps = ir.intrinsic("roundeven", ir.fmul(size, 2.0 ** (format.bias - 1 + format.fraction_bits)))
-    code = ir.select(ir.fcmp("olt", size, 2.0 ** (1 - format.bias)), ir.cast("fptoui", steps, normal.type), normal)
-    signed = ir.or_(code, ir.and_(ir.lshr(ir.as_integers(x), 24), 0x80))
-    return ir.resize(ir.select(is_nan(ir, x), 0x7F, signed), 8)
-
-
-def fp8_to_halves(ir: Emitter, word: Value, type: Type) -> list[Value]:
-    """Four fp8 as two pairs of f16, exactly. LLVM would take vectors of bytes apart, so all four stay in the word."""
-
-    def interleaved(upper: Value, lower: Value) -> list[Value]:
-        return [ir.bitcast(ir.math.pick_bytes(upper, lower, i32(x)), HALF.times(2)) for x in (0x05010400, 0x07030602)]
-
-    if type.kind == "e5m2":  # It is the upper byte of an f16.
-        return interleaved(word, i32(0))
-    # Only the NaN has all seven bits set, so only there does adding one carry into what will be the exponent's top bit.
-    sizes = ir.and_(word, _BELOW_SIGNS)
-    shifted = ir.lshr(ir.or_(sizes, ir.and_(ir.add(sizes, 0x01010101), _SIGNS)), 1)
-    upper = ir.or_(ir.and_(word, _SIGNS), ir.and_(shifted, _BELOW_SIGNS))
-    # The exponents are 8 too small, and a product mends that for subnormals too.
-    return [ir.fmul(pair, 256) for pair in interleaved(upper, ir.and_(ir.shl(word, 7), _SIGNS))]

@@ -1,4 +1,4 @@
-"""Floating-point and half-precision arithmetic: the manual's chapters 9.7.3 and 9.7.4.
+"""Floating-point and half-precision arithmetic: the manual's chapters 9.7.3 to 9.7.5.
 
 A multiplication and an addition are never fused, though PTX allows it where they name no rounding mode.
 """
@@ -65,6 +65,14 @@ def fused(ir: Emitter, op: Opcode, *sources: Value) -> Value:
     if op.type.kind == "bf":
         return result(ir, op, ir.outlined(f"fma.{op.type.name}", _fused_to_odd, a, b, c))
     return result(ir, op, in_mode(ir, op.rounding, "fma", a, b, c))
+
+
+@lowers("add", "sub", "fma", when=lambda op: len(op.types) == 2)
+def mixed_precision(ir: Emitter, op: Opcode, *sources: Value) -> Value:
+    *halves, addend = sources
+    widened = [widen(ir, half, op.types[1]) for half in halves]
+    name = op.name if op.name == "fma" else f"f{op.name}"
+    return clamp(ir, op, in_mode(ir, op.rounding, name, *widened, addend))
 
 
 def _fused_to_odd(ir: Emitter, a: Value, b: Value, c: Value) -> Value:

@@ -147,7 +147,7 @@ class _Rewriter:
                 yield from self._ordinary(self._convert_in(mma.position, c, inputs[-1], (index,)))
         outputs = [self._results[index] for index in indices]
         shared = "a" if len(group) == 2 else None
-        step = multiply(group[0], indices, shared, operand_words(group, shared), inputs, outputs)
+        step = multiply(group, indices, shared, operand_words(group, shared), inputs, outputs)
         a, b, c = step.sources
         padded = b if step.shared else (*items_of(b), Immediate(0), Immediate(0))
         yield replace(step, sources=(a, padded, c), fenced="ab")

@@ -49,7 +49,7 @@ def _steps_for(rewrite: FullRewrite, group: Group) -> Iterator[Instruction]:
         yield convert_in(position, c.kind, c.words, inputs[-1], each.indices, is_uniform=is_uniform)
         if rewrite.unit.def_use.uses_of(d.words):
             afterwards.append(convert_out(position, d.kind, outputs[-1], d.words, each.indices))
-    step = multiply(group.mmas[0], group.indices, group.shared, group.operands, inputs, outputs)
+    step = multiply(group.mmas, group.indices, group.shared, group.operands, inputs, outputs)
     rewrite.multiplications[group] = step
     yield from (step, *afterwards)
 

@@ -45,13 +45,13 @@ def pairs_to_reverse(groups: Iterable[Group]) -> set[int]:
 
 
 def _key(mma: Instruction, operand: str) -> Hashable:
-    """A sparse A is the same only with the same metadata."""
-    a, b, _, *sparsity = mma.sources
+    """An A is the same only with the same metadata and scales."""
+    a, b, _, *about_a = mma.sources[:-2] if "block_scale" in mma.opcode else mma.sources
     return (
         mma_form(mma.opcode),
         mma.opcode.one_of(("satfinite", "xor")),
         operand,
-        *((a, *sparsity) if operand == "a" else [b]),
+        *((a, *about_a) if operand == "a" else [b]),
     )
 
 
@@ -189,9 +189,8 @@ class _Pairing:
             other = self._nearest(others, index)
             why = f"they share only B. Their two A fill {2 * site.form.shape.m} rows, and {self._noun.one} has 16"
             return refuse("shares-only-b", other, self._sites[other].line, why, site.registers("b"))
-        why = (
-            f"no other MMA of this form in its block has the same {'A and metadata' if site.form.a.is_sparse else 'A'}"
-        )
+        parts = {"A": True, "metadata": site.form.a.is_sparse, "scales of A": site.form.a.scale}
+        why = f"no other MMA of this form in its block has the same {' and '.join(filter(parts.get, parts))}"
         return refuse("nothing-shared", None, site.line, why, own_a)
 
     def _dependence(self, first: int, second: int) -> tuple[int, str]:

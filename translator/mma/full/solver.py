@@ -186,7 +186,7 @@ class _Holder:
         except RefusalError as refusal:
             factor.refusal = refusal
             # fp8 is cheaper to widen before it is gathered.
-            if unsupplied and self._scheme.input_type(factor.fragment.type) is factor.fragment.type:
+            if unsupplied and self._scheme.input_type(factor.fragment) is factor.fragment.type:
                 self.convert_once(factor, unsupplied, factor.groups)
 
     def convert_once(self, whole: Tile | Factor, together: list[Tile], takers: list[Group]) -> None:

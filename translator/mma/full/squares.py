@@ -62,7 +62,9 @@ def _check_form(rewrite: Rewrite, group: Group, following: set[Register]) -> Non
         raise RefusalError("asked-for", None, f"--mfma-shape {wanted} is set")
     if wanted in (TILE, 4):
         raise RefusalError("form-needs-moves", None, "no other shape keeps its lanes busy")
-    if not (has_slabs(a) and a.type.bits >= 8 and scheme.input_type(a.type) == a.type and k == scheme.depth(a)):
+    if a.scale:
+        raise RefusalError("form-needs-moves", None, "scales are applied only in 16x16")
+    if not (has_slabs(a) and a.type.bits >= 8 and scheme.input_type(a) == a.type and k == scheme.depth(a)):
         raise RefusalError("form-needs-moves", None, "a 32x32 one takes dense rows of 32 bytes, as they are")
     if group.sites[0].is_wgmma:
         raise RefusalError("no-square", None, "a wgmma gives each warp 16 rows")

@@ -9,10 +9,16 @@ from translator.llvm.types import FLOAT
 from translator.llvm.values import Value, constant
 from translator.ptx.matrices import Fragment, MmaForm, mma_form
 from translator.ptx.opcodes import Opcode
-from translator.ptx.types import F16, F64, Type
+from translator.ptx.types import E2M1, F64, UE8M0, Type
 from translator.targets.amd.emit.twins import MFMA_MAP
-from translator.targets.amd.mfma_instructions import DEEP_INSTRUCTIONS, instructions_of, lanes_along_k
-from translator.targets.scheme import Scheme
+from translator.targets.amd.mfma_instructions import (
+    DEEP_INSTRUCTIONS,
+    HAVE_SCALED_MFMA,
+    instructions_of,
+    issue_scaled,
+    lanes_along_k,
+)
+from translator.targets.scheme import Block, Scheme, widened_type
 from translator.wording import Noun
 
 _TF32_BITS, _SIGNS, _LOW_NIBBLES = 0xFFFFE000, 0x80808080, 0x0F0F0F0F
@@ -55,8 +61,8 @@ class Mfma(Scheme):
 
     def why_not(self, op: Opcode) -> str | None:
         """An f64 MFMA is a chain of fmas along k, as NVIDIA's is: Xie and others, arXiv 2511.10909."""
-        if mma_form(op).a.type is not F64:
-            return None
+        if (a := mma_form(op).a).type is not F64:
+            return self.why_not_scaled(a)
         if "f64" not in self._instructions:
             return f"{self.family} has no MFMA for f64"
         return None if op.rounding == "rn" else f"an MFMA rounds to nearest, whatever .{op.rounding} says"
@@ -65,25 +71,32 @@ class Mfma(Scheme):
         return 4 if fragment.is_four_products else 16 if fragment.type is F64 else self.size
 
     def detour(self, form: MmaForm) -> str | None:
-        a, b = (self.input_type(fragment.type) for fragment in (form.a, form.b))
+        a, b = self.input_type(form.a), self.input_type(form.b)
         if a.is_integer:
             how = "unpacked to bytes" if a.bits < 8 else None if a.is_signed and b.is_signed else "shifted by 128"
             return how and f"{self.family} has one for signed bytes, and the inputs are {how}"
-        if a.name in self._instructions:
+        if a.name in self._instructions or self.applies_scales(form.a):
             return None
         why = (
             f"its {a.name} one flushes subnormals, which --flushing-mfma accepts" if a.bits == 16 else "it has no other"
         )
         return f"{self.family}'s f32 one takes the {a.name} inputs, since {why}"
 
-    def input_type(self, type: Type) -> Type:
-        return F16 if type.name in ("e4m3", "e5m2") and type.name not in self._instructions else type
+    def input_type(self, fragment: Fragment) -> Type:
+        if fragment.type is E2M1 and self.applies_scales(fragment):
+            return E2M1
+        return widened_type(fragment.type, "e4m3" in self._instructions)
+
+    def applies_scales(self, fragment: Fragment) -> bool:
+        return fragment.scale is UE8M0 and self.family in HAVE_SCALED_MFMA and self.size == 16
 
     def depth(self, fragment: Fragment) -> int:
-        return 4 if fragment.is_four_products else _ROW_BITS // max(4, self.input_type(fragment.type).bits)
+        if self.applies_scales(fragment):
+            return fragment.block_size
+        return 4 if fragment.is_four_products else _ROW_BITS // max(4, self.input_type(fragment).bits)
 
     def words_along(self, k: int, fragment: Fragment) -> int:
-        bits = k * max(4, self.input_type(fragment.type).bits)
+        bits = k * max(4, self.input_type(fragment).bits)
         return bits // fragment.word.bits // lanes_along_k(self.edge(fragment))
 
     def chained_depth(self, form: MmaForm) -> int | None:
@@ -101,7 +114,7 @@ class Mfma(Scheme):
         lane: Bits = tuple(map(names.get, self.slab(fragment.matrix).lane))
         if fragment.type is F64:  # The rows of its result lie otherwise, and this order of B's makes up for that.
             lane = named("k0 k1 m0 m1 m2 m3" if fragment.matrix == "a" else "k0 k1 n1 n0 n3 n2")
-        packed, beyond = packing_bits(self.input_type(fragment.type)), axis_bits(axis, getattr(fragment.shape, axis))
+        packed, beyond = packing_bits(self.input_type(fragment)), axis_bits(axis, getattr(fragment.shape, axis))
         return FragmentLayout(lane, k[:packed], tuple(bit for bit in k[packed:] + beyond if bit not in lane))
 
     def slab(self, matrix: str) -> FragmentLayout:
@@ -120,13 +133,16 @@ class Mfma(Scheme):
         return replace(layout, lane=tuple(layout.lane[MFMA_MAP.index(bit)] for bit in range(len(MFMA_MAP))))
 
     def multiply(self, ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
-        first, second = (self.input_type(fragment.type) for fragment in (form.b, form.a))
+        first, second = self.input_type(form.b), self.input_type(form.a)
         size = self.edge(form.a)
         if first.is_integer:
             return (self._bytes if first.bits == 8 else self._nibbles)(ir, [(b, first), (a, second)], c)
         if first.name not in self._instructions:
             return self._issue(ir, "f32", size, _as_floats(ir, b, first), _as_floats(ir, a, first), c)
         return self._issue(ir, first.name if first is second else f"{first.name} {second.name}", size, b, a, c)
+
+    def multiply_scaled(self, ir: Builder, form: MmaForm, a: Block, b: Block, c: Value) -> Value:
+        return issue_scaled(ir, (b, a), (self.input_type(form.b), self.input_type(form.a)), c)
 
     def _issue(self, ir: Builder, inputs: str, size: int, first: Value, second: Value, total: Value) -> Value:
         deep = self._deep.get(inputs)

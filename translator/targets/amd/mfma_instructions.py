@@ -1,11 +1,14 @@
 """CDNA's matrix instructions, by GPU and by the type of their inputs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from translator.llvm.builder import Builder
 from translator.llvm.types import BFLOAT, DOUBLE, FLOAT, HALF, I16, I32, I64, IrType
 from translator.llvm.values import Value, i32
+from translator.ptx.types import Type
 from translator.targets.amd.emit.intrinsics import amdgcn
+from translator.targets.scheme import Block
 
 
 class Instruction(NamedTuple):
@@ -65,6 +68,9 @@ DEEP_INSTRUCTIONS = {
         "s8": Instruction("i32.{}.i8", I32.times(4), 16),
     }
 }
+HAVE_SCALED_MFMA = ("gfx950",)
+#: How `cbsz` and `blgp` name the types of a scaled MFMA's operands.
+_SCALED_FORMATS = {"e4m3": 0, "e5m2": 1, "e2m1": 4}
 #: The inputs whose subnormals a GPU's instructions take for zeros.
 _FLUSHED = {"gfx90a": ("f16", "bf16")}
 
@@ -73,3 +79,17 @@ def instructions_of(gpu: str, size: int, may_flush: bool) -> dict[str, Instructi
     """Nothing that is newer than gfx90a comes in 4x4."""
     known = _CDNA2 if size == 4 and gpu != "gfx908" else _INSTRUCTIONS[gpu]
     return {type: x for type, x in known.items() if may_flush or type not in _FLUSHED.get(gpu, ())}
+
+
+def issue_scaled(ir: Builder, blocks: Sequence[Block], types: Sequence[Type], total: Value) -> Value:
+    """It has room for four blocks of 32. Ours is spread over them, each with its scale, and zeros fill the rest."""
+    operands, selections = [], []
+    for (words, scale), type in zip(blocks, types, strict=True):
+        # A lane has 32 inputs, so as many words as an input has bits.
+        indices = [min(index, words.type.length) for index in range(type.bits)]
+        operands.append(ir.shuffle(words, Value(words.type, "zeroinitializer"), indices))
+        # LLVM takes scales that are the constant 0 for no scales, so it must not see a constant.
+        hidden = ir.emit(I32, f'call i32 asm "", "=v,0"({scale}) nounwind willreturn memory(none)')
+        selections += [i32(0), hidden]
+    formats = (i32(_SCALED_FORMATS[type.name]) for type in types)
+    return amdgcn(ir, "mfma.scale.f32.16x16x128.f8f6f4", total.type, *operands, total, *formats, *selections)

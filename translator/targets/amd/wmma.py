@@ -9,11 +9,11 @@ from translator.llvm.types import VOID
 from translator.llvm.values import Value, i1, i32
 from translator.ptx.matrices import Fragment, MmaForm, mma_form
 from translator.ptx.opcodes import Opcode
-from translator.ptx.types import F16, Type
+from translator.ptx.types import Type
 from translator.targets.amd.emit.intrinsics import amdgcn
 from translator.targets.amd.gpus import GFX11, GFX12, Generation
 from translator.targets.amd.tf32 import multiply_in_parts
-from translator.targets.scheme import Scheme
+from translator.targets.scheme import Scheme, widened_type
 
 _FP8_NAMES = {"e4m3": "fp8", "e5m2": "bf8"}
 _K_OF_TF32 = 8
@@ -38,7 +38,7 @@ class Wmma(Scheme):
         a = mma_form(op).a
         if a.type.name == "tf32" and a.shape.k < _K_OF_TF32:
             return "tf32 takes two WMMAs, and with a k of 4 they would be slower"
-        return "no WMMA computes in f64" if a.type.name == "f64" else None
+        return "no WMMA computes in f64" if a.type.name == "f64" else self.why_not_scaled(a)
 
     def needs_partner(self, form: MmaForm) -> bool:
         return form.a.type.name == "tf32" and form.shape.n < TILE
@@ -47,22 +47,25 @@ class Wmma(Scheme):
         how = "each tf32 is split into two bf16, unless the wave has an infinity, a NaN or a value below 2^-116"
         return f"{self.family} has one for bf16 inputs, and {how}" if form.a.type.name == "tf32" else None
 
-    def input_type(self, type: Type) -> Type:
-        return F16 if type.name in _FP8_NAMES and not self.generation.multiplies_fp8 else type
+    def input_type(self, fragment: Fragment) -> Type:
+        return widened_type(fragment.type, self.generation.multiplies_fp8)
 
     def depth(self, fragment: Fragment) -> int:
         if fragment.type.name == "tf32":
             return _K_OF_TF32
-        return self.generation.k_of_nibbles if fragment.type.bits <= 4 else TILE
+        return self.generation.k_of_nibbles if self.input_type(fragment).bits <= 4 else TILE
 
     def words_along(self, k: int, fragment: Fragment) -> int:
-        return k * max(4, self.input_type(fragment.type).bits) // (64 if self.generation.splits_k else 32)
+        return k * max(4, self.input_type(fragment).bits) // (64 if self.generation.splits_k else 32)
 
     def operand(self, fragment: Fragment) -> FragmentLayout:
         axis, lanes = self._axis(fragment.matrix)
-        k, packed = axis_bits("k", fragment.shape.k), packing_bits(self.input_type(fragment.type))
+        k, packed = axis_bits("k", fragment.shape.k), packing_bits(self.input_type(fragment))
         beyond = axis_bits(axis, getattr(fragment.shape, axis))[4:]
-        return _for_products(fragment, self._with_words(lanes, k[:packed], k[packed:], beyond))
+        # The words that one word is widened to stay in one lane, as they do in a slab.
+        whole = packing_bits(fragment.type)
+        layout = self._with_words(lanes, k[:packed], k[whole:], beyond)
+        return _for_products(fragment, replace(layout, register=k[packed:whole] + layout.register))
 
     def slab(self, matrix: str) -> FragmentLayout:
         return self._with_words(tuple(bit and f"o{bit[1]}" for bit in self._axis(matrix)[1]), (), named("t0 t1"))
@@ -78,7 +81,7 @@ class Wmma(Scheme):
 
     def multiply(self, ir: Builder, form: MmaForm, a: Value, b: Value, c: Value) -> Value:
         """Never into 16 bits, since those WMMAs are far less accurate."""
-        first, second = (self.input_type(fragment.type) for fragment in (form.b, form.a))
+        first, second = self.input_type(form.b), self.input_type(form.a)
         if first.is_integer:
             name = f"wmma.i32.16x16x{self.depth(form.a)}.iu{max(4, first.bits)}"
             return amdgcn(ir, name, c.type, i1(first.is_signed), b, i1(second.is_signed), a, c, i1(False))

@@ -133,7 +133,7 @@ def _through_product(instruction: Instruction) -> Rule:
 
     def rule(index: int, doubt: Any, read: Callable[[], list[Any]]) -> Any:
         sources = read()
-        if not isinstance(doubt, list):
+        if not isinstance(doubt, list) or index > 2:
             return everywhere(doubt)
         if index == 2:
             return [word * sources[3] for word in doubt] if is_wgmma(instruction.opcode) else _same_place(doubt)

@@ -20,7 +20,7 @@ def numbers_in(rows: Array, type: Type) -> Array:
     bits = np.ascontiguousarray(rows).view(f"u{min(8, element.bytes)}")
     if element.name in floats.FORMATS:
         with np.errstate(all="ignore"):
-            return floats.decode(bits, element.name)
+            return floats.decode(floats.nibbles_of(bits) if element.bits == 4 else bits, element.name)
     return bits.view(f"i{element.bytes}") if element.is_signed else bits
 
 

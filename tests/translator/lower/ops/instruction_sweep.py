@@ -94,7 +94,7 @@ def _statement(opcode, operands, first_slot):
     for index, operand in enumerate(operands):
         type, name = operand.slot.type, f"%v{index}"
         address = f"[%at+{8 * THREADS * (first_slot + len([x for x in operands[:index] if not x.is_constant]))}]"
-        bits = max(16, type.bits)
+        bits = 8 if type is TYPES["b8"] else max(16, type.bits)
         before.append(f".reg .{'pred' if type is PRED else f'b{bits}'} {name};")
         if operand.is_constant:
             name = str(0xCA + first_slot & 0xFF)

@@ -9,6 +9,15 @@ CASES = sample_of_spellings(per_form=3)
 BATCH = 60
 # Worked out from the PTX manual, so that the two executors cannot be wrong alike. `%r1` is the result.
 KNOWN = [
+    ("{ .reg .b8 t; cvt.rn.satfinite.e2m1x2.f32 t, $0, $1; cvt.u32.u8 %r1, t; }", [0xC0200000, 0xFFC00000], 0xC7),
+    ("{ .reg .b8 t; cvt.u8.u32 t, $0; cvt.rn.f16x2.e2m1x2 %r1, t; }", [0xF1], 0xC6003800),
+    ("{ .reg .b16 t; cvt.rn.satfinite.e3m2x2.f32 t, $0, $1; cvt.u32.u16 %r1, t; }", [0xFF800000, 0x3D800000], 0x3F01),
+    ("{ .reg .b16 t; cvt.u16.u32 t, $0; cvt.rn.f16x2.e2m3x2 %r1, t; }", [0x3F01], 0xC7803000),
+    ("{ .reg .b16 t; cvt.rp.ue8m0x2.f32 t, $0, $1; cvt.u32.u16 %r1, t; }", [0x7F000001, 0x3F800001], 0xFF80),
+    ("{ .reg .b16 t; cvt.rz.satfinite.ue8m0x2.f32 t, $0, $1; cvt.u32.u16 %r1, t; }", [0x7F800000, 0], 0xFE00),
+    ("{ .reg .b16 t; cvt.u16.u32 t, $0; cvt.rn.bf16x2.ue8m0x2 %r1, t; }", [0x007F], 0x00403F80),
+    ("{ .reg .b16 t; cvt.u16.u32 t, $0; sub.rp.f32.bf16 %r1, t, $1; }", [0x3F80, 0x80000001], 0x3F800001),
+    ("{ .reg .b64 t; mov.b64 t, {$1, $0}; mul.rp.f32x2 t, t, t; mov.b64 {_, %r1}, t; }", [0x3F800001, 0], 0x3F800003),
     ("add.rn.f32 %r1, $0, $1;", [0x3F800001, 0x33800000], 0x3F800002),
     ("add.rz.f32 %r1, $0, $1;", [0x3F800001, 0x33800000], 0x3F800001),
     ("add.rp.f32 %r1, $0, $1;", [0x3F800000, 0x00000001], 0x3F800001),

@@ -12,9 +12,14 @@ from translator.targets.amd.executor.state import State, Step
 
 _NAME = re.compile(r"v_mfma_([fi]\d\d)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(x?f32|b?f16|f64|i8|[fb][pf]8)(?:_([fb][pf]8)|_1k)?")
 _FP8 = {"fp8": "e4m3", "bf8": "e5m2"}
+_SCALED = "v_mfma_scale_f32_16x16x128_f8f6f4"
+#: By `cbsz` or `blgp`: the type of an operand, and its registers. We emit no fp6.
+_SCALED_INPUTS = {0: ("e4m3", 8), 1: ("e5m2", 8), 4: ("e2m1", 4)}
 
 
 def compile_mfma(instruction: Instruction, gpu: str) -> Step | None:
+    if instruction.name == _SCALED:
+        return _compile_scaled(instruction)
     found = _NAME.fullmatch(instruction.name)
     if not found or instruction.modifiers:
         return None
@@ -55,6 +60,39 @@ def compile_mfma(instruction: Instruction, gpu: str) -> Step | None:
         wave.v[d.start : d.stop] = np.ascontiguousarray(total.astype(dtype)).view(np.uint32).T
 
     return None if result == "f64" and size == 4 else step
+
+
+def _compile_scaled(instruction: Instruction) -> Step | None:
+    """Lane l has the ue8m0 scale of row l % 16, for the 32 inputs from k = 32 (l / 16) on."""
+    inputs = [_SCALED_INPUTS.get(instruction.number(name)) for name in ("cbsz", "blgp")]
+    if not set(instruction.modifiers) <= {"cbsz", "blgp", "op_sel", "op_sel_hi"} or None in inputs:
+        return None
+    d, *factors, c = (registers_of(text, "v") for text in instruction.operands[:4])
+    constant = None if c else reader(instruction.operands[3], "f32")
+    scales = [reader(text, "u32") for text in instruction.operands[4:]]
+    for text, (_, words) in zip(instruction.operands[1:3], filter(None, inputs), strict=True):
+        check_size(text, 32 * words)
+    _, row, column = places_of_result(16, 4, is_f64=False)
+
+    def factor(wave: State, index: int) -> Array:
+        """By wave, then row of A or column of B, then k."""
+        registers, (type, words) = factors[index] or range(0), inputs[index] or ("", 0)
+        codes = wave.v[registers.start : registers.stop].T.copy().view(np.uint8)
+        values = floats.decode(floats.nibbles_of(codes) if type == "e2m1" else codes, type)
+        # Each four registers have a part of k, along which the four lanes of a row follow one another.
+        by_lane = values.reshape(-1, 4, 16, words // 4, 128 // words)
+        byte = instruction.flags("op_sel")[index] + 2 * instruction.flags("op_sel_hi")[index]
+        exponents = np.broadcast_to(scales[index](wave) >> 8 * byte, wave.width).astype(np.uint8)
+        powers = floats.decode(exponents, "ue8m0").reshape(-1, 4, 16).swapaxes(1, 2).repeat(32, 2)
+        return by_lane.transpose(0, 2, 3, 1, 4).reshape(-1, 16, 128) * powers
+
+    def step(wave: State) -> None:
+        addend = wave.v[c.start : c.stop].T.copy() if c else constant and constant(wave)[:, None]
+        assert d and addend is not None
+        product = (factor(wave, 0) @ factor(wave, 1).swapaxes(1, 2))[:, row, column].reshape(-1, 4)
+        wave.v[d.start : d.stop] = (product + addend.view(np.float32)).astype(np.float32, "C").view(np.uint32).T
+
+    return step
 
 
 def places_of_result(size: int, items: int, is_f64: bool) -> tuple[Array, Array, Array]:

@@ -89,6 +89,8 @@ def _matrix_cycles(instruction: Instruction, shape: re.Match[str], machine: Mach
         d, a = (len(registers_of(text, "v") or ()) for text in instruction.operands[:2])
         results = 64 * d // (2 if type == "f64" else 1)
         rates = {**rates, **machine.deep_products} if a == 4 else rates
+    if instruction.name.endswith("f8f6f4") and min(map(instruction.number, ("cbsz", "blgp"))) > 1:
+        type = "f4"  # Neither operand is of bytes.
     if type not in rates:
         raise RunError(f"the model has no time for {instruction.name} on this GPU", is_ours=True)
     return max(_LEAST_MATRIX_CYCLES, results * depth // rates[type])

@@ -91,7 +91,7 @@ MACHINES = {
     "gfx90a": _CDNA2,
     "gfx942": _CDNA3,
     "gfx950": _CDNA3._replace(
-        products=_CDNA3.products | {"f64": 16},
+        products=_CDNA3.products | {"f64": 16, "f8": 1024, "f4": 2048},
         deep_products={"f16": 512, "bf16": 512, "i8": 1024},
         banks=64,
         wide_phases=(0, 1, 1, 0, 1, 0, 0, 1),

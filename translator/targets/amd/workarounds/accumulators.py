@@ -4,7 +4,7 @@ import re
 
 from translator.targets.amd.workarounds.functions import MOVES, Function, Statement
 
-_MFMA = re.compile(r"@llvm\.amdgcn\.mfma\.\w+\.(\d+)x\d+x\d+([\w.]+)")
+_MFMA = re.compile(r"@llvm\.amdgcn\.mfma\.(?:scale\.)?\w+\.(\d+)x\d+x\d+([\w.]+)")
 _LONGEST_NOP = 8
 
 
@@ -38,8 +38,9 @@ def separate_unlike_mfmas(function: Function, gpu: str) -> None:
 
 
 def _accumulator(function: Function, mfma: Statement) -> str:
-    """As the line has it now, since another rule may have hidden it. Three numbers follow it."""
-    return function.lines[mfma.row].rpartition(")")[0].split(", ")[-4].rpartition(" ")[2]
+    """As the line has it now, since another rule may have hidden it. Three numbers follow it, or six."""
+    arguments = function.lines[mfma.row].rpartition(")")[0].split(", ")
+    return arguments[-7 if ".mfma.scale." in mfma.rest else -4].rpartition(" ")[2]
 
 
 def passes_of(mfma: Statement, gpu: str) -> int:
@@ -48,7 +49,7 @@ def passes_of(mfma: Statement, gpu: str) -> int:
     size, inputs = int(found[1]), found[2]
     if size == 4:
         return 2
-    is_slow = inputs == "f32" or gpu in ("gfx908", "gfx90a")
+    is_slow = inputs == "f32" or inputs.startswith(".f8f6f4") or gpu in ("gfx908", "gfx90a")
     return size // 2 if is_slow else size // 4
 
 
