@@ -45,7 +45,7 @@ class Demand(NamedTuple):
 
 def demand_of(text: str, machine: Machine, version: int, wave_size: int) -> Demand:
     instruction, access = parse_instruction(text), access_of(text)
-    name, facts, reads = instruction.name, facts_of(instruction.name), _registers(access.reads)
+    facts, reads = facts_of(instruction.name), _registers(access.reads)
     if counters := counters_raised(instruction, version):
         if counters == (Counter.SCALAR,):
             return Demand(Pipe.SCALAR, machine.scalar.cycles, machine.scalar_latency, reads, (), counters)
@@ -54,9 +54,9 @@ def demand_of(text: str, machine: Machine, version: int, wave_size: int) -> Dema
             return Demand(Pipe.LDS, max(1, wave_size // machine.banks), machine.lds_latency, reads, (), counters)
         return Demand(Pipe.MEMORY, 1, machine.memory_latency, reads, (), counters)
     if facts.unit is Unit.WAITS or facts.action is Action.FENCE:
-        idle = int(instruction.operands[0], 0) + 1 if name == "s_nop" and machine.issue > 1 else 0
+        idle = int(instruction.operands[0], 0) + 1 if Trait.IDLES in facts.traits and machine.issue > 1 else 0
         return Demand(None, idle * machine.issue, 0, limits=tuple(limits_awaited(instruction, version).items()))
-    if name == "s_barrier":
+    if Trait.AWAITS_WAVES in facts.traits:
         return Demand(None, machine.issue, 0, is_barrier=True)
     pipe, (cycles, latency) = _arithmetic(instruction, machine)
     if pipe is not Pipe.SCALAR and wave_size == 64 and version > 9:  # RDNA runs such a wave in two halves.
