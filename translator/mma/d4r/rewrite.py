@@ -57,6 +57,8 @@ def rewrite_as_d4r(rewrite: D4rRewrite) -> None:
 
 
 class _Rewriter:
+    """Rewrites one function, instruction by instruction, so that each shadowed pair is reached through its shadow."""
+
     def __init__(self, rewrite: D4rRewrite) -> None:
         unit, self._scheme = rewrite.unit, rewrite.scheme
         self._is_wide = rewrite.options.wide_accumulators
