@@ -113,6 +113,11 @@ def is_transposed(load: Opcode) -> bool:
     return fragment.row_major != (fragment.matrix == "a")
 
 
+def packed_bits(load: Opcode) -> int | None:
+    """The bits of each element in memory, if an `ldmatrix` pads them to bytes."""
+    return 6 if "b6x16_p32" in load else 4 if "b4x16_p64" in load else None
+
+
 def fragment_registers(opcode: Opcode, letter: str) -> tuple[Type, int]:
     """The type and number of the registers of operand A, B, C, D or R of forms.txt."""
     if count := opcode.one_of(("x1", "x2", "x4")):

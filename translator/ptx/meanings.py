@@ -126,6 +126,9 @@ mbarrier\.*  changes the bytes that an mbarrier awaits
 clusterlaunchcontrol\.*  takes over the work of a cluster that has not started
 wmma\.load\.*  loads a matrix across the warp
 wmma\.store\.*  stores a matrix from across the warp
+ldmatrix\.*m16n16\.*  loads 16×16 matrices across the warp, transposed, with each element in a byte
+ldmatrix\.*m8n16\.*  loads 8×16 matrices across the warp, and pads each element to a byte
+stmatrix\.*m16n8\.*  stores 16×8 matrices of bytes from across the warp, transposed
 ldmatrix\.*trans\.*  loads 8×8 matrices across the warp, transposed
 ldmatrix\.*  loads 8×8 matrices across the warp, each row from an address of its own
 stmatrix\.*  stores 8×8 matrices from across the warp

@@ -57,6 +57,7 @@ _BYTE_FLOATS = ("e4m3", "e5m2", "e2m3", "e3m2", "ue8m0")
 TYPES |= {name: Type(name, name, 8) for name in (*_BYTE_FLOATS, "ue4m3")}
 TYPES |= {name: Type(name, name, bits) for name, bits in (("pred", 1), ("e2m1", 4))}
 TYPES |= {f"{name}x2": TYPES[name].times(2) for name in ("u16", "s16", "f16", "bf16", "f32", "e2m1", *_BYTE_FLOATS)}
+TYPES["b8x16"] = TYPES["b8"].times(16)
 #: An e2m1 in the middle of a byte, as an MMA of `.kind::f8f6f4` or `.kind::mxf8f6f4` takes it.
 PADDED_E2M1 = TYPES["e2m1_in_b8"] = Type("e2m1_in_b8", "e2m1", 8)
 #: That of a `.texref`, a `.samplerref` or a `.surfref`.

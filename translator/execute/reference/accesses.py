@@ -17,6 +17,7 @@ from translator.execute.reference import mbarriers
 from translator.execute.reference.bulk import bulk_meaning
 from translator.execute.reference.fragments import placement_of
 from translator.execute.reference.images import image_meaning
+from translator.execute.reference.matrix_rows import ROW_BYTES, rows_from_words, rows_moved, words_from_rows
 from translator.execute.reference.reals import bits_of, values_of
 from translator.execute.reference.state import Atomic, Copy, Threads, require_aligned
 from translator.execute.reference.storage import window_of
@@ -38,7 +39,6 @@ _UPDATES: dict[str, Compute] = {
     "min": np.minimum,
     "max": np.maximum,
 }
-_TRANSPOSED = np.arange(256).reshape(4, 8, 8).transpose(0, 2, 1).ravel()
 _ON_FLOATS: dict[str, Compute] = {"add": floats.sum_to_odd, "min": floats.minimum, "max": floats.maximum}
 
 
@@ -50,10 +50,11 @@ class Accesses:
         self._instruction = instruction
         self._op = instruction.opcode
         self._space = space
-        self._count = int((self._op.one_of(("v2", "v4", "v8", "x2", "x4")) or "x1")[1])
+        self._count = self._op.vector_size
         self._dtype = dtype_of(self._op.types[0] if self._op.types else B32)
-        self._owners = Repeated(8 * self._count > LANES)
-        self._order = _TRANSPOSED if "trans" in self._op else None
+        rows = rows_moved(self._op) if self._op.name in ("ldmatrix", "stmatrix") else len(LANES)
+        #: The lanes that give a row of a matrix, if not all do.
+        self._owners = Repeated(rows > LANES) if rows < len(LANES) else None
 
     def meaning(self) -> Compute | None:
         op = self._op
@@ -167,18 +168,10 @@ class Accesses:
         mbarriers.operate(self._op, self._watched, threads, lanes, address)
 
     def _matrices(self, threads: Threads, lanes: Array, addresses: Array, words: list[Array] | None = None) -> Any:
-        """Lane 8 i + r has the address of row r of matrix i. Four lanes share a row, or with .trans a column."""
-        owners, order = lanes if self._count == 4 else lanes & self._owners[len(lanes)], self._order
+        owners = lanes if self._owners is None else lanes & self._owners[len(lanes)]
         if words is None:
-            matrices = self.read(threads, owners, addresses, 16)
-            if order is not None:
-                matrices = matrices.view(np.uint16).reshape(-1, len(order)).take(order, 1)
-            return list(
-                matrices.view(np.uint32).reshape(-1, 4, 32).swapaxes(0, 1)[: self._count].reshape(self._count, -1)
-            )
-        matrices = np.array((words * 4)[:4]).reshape(4, -1, 32).swapaxes(0, 1).reshape(-1, 128).view(np.uint16)
-        rows = matrices if order is None else matrices.take(order, 1)
-        return self.write(threads, owners, addresses, rows.reshape(-1, 8))
+            return words_from_rows(self._op, self.read(threads, owners, addresses, ROW_BYTES))
+        return self.write(threads, owners, addresses, rows_from_words(self._op, words))
 
     def _fragment(self, threads: Threads, lanes: Array, address: Array, *rest: Any) -> Any:
         fragment, stride = moved_fragment(self._op), rest[-1]

@@ -74,7 +74,7 @@ class LoadFinder:
         all_rows, offsets = set[Rows](), {}
         for tile, source in merge.reads:
             writers = map(self._values.writer_of, tile.words)
-            loads = [load for load in writers if load and load.has(Trait.READS_ROWS)]
+            loads = [load for load in writers if load and load.has(Trait.READS_ROWS) and "m8n8" in load.opcode]
             places = [self._values.definitions[word] for word in registers_in(tile.words)]
             if len(loads) < len(tile.words) or not all(_lasts(place, source) for place in places):
                 return None
@@ -125,6 +125,8 @@ def _as_load(place: Place) -> Instruction:
         raise written_by(place)
     if load.guard:
         raise RefusalError("not-loaded", load.line, f"the load at line {load.line} has a guard")
+    if load.has(Trait.READS_ROWS) and "m8n8" not in load.opcode:
+        raise RefusalError("form-needs-moves", load.line, f"its elements are moved one by one at line {load.line}")
     bits = load.opcode.type.bits
     if _has_stride(load) and (bits > 16 or (is_transposed(load.opcode) and bits != 16)):
         raise RefusalError("form-needs-moves", load.line, f"its elements do not lie along k at line {load.line}")

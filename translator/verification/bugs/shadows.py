@@ -7,6 +7,7 @@ import numpy as np
 from translator.execute.lanes import LANES, Array, lanes_of
 from translator.execute.memory import Private, Region
 from translator.execute.observer import Access
+from translator.execute.reference.matrix_rows import rows_from_words, words_from_rows
 from translator.ptx.facts import Trait
 from translator.ptx.program import Instruction, items_of
 from translator.verification.bugs.reports import Party
@@ -87,16 +88,11 @@ class Shadow:
         self._causes[offsets[:, None] + np.arange(access.size)] = number
 
 
-def _transposed(instruction: Instruction, matrices: Array) -> Array:
-    halves = matrices.view(np.uint16).reshape(4, 8, 8)
-    return np.ascontiguousarray(halves.transpose(0, 2, 1) if "trans" in instruction.opcode else halves)
-
-
 def as_rows(store: Instruction, doubt: Any, size: int) -> Array:
     """The doubt of what each lane stores, as bytes. Each element has `size` of them."""
     words = doubt if isinstance(doubt, list) else [doubt]
     if store.has(Trait.WRITES_ROWS):
-        return _transposed(store, np.array((words * 4)[:4], np.uint32)).view(np.uint8).reshape(32, 16)
+        return rows_from_words(store.opcode, words)
     words = [word for word in words for _ in range(-(-size // 8))]
     return np.stack(words, 1).astype(f"u{min(size, 8)}").view(np.uint8)
 
@@ -107,7 +103,7 @@ def as_words(load: Instruction, access: Access, piece: int, rows: Array) -> list
     whole = np.zeros((32, max(16, count * size)), np.uint8)
     whole[lanes_of(access.mask), piece * access.size : (piece + 1) * access.size] = rows
     if load.has(Trait.READS_ROWS):
-        return list(_transposed(load, whole).reshape(4, 64).view(np.uint32).astype(np.uint64))
+        return [word.astype(np.uint64) for word in words_from_rows(load.opcode, whole)]
     return words_of(whole, size)
 
 

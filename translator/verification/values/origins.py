@@ -10,7 +10,9 @@ from translator.execute.grid import WarpId
 from translator.execute.lanes import Array, lanes_of
 from translator.execute.memory import Private
 from translator.execute.observer import Access, Observer
+from translator.execute.reference.matrix_rows import places_of_bytes
 from translator.ptx.facts import Trait
+from translator.ptx.matrices import packed_bits
 from translator.ptx.program import Instruction, Register
 from translator.verification.values.found import Moment
 
@@ -84,10 +86,8 @@ class Origins(Observer[Instruction]):
         def maker(lane: int, byte: int) -> Moment | None:
             owner, at = lane, index * size + byte
             if op.has(Trait.READS_ROWS):
-                row, column = divmod(2 * lane + byte // 2, 8)
-                if "trans" in op:
-                    row, column = column, row
-                owner, at = 8 * index + row, 2 * column + byte % 2
+                owner, element = (int(places[index, lane, byte]) for places in places_of_bytes(op))
+                at = element * (packed_bits(op) or 8) // 8
             return loaded[owner][at] if owner in loaded else None
 
         return [[maker(lane, byte) for byte in range(size)] for lane in range(32)]
