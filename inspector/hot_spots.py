@@ -21,6 +21,7 @@ def describe_profile(profile: "Profile", source: Sequence[str]) -> Iterator[str]
         yield from (f"      {sentence}" for sentence in (problem.finding, describe_remedy(problem)))
     if profile.successes:
         yield f"  ok  {', '.join(profile.successes)}"
+    yield from ("", "Where waves stand, also in waits that other waves hide:")
     yield from tables(profile, source)
 
 
@@ -54,6 +55,8 @@ def summarise(timing: "Profile") -> Iterator[str]:
     sample = f", from the first {timing.blocks_timed}" if timing.blocks_timed < timing.blocks else ""
     yield f"An estimated {timing.cycles:,} cycles of one compute unit for {blocks}{sample}."
     yield f"Bound by {timing.bound}, with {timing.waves:g} waves on a SIMD."
+    if timing.occupancy not in (None, timing.waves):
+        yield f"The code's occupancy is {timing.occupancy}, before this launch's block and dynamic shared memory count."
     busy = sorted(timing.busy.items(), key=lambda item: -item[1])
     yield f"Busy: {', '.join(f'{unit} {part:.0%}' for unit, part in busy if part >= NOTABLE_SHARE) or 'nothing much'}."
     stalls = sorted(timing.total.stalls.items(), key=lambda item: -item[1])

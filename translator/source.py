@@ -109,12 +109,14 @@ def text_stream(stream: BinaryIO, errors: str = "replace") -> io.TextIOWrapper:
 
 def decode(data: bytes) -> str:
     # PTX that is dumped from a process keeps its C string's terminator.
-    text = text_of(data).rstrip("\0\n")
+    text = text_of(data)
+    if not text.endswith("\n") or text.endswith(("\n\n", "\0\n")):  # Most need no copy, which may be of 256 MiB.
+        text = text.rstrip("\0\n") + "\n"
     if "\0" in text:
         raise InputError("not PTX text: it holds NUL bytes, so it is a binary file")
-    if not text or text.isspace():
+    if text.isspace():
         raise InputError("the file is empty")
-    return text + "\n"
+    return text
 
 
 @contextmanager

@@ -1,3 +1,5 @@
+import gzip
+import json
 import os
 import pickle
 import sqlite3
@@ -7,8 +9,11 @@ import zlib
 from contextlib import closing
 
 import pytest
+from lark import Lark
 
 from translator import cache
+from translator.ptx.parser import grammar_text
+from translator.ptx.tables import SHIPPED, STARTS, tables_of
 
 
 @pytest.fixture(autouse=True)
@@ -51,14 +56,22 @@ for number in range(60):
     assert cache.load(b"3") == b"\3" * 99_999
 
 
-def test_the_grammars_tables_are_kept_and_no_pickle_is_loaded(folder):
+def test_the_tables_that_we_ship_are_those_of_the_grammar(request):
+    grammar = grammar_text(quickly=True)
+    if request.config.getoption("--update-snapshots"):
+        SHIPPED.write_bytes(gzip.compress(tables_of(Lark(grammar, parser="lalr", start=STARTS)), mtime=0))
+    assert json.loads(gzip.decompress(SHIPPED.read_bytes()))["grammar"] == grammar, "run with --update-snapshots"
+
+
+def test_the_tables_of_another_lark_are_kept_and_no_pickle_is_loaded(folder):
     class Trap:
         def __reduce__(self):
             return os.mkdir, (str(folder / "sprung"),)
 
     def parsed(preparation=""):
         script = "from translator.ptx.parser import parse_outline; print(parse_outline('.version 8.0 .target sm_80'))"
-        return subprocess.check_output([sys.executable, "-c", preparation + script])
+        other_lark = "import lark; lark.__version__ = '0'; "
+        return subprocess.check_output([sys.executable, "-c", other_lark + preparation + script])
 
     first = parsed()
     assert parsed("import lark.lark; lark.lark.load_grammar = None; ") == first

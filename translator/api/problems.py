@@ -1,5 +1,6 @@
 """A profile's causes as problems: each with its words, its line, and the options that might mend it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -105,7 +106,7 @@ _WORDS = {
     "few-waves": _Words(
         "waits that {waves} cannot hide",
         "Its {limit} leave a SIMD only {waves}, which all wait at once for: {waits}.",
-        Remedy("source", "{relief}, or load further ahead."),
+        Remedy("source", "Load further ahead. More waves fit only with {relief}."),
         ({"cu_mode": False}, {"overlap": False}, {"sched": "max-ilp"}, {"sched": "max-memory-clause"}),
     ),
     "copies": _Words(
@@ -323,7 +324,9 @@ def _facts(
     kernel: Kernel | ForeignKernel, timing: Timing, launch: "Launch", tallies: Mapping[Culprit, Tally]
 ) -> dict[str, object]:
     target = kernel.target
-    resources = target.when_launched(kernel.resources, LaunchedBlock(launch.threads, launch.dynamic_shared))
+    # Another compiler's launch is in the hardware's threads.
+    threads = launch.threads if isinstance(kernel, Kernel) else math.ceil(launch.threads / target.launch_factor)
+    resources = target.when_launched(kernel.resources, LaunchedBlock(threads, launch.dynamic_shared))
     amounts = {"VGPRs": f"{resources.vgprs} VGPRs", "LDS": f"{resources.lds_bytes:,} bytes of LDS"}
     tightest = min(target.occupancy_bounds(resources), key=lambda bound: bound.waves)
     waits = {culprit.reason: tally.cycles for culprit, tally in tallies.items() if culprit.reason in _LATENCIES}
@@ -332,7 +335,7 @@ def _facts(
         "spills": counted(resources.spills or 0, "VGPR"),
         "waves": "1 wave" if timing.waves == 1 else f"{timing.waves:g} waves",
         "limit": amounts[tightest.resource],
-        "relief": f"Make do with {tightest.relief}, so that more waves fit",
+        "relief": tightest.relief,
         "waits": _dearest({_WORDS[reason].title.split(" ", 2)[2]: cycles for reason, cycles in waits.items()}, timing),
         "opcodes": _describe_opcodes(kernel, timing, tallies.get(OWN_WORK, Tally())),
     }

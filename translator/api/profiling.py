@@ -24,6 +24,8 @@ class Profile(Timing):
     kernel: str
     arch: str
     launch: Launch
+    #: The waves that a SIMD could hold by the code alone, as `report` gives them.
+    occupancy: int | None
     #: These sum to `cycles`.
     split: Mapping[Part, int]
     #: The dearest first.
@@ -49,6 +51,7 @@ class Profile(Timing):
             "bound": self.bound,
             "busy": {unit: round(share, 3) for unit, share in self.busy.items()},
             "waves": self.waves,
+            "occupancy": self.occupancy,
             "blocks": self.blocks,
             "blocks_timed": self.blocks_timed,
             "blocks_resident": self.blocks_resident,
@@ -82,6 +85,7 @@ def profile(
         kernel=kernel.name,
         arch=kernel.options.arch,
         launch=chosen,
+        occupancy=kernel.resources.occupancy,
         split=split_of(tallies, timing.cycles),
         problems=find_problems(kernel, timing, chosen, tallies),
         successes=find_successes(kernel),

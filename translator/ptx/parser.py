@@ -51,12 +51,16 @@ def parse_initialiser(text: str, at: Position, quickly: bool = True) -> Group:
     return cast(Group, _parse(text, at, "values", quickly))
 
 
-@cache
-def _lark(quickly: bool) -> Lark:
+def grammar_text(quickly: bool) -> str:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     if quickly:
         grammar += f"%override PLAIN.2: /{plain.RUN}/\n%override NUMBERS.2: /{plain.NUMBERS}/"
-    return parser_for(grammar, ["module", "signature", "scope", "values"], _Builder())
+    return grammar
+
+
+@cache
+def _lark(quickly: bool) -> Lark:
+    return parser_for(grammar_text(quickly), _Builder())
 
 
 def _parse(text: str, at: Position, start: str, quickly: bool) -> object:

@@ -111,4 +111,4 @@ def _regressions(old: Summary | None, new: Summary, margin: float) -> Iterator[s
     if "spills" in was and new.figures.get("spills", 0) > was["spills"]:
         yield "new spills"
     if "cycles" in was and new.figures.get("cycles", 0) > was["cycles"] * (1 + margin / 100):
-        yield f"cycles grew by more than {margin:g}%"
+        yield f"rough cycles grew by more than {margin:g}%"
