@@ -63,7 +63,7 @@ def summarise(timing: "Profile") -> Iterator[str]:
     parts = [
         f"{cause} {cycles / timing.cycles:.0%}" for cause, cycles in stalls if cycles >= NOTABLE_SHARE * timing.cycles
     ]
-    yield f"Waves stall on: {', '.join(parts) or 'nothing much'}."
+    yield f"Waves stall, whether or not others hide it, on: {', '.join(parts) or 'nothing much'}."
 
 
 def share(cost: Cost, timing: Timing) -> str:

@@ -24,7 +24,7 @@ class Profile(Timing):
     kernel: str
     arch: str
     launch: Launch
-    #: The waves that a SIMD could hold by the code alone, as `report` gives them.
+    #: The waves that a SIMD could hold by the code alone.
     occupancy: int | None
     #: These sum to `cycles`.
     split: Mapping[Part, int]
@@ -85,7 +85,7 @@ def profile(
         kernel=kernel.name,
         arch=kernel.options.arch,
         launch=chosen,
-        occupancy=kernel.resources.occupancy,
+        occupancy=kernel.target.resources(code).occupancy,
         split=split_of(tallies, timing.cycles),
         problems=find_problems(kernel, timing, chosen, tallies),
         successes=find_successes(kernel),
