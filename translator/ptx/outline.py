@@ -11,9 +11,11 @@ COMMENT = r'//[^\n]*|/\*.*?\*/|#[ \t]*(?:line[ \t]*)?\d+(?:[ \t]+"[^"\n]*"[ \t\d
 
 _KERNEL = r'\.entry\s+(?P<name>[\w$]+)\s*(?P<parameters>\([^(){}/#"]*\))'
 _BRACE_OR_TEXT = re.compile(rf'{COMMENT}|{_KERNEL}|"[^"\n]*"|/\*|[{{}}]', re.DOTALL)
-# Inside a body, one match passes over all the code, comments and flat operand lists up to the next brace that counts.
+# Inside a body, one match passes over all the code, comments, operand lists and inline assembly up to the next
+# brace that counts.
 _CODE = r'[^{}/"]*+'
-_UP_TO_BRACE = re.compile(rf'{_CODE}(?:(?:\{{{_CODE}\}}|{COMMENT}|"[^"\n]*"|/(?!\*)|"){_CODE})*+', re.DOTALL)
+_BRACES = rf"\{{{_CODE}(?:\{{{_CODE}\}}{_CODE})*+\}}"
+_UP_TO_BRACE = re.compile(rf'{_CODE}(?:(?:{_BRACES}|{COMMENT}|"[^"\n]*"|/(?!\*)|"){_CODE})*+', re.DOTALL)
 _VERSION_FIRST = re.compile(rf"(?:\s+|{COMMENT})*+(\.version\b)?", re.DOTALL)
 
 
