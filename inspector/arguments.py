@@ -105,6 +105,9 @@ def _parser(command: str) -> argparse.ArgumentParser:
         _add_screen(parser, command)
     if command in (*_SCREENS, "run", "verify", "values", "profile", "tune"):
         _add_launch(parser, command)
+    else:
+        help = "build the launch's kernel, for its block and its dynamic shared memory"
+        parser.add_argument("--launch", type=Path, metavar="L.json", help=help)
     _add_options(parser, names_kernel=True)
     return parser
 

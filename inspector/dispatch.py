@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib import import_module
 
 import translator
@@ -31,6 +32,8 @@ def run_command(words: Sequence[str]) -> Status:
         _warn_of_variables(arguments)
         if arguments.command == "mma":
             return command(arguments)
+        if vars(arguments).get("launch"):
+            _follow_launch(arguments)
         if arguments.command in ("run", "profile") and _is_assembly(arguments.file):
             kernel = translator.load_assembly(arguments.file, arguments.kernel or _kernel_of_launch(arguments))
             return _run_kernel(command, kernel, kernel.source, arguments)
@@ -67,6 +70,20 @@ def _warn_of_variables(arguments: Namespace) -> None:
         if option.changes_results and getattr(arguments.options, name):
             warning = f"under d4r's rules {option.variable} sets {option.flag}, which changes results"
             print(f"ptx-inspect: warning: {warning}", file=sys.stderr)
+
+
+def _follow_launch(arguments: Namespace) -> None:
+    """A command that runs nothing takes the kernel, the shared memory and the block of a launch as its options."""
+    options, runs_nothing = arguments.options, arguments.command in ("report", "emit")
+    if not runs_nothing and options.dynamic_shared is None:
+        return
+    launch = translator.Launch.read(arguments.launch)
+    if options.dynamic_shared not in (None, launch.dynamic_shared):
+        raise LaunchError(f"dynamic_shared is {launch.dynamic_shared}, and --dynamic-shared {options.dynamic_shared}")
+    if runs_nothing:
+        block = launch.threads if options.max_block == "auto" else options.max_block
+        arguments.options = replace(options, dynamic_shared=launch.dynamic_shared, max_block=block)
+        arguments.kernel = arguments.kernel or launch.kernel
 
 
 def _is_for_the_overview(input: Catalogue, arguments: Namespace) -> bool:

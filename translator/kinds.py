@@ -359,6 +359,16 @@ class Switches:
             "has-calls": Reason(".ftz costs instructions: there are calls", "Inline the functions."),
         },
     )
+    window: bool = _kind(
+        help="LDS may hold the busiest part of a shared memory that does not fit",
+        lacking="each access tests its shared address",
+        overruled="LDS holds the first bytes of shared memory, and each access tests whether it is among them",
+        reasons={
+            "too-large": Reason(
+                "shared memory is partly in global memory", "Fewer stages, or smaller tiles, until it fits in LDS."
+            )
+        },
+    )
     batch: bool = _kind(
         help="wgmmas may come together, and read each B once",
         lacking="each wgmma reads its own B",

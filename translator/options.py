@@ -12,6 +12,8 @@ from translator.kinds import KINDS, Switches
 DEFAULT_LIMIT = 20_000_000
 #: The threads of CUDA's largest block, and of the largest that leaves a wave all 256 VGPRs on every target.
 LARGEST_BLOCK, ROOMY_BLOCK = 1024, 256
+#: What the largest of NVIDIA's GPUs give a block.
+MOST_SHARED_BYTES = 227 * 1024
 ARCHITECTURES: tuple[str, ...] = (
     "gfx1100",
     "gfx1101",
@@ -160,6 +162,13 @@ class Options(Switches):
         numbers=range(1, LARGEST_BLOCK + 1),
         none="off",
         variable="D4R_ZLUDA_IMPLICIT_MAX_BLOCK",
+    )
+    dynamic_shared: int | None = _option(
+        None,
+        "--dynamic-shared",
+        "the bytes of dynamic shared memory that it is launched with",
+        numbers=range(MOST_SHARED_BYTES + 1),
+        none="auto",
     )
     device: int = _option(0, "--device", "the OpenCL device that runs SPIR-V, from 0", numbers=range(1000))
     sched: str = _option(

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from translator.containers.known_launch import known_launch
 from translator.errors import Gap, InputError
 from translator.lower.module import lower_module
+from translator.lower.split.sizing import split_shared_memory
 from translator.mma.d4r.decisions import decide_as_d4r
 from translator.mma.d4r.rewrite import D4rRewrite, rewrite_as_d4r
 from translator.mma.full import decisions
@@ -24,6 +26,7 @@ from translator.mma.wgmma_parts import split_wgmmas
 from translator.optimisations import preparing
 from translator.optimisations.flushing import decide_flushing, flush_by_mode
 from translator.optimisations.overlapping import decide_overlaps, overlap_copies
+from translator.optimisations.windowing import decide_window, place_accesses
 from translator.options import Options
 from translator.passes.exits import return_exits
 from translator.passes.helper_lanes import enlist_helper_lanes
@@ -107,6 +110,10 @@ def _has_flushing_mode(target: Target) -> bool:
     return target.abilities.has_flushing_mode
 
 
+def _has_slices(target: Target) -> bool:
+    return target.slices > 0
+
+
 def _has_squares(target: Target) -> bool:
     return target.scheme.large is not None
 
@@ -131,6 +138,7 @@ PASSES = (
     _on_the_kernel(preparing.rejoin_words, FullRewrite),
     _on_the_kernel(preparing.flatten_branches, FullRewrite),
     _on_the_kernel(preparing.hoist_addresses, FullRewrite),
+    _on_the_kernel(split_shared_memory)._replace(is_needed=_has_slices),
     # Our rules make all their other decisions before they carry out any.
     _on_sites(decisions.decide_wmmas, FullRewrite),
     _on_sites(decisions.decide_pairs, FullRewrite),
@@ -142,6 +150,7 @@ PASSES = (
     _on_the_kernel(decide_schedules, FullRewrite),
     _on_the_kernel(decide_overlaps, FullRewrite)._replace(is_needed=_overlaps_copies),
     _on_the_kernel(decide_flushing, FullRewrite)._replace(is_needed=_has_flushing_mode),
+    _on_the_kernel(decide_window, FullRewrite)._replace(is_needed=_has_slices),
     _on_the_kernel(keep_decisions, FullRewrite),
     # Then they carry out what is kept.
     _on_sites(replace_sites, FullRewrite),
@@ -150,6 +159,7 @@ PASSES = (
     _on_the_kernel(schedule_reads, FullRewrite),
     _on_the_kernel(overlap_copies, FullRewrite),
     _on_the_kernel(flush_by_mode, FullRewrite),
+    _on_the_kernel(place_accesses, FullRewrite),
 )
 
 
@@ -160,7 +170,8 @@ def passes_under(options: Options) -> list[Pass]:
 
 def run_passes(module: Module, kernel: str, options: Options) -> Iterator[tuple[Pass, Planning]]:
     """Stops after each pass, so that the caller can print or check what it has left."""
-    planning = Planning(module.reachable_from(kernel), options, _RULES[options.rules])
+    known = known_launch(module.source.path, kernel, options)
+    planning = Planning(module.reachable_from(kernel), options, _RULES[options.rules], known)
     for each in passes_under(options):
         each.run(planning)
         yield each, planning

@@ -41,7 +41,9 @@ class Translation:
         kernel = next(graph.function for graph in self.plans[0].graphs if graph.function.is_kernel)
         parameters = tuple(parameter for parameter in kernel.parameters if isinstance(parameter, Variable))
         block = largest_block(kernel, self.options)
-        return Code(compiled.assembly, self.lowered.source_map, kernel.name, compiled.object, parameters, block)
+        code = Code(compiled.assembly, self.lowered.source_map, kernel.name, compiled.object, parameters, block)
+        split = self.plans[0].split_shared
+        return code._replace(holds_dynamic_shared=split.dynamic_bytes) if split else code
 
     def compilation(
         self, as_object: bool = False, quick: bool = False, allow_missing_waits: bool = False

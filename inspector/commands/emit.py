@@ -34,8 +34,8 @@ def run(catalogue: Catalogue, arguments: Namespace) -> Status:
         write_whole(arguments.output, data)
     else:
         write_to_standard_output(data)
-    if stage != "ssa" and program.launch_advice:
-        print(diagnostic(catalogue.name, f"note: {program.launch_advice}"), file=sys.stderr)
+    for advice in program.launch_advice if stage != "ssa" else ():
+        print(diagnostic(catalogue.name, f"note: {advice}"), file=sys.stderr)
     return Status.NOT_TRANSLATED if has_gaps else Status.DONE
 
 

@@ -18,7 +18,7 @@ from inspector.samples import sample_files
 from inspector.screens.workbench import Request
 from inspector.settings import Layout, read_layout, read_settings, remember
 from inspector.theme import DEFAULT, NO_COLOUR, Palette, read_palette
-from translator import InputError, Module, load, load_assembly
+from translator import InputError, Kernel, Module, load, load_assembly
 from translator.api.loading import traced_launches
 from translator.api.terms import LaunchedBlock
 
@@ -54,7 +54,7 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
         warnings = list(dict.fromkeys([*warnings, error.message]))
     given = arguments.view, arguments.launch, arguments.limit, arguments.input
     request = Request(arguments.inherited, start, *given, layout=layout, source_folders=arguments.sources)
-    shown = None
+    shown, options = None, arguments.options
     if module or not arguments.input:
         opened = module or load(sample_files()[0])
         blocks = _blocks_of(arguments.launch, opened) if arguments.launch else {}
@@ -62,9 +62,11 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
         # An error in the kernel that was asked for belongs on the command line, where an editor can follow it.
         opened.reachable_from(kernel)
         traced_launches(opened, kernel)
+        if kernel in blocks:
+            options = Kernel(opened, kernel, options).for_dynamic_shared(blocks[kernel].dynamic_shared).options
         baseline = _foreign_baseline(arguments.baseline, kernel) if arguments.baseline else None
         request, shown = replace(request, baseline=baseline, blocks=blocks), (opened, kernel)
-    app = Inspector(shown, arguments.options, request, palette)
+    app = Inspector(shown, options, request, palette)
     app.warnings, app.offers_samples = warnings, not (module or arguments.input)
     return app
 

@@ -53,6 +53,8 @@ def _describe(found: Report, has_several_modules: bool, arguments: Namespace) ->
         yield from _details(found.kernels, has_several_modules)
     elif kernels:
         yield from ("", *_table(found.table))
+        if unsized := sum(kernel.as_json()["shared"]["dynamic_bytes"] is None for kernel in found.kernels):
+            yield f"The waves of {counted(unsized, 'kernel')} leave out dynamic shared memory: see --dynamic-shared."
     if has_several_modules or kernels > 1:
         yield from ("", *_totals(found))
     if found.changes is not None:

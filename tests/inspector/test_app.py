@@ -56,8 +56,8 @@ async def test_toggling_back_compiles_nothing(monkeypatch):
 
 
 async def test_a_failed_compile_shows_in_its_pane():
-    async with inspecting(kernel(".shared .b8 tile[70000]; st.volatile.shared.u32 [tile], 1;")) as user:
-        assert "70,000 bytes of shared" in " ".join(user.main.panes.assembly.texts)
+    async with inspecting(kernel(".shared .b8 tile[370000]; st.volatile.shared.u32 [tile], 1;")) as user:
+        assert "370,000 bytes of shared" in " ".join(user.main.panes.assembly.texts)
         assert "store volatile" in user.screen
         await user.press("tab", "tab", "j", "n", "]", "i", "d", "b")
         assert "failed" in user.screen

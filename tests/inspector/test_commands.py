@@ -10,7 +10,7 @@ from tests.kernels import PAIR, SAMPLES, kernel
 
 HAZARD = SAMPLES / "hazard.ptx"
 WITH_A_GAP = kernel("frobnicate %r1;")
-TOO_MUCH_LDS = PAIR.replace("mma.sync", ".shared .b8 tile[70000]; st.volatile.shared.u32 [tile], 1; mma.sync", 1)
+TOO_MUCH_LDS = PAIR.replace("mma.sync", ".shared .b8 tile[370000]; st.volatile.shared.u32 [tile], 1; mma.sync", 1)
 
 
 def test_the_json_report(cli):
@@ -90,13 +90,13 @@ def test_with_a_gap_report_prints_and_emit_does_not(cli, saved):
 
 
 def test_with_too_much_shared_memory_the_verdicts_and_the_ir_are_still_shown(cli, saved, tmp_path):
-    path, why = saved(TOO_MUCH_LDS), "70,000 bytes of shared memory"
+    path, why = saved(TOO_MUCH_LDS), "370,000 bytes of shared memory"
     report, emit = cli("report", path, "--json"), cli("emit", path, "--as", "ir")
     (found,) = json.loads(report.out)["kernels"]
     assert (report.status, found["resources"], len(found["sites"]), why in report.err) == (3, None, 2, True)
     assert (emit.status, "amdgcn.wmma" in emit.out, why in emit.err) == (0, True, True)
     assert cli("screenshot", path, "-o", tmp_path / "s.txt").status == 3
-    assert all(part in (tmp_path / "s.txt").read_text() for part in ("2 paired", "70,000 bytes", "call "))
+    assert all(part in (tmp_path / "s.txt").read_text() for part in ("2 paired", "370,000 bytes", "call "))
 
 
 @pytest.mark.parametrize("command", [["report"], ["emit", "--as", "ir"], ["screenshot", "-o", "unwritten.txt"], []])

@@ -80,9 +80,9 @@ def test_users_text_stays_text_in_markdown(cli, saved, tmp_path):
     assert (page.tags & {"b", "h1"}, page.text.count(SHOWN)) == (set(), 2)
 
 
-@pytest.mark.parametrize("extra", ["", "secretop.secret %t; call secret_callee;", ".shared .b8 secret[70000];"])
+@pytest.mark.parametrize("extra", ["", "secretop.secret %t; call secret_callee;", ".shared .b8 secret[370000];"])
 def test_a_redacted_report_keeps_the_findings_and_nothing_of_the_source(cli, saved, tmp_path, extra):
-    uses = "st.volatile.shared.u32 [secret], 1;" * ("70000" in extra)
+    uses = "st.volatile.shared.u32 [secret], 1;" * ("370000" in extra)
     text = REWRITTEN.replace("not.b32 %a1, %a1;", f"not.b32 %a1, %a1; {extra} {uses} // secret").replace(
         "%a<8>", "%secret<8>"
     )

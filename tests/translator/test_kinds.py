@@ -24,6 +24,7 @@ TAKEN_IN = {
     "schedule": "schedule-reads",
     "overlap": "overlap-copies",
     "flush": "flush-by-mode",
+    "window": "place-accesses",
     "batch": "batch-wgmmas",
     "rejoin": "rejoin-words",
     "flatten": "flatten-branches",

@@ -1,13 +1,15 @@
 """One or several kernels as one piece of code: a stage's text, an object, or a code object that a runtime loads."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias, get_args
 
 from translator import pipeline
 from translator.api.jobs import Job, Progress
+from translator.api.shared_memory import shared_memory_of
 from translator.api.translating import Kernel, check_after, check_kernel, refuse_gaps, refuse_vetoes_of_several
 from translator.checking import check_choice, check_switch, check_type
+from translator.containers.known_launch import known_launch
 from translator.errors import InputError
 from translator.ptx.module import Module
 from translator.source import blaming
@@ -40,11 +42,22 @@ class Program:
         self.gaps = {module: translation.lowered.gaps for module, translation in self._translations.items()}
         self._target = kernels[0].target
         #: What whoever launches the code must be told.
-        self.launch_advice = self._target.launch_advice
+        self.launch_advice = list(filter(None, [self._target.launch_advice, *self._advice_on_shared_memory()]))
+
+    def _advice_on_shared_memory(self) -> Iterator[str | None]:
+        for module, translation in self._translations.items():
+            for name, plan in zip(translation.kernels, translation.plans, strict=True):
+                known = known_launch(module.source.path, name, translation.options)
+                yield shared_memory_of(plan, known, self._target).launch_advice(name)
 
     def foreseen_failures(self) -> list[str]:
         """Why LLVM will refuse the IR, as far as that can be told without it."""
-        kernels = (kernel for translation in self._translations.values() for kernel in translation.functions.items())
+        kernels = (
+            kernel
+            for translation in self._translations.values()
+            for kernel, plan in zip(translation.functions.items(), translation.plans, strict=True)
+            if not plan.split_shared
+        )
         return [failure for name, functions in kernels if (failure := self._target.foresee_failure(name, functions))]
 
     def emit(self, stage: Stage, after: str | None = None, progress: Progress | None = None) -> bytes:

@@ -86,7 +86,7 @@ def values(
         whole_number("turn", turn, least=0),
     )
     job = Job(limit, progress)
-    chosen = launch_for(kernel, launch, job)
+    kernel, chosen = launch_for(kernel, launch, job)
     kernel.refuse_gaps()
     found = values_at(kernel.module, kernel.translation, chosen, moment, job.limits, job.compile)
     return Values(**vars(found), kernel=kernel.name)

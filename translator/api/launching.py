@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, cast
 
 from translator.api.foreign import ForeignKernel
 from translator.api.jobs import Job, Progress
@@ -18,6 +18,7 @@ from translator.ptx.names import find_by_name
 from translator.verification.making_up.search import guess_launch
 
 LaunchOrPath: TypeAlias = Launch | str | os.PathLike[str]
+_Either = TypeVar("_Either", bound=Kernel | ForeignKernel)
 
 
 def check_either_kernel(given: object) -> None:
@@ -30,14 +31,18 @@ def launch_of(given: LaunchOrPath) -> Launch:
     return Launch.read(path_of("launch", given, "a Launch, or the path of a launch file"))
 
 
-def launch_for(kernel: Kernel | ForeignKernel, given: LaunchOrPath | None, job: Job) -> Launch:
-    """The launch that is given, once it is known to fit the kernel, or else one that is made up."""
+def launch_for(kernel: _Either, given: LaunchOrPath | None, job: Job) -> tuple[_Either, Launch]:
+    """The launch that is given, once it is known to fit the kernel, or else one that is made up.
+
+    The kernel comes back too, since it is built anew for a launch whose shared memory does not fit.
+    """
     launch = _made_up(kernel, job) if given is None else launch_of(given)
     if not is_for(launch, kernel.name):
         raise LaunchError(f"the launch is for {launch.kernel}, and not for {kernel.name}")
     if isinstance(kernel, Kernel):
         check_fit(kernel.module, kernel.name, launch, kernel.options)
-    return launch
+        return cast(_Either, kernel.for_dynamic_shared(launch.dynamic_shared)), launch
+    return kernel, launch
 
 
 def make_up_launch(kernel: Kernel, limit: int = DEFAULT_LIMIT, progress: Progress | None = None) -> Launch:

@@ -327,7 +327,8 @@ def _facts(
     # Another compiler's launch is in the hardware's threads.
     threads = launch.threads if isinstance(kernel, Kernel) else math.ceil(launch.threads / target.launch_factor)
     # A kernel's own resources may have counted a launch's shared memory already.
-    resources = target.when_launched(target.resources(kernel.code), LaunchedBlock(threads, launch.dynamic_shared))
+    dynamic_shared = launch.dynamic_shared if kernel.code.holds_dynamic_shared is None else 0
+    resources = target.when_launched(target.resources(kernel.code), LaunchedBlock(threads, dynamic_shared))
     amounts = {"VGPRs": f"{resources.vgprs} VGPRs", "LDS": f"{resources.lds_bytes:,} bytes of LDS"}
     tightest = min(target.occupancy_bounds(resources), key=lambda bound: bound.waves)
     waits = {culprit.reason: tally.cycles for culprit, tally in tallies.items() if culprit.reason in _LATENCIES}

@@ -76,7 +76,7 @@ def profile(
     """Estimates the cycles that one compute unit takes for the launch. With none it makes one up."""
     check_either_kernel(kernel)
     job = Job(limit, progress)
-    chosen = launch_for(kernel, launch, job)
+    kernel, chosen = launch_for(kernel, launch, job)
     code = kernel.runnable_code(job)
     timing = kernel.target.profile(code, chosen, job.limits)
     tallies = tally_causes(kernel, timing, kernel.target.assembly.lines(code.text, code.source_map))

@@ -85,7 +85,7 @@ def run(
     if on is not None:
         check_choice("on", on, ("gfx", "ptx", "opencl"))
     job = Job(limit, progress)
-    launch = launch_for(kernel, launch_of(launch), job)
+    kernel, launch = launch_for(kernel, launch_of(launch), job)
     result: ReferenceRun | AssemblyRun
     if on == "ptx":
         if isinstance(kernel, ForeignKernel):

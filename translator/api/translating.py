@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,13 +14,16 @@ from translator.api.documents import as_json_object
 from translator.api.jobs import Job
 from translator.api.listings import Listing
 from translator.api.loading import load
+from translator.api.shared_memory import SharedMemory, shared_memory_of
 from translator.checking import check_choice, check_name, check_switch, check_type
+from translator.containers.known_launch import known_launch
 from translator.errors import CompileError, Gap, GapError, InputError, MissingWaitError
 from translator.llvm.listing import flow_of_ir, list_ir
+from translator.lower.split.sizing import may_be_split
 from translator.mma.lane_map import MatrixMap, map_lanes
 from translator.mma.plan import Conversion, Decision, Hazard, Lowering, Passage, Plan, Site
 from translator.mma.planner import check_vetoes, no_such_site
-from translator.options import Options
+from translator.options import MOST_SHARED_BYTES, Options
 from translator.ptx.locations import Locations
 from translator.ptx.module import Module
 from translator.source import blaming
@@ -87,8 +90,7 @@ class Kernel:
 
     @property
     def resources(self) -> Resources:
-        own = self.target.resources(self.translation.code(self.compiled()))
-        return self.target.when_launched(own, self.block) if self.block else own
+        return self.when_launched(self.target.resources(self.translation.code(self.compiled())), self.block)
 
     def listing(
         self, stage: Literal["ssa", "ir", "opt-ir", "asm"], *, after: str | None = None, allow_gaps: bool = False
@@ -133,6 +135,7 @@ class Kernel:
             "gaps": list(map(as_json_object, self.gaps)),
             "resources": resources,
             **figures,
+            "shared": self.shared.as_json(),
             "launch_factor": self.target.launch_factor,
             "error": error,
             "seconds": {"front_end": round(self.translation.seconds, 3), "llvm": seconds},
@@ -175,6 +178,27 @@ class Kernel:
             for site in conversion.sites:
                 found[site].append(conversion)
         return found
+
+    @cached_property
+    def shared(self) -> SharedMemory:
+        return shared_memory_of(self.plan, known_launch(self.module.source.path, self.name, self.options), self.target)
+
+    def when_launched(self, own: Resources, block: LaunchedBlock | None) -> Resources:
+        """The resources of its code with such blocks, or else with all that is known of its launches."""
+        known = self.shared.known
+        if not (block or known.threads or self.shared.to_launch_with):
+            return own
+        block = block or LaunchedBlock(known.threads or own.max_block, self.shared.to_launch_with or 0)
+        return self.target.when_launched(own, block._replace(dynamic_shared=0) if self.plan.split_shared else block)
+
+    def for_dynamic_shared(self, size: int) -> "Kernel":
+        """The kernel as a launch with so many bytes needs it. That is itself, unless they do not fit."""
+        known = known_launch(self.module.source.path, self.name, self.options).dynamic_shared
+        if size == known or size > MOST_SHARED_BYTES:
+            return self
+        with blaming(self.module.name, self.module.source):
+            may_differ = may_be_split(self.module.reachable_from(self.name), max(size, known or 0), self.options)
+        return replace(self, options=replace(self.options, dynamic_shared=size)) if may_differ else self
 
     def site(self, index: int) -> Site:
         if index not in range(len(self.plan.sites)):

@@ -70,7 +70,7 @@ def tune(
     check_switch("gives_way", gives_way)
     count_workers(workers)
     job = Job(limit, progress)
-    chosen = launch_for(kernel, launch, job)
+    kernel, chosen = launch_for(kernel, launch, job)
     start = Trial(kernel.options, profile(kernel, chosen, limit=limit, progress=progress).cycles)
     best, changes = start, list(_changes(kernel, chosen))
     with trials_of(kernel, chosen, job, workers, gives_way) as trials:

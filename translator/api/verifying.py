@@ -72,7 +72,7 @@ def verify(
     check_switch("bisect", bisect)
     check_function("look", look)
     job = Job(limit, progress)
-    chosen = launch_for(kernel, launch, job)
+    kernel, chosen = launch_for(kernel, launch, job)
     kernel.refuse_gaps()
     found = compare(kernel.module, kernel.translation, chosen, job.limits, job.compile, look)
     verification = Verification(**vars(found), kernel=kernel.name, launch=chosen, bisection=None)
@@ -87,6 +87,7 @@ def bisected(
     A verification that has the search of a cancelled call goes on from there.
     """
     job = Job(limit, progress)
+    kernel = kernel.for_dynamic_shared(verification.launch.dynamic_shared)
 
     def trial(stop_after: int, found: Bisection) -> Findings:
         done = len(found.trials) - 1

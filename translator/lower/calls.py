@@ -36,9 +36,14 @@ def return_type(function: Function) -> IrType:
     return struct_of(map(_type, _scalars(function.returns))) if function.returns else VOID
 
 
+def name_of(ir: Emitter, function: Function) -> str:
+    return global_name(function.name if function.is_kernel else function.name + ir.function_suffix)
+
+
 def receive(ir: Emitter, frame: Frame, function: Function) -> tuple[list[str], list[Value]]:
     """The LLVM parameters, and the values of those that PTX has in registers."""
-    declared, in_registers = [], []
+    declared = [] if function.is_kernel else list(map(str, ir.hidden_arguments))
+    in_registers = []
     if function.is_kernel and (block := ir.memory.parameter_block()):
         for variable, offset in frame.kernel_offsets.items():
             ir.do(f"{frame.pointer(variable).text} = getelementptr i8, {block}, i64 {offset}")
@@ -76,7 +81,7 @@ def call(ir: Emitter, frame: Frame, instruction: Instruction, functions: Mapping
     given = [x for argument in arguments for x in items_of(argument)]
     formals = _scalars(function.parameters)
     values = [_passed(ir, frame, x, _type(formal)) for x, formal in zip(given, formals, strict=True)]
-    results = ir.call(global_name(function.name), return_type(function), *values)
+    results = ir.call(name_of(ir, function), return_type(function), *ir.hidden_arguments, *values)
     targets = [x for result in instruction.results for x in items_of(result)]
     for index, (target, formal) in enumerate(zip(targets, _scalars(function.returns), strict=True)):
         _hand_back(ir, frame, target, ir.emit(_type(formal), f"extractvalue {results}, {index}"))

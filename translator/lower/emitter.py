@@ -4,6 +4,7 @@ from translator.llvm.builder import Builder, Definitions
 from translator.llvm.types import IrType
 from translator.llvm.values import Value
 from translator.options import Options
+from translator.ptx.program import Function, Instruction, Variable
 from translator.targets.registry import target_for
 
 
@@ -20,6 +21,26 @@ class Emitter(Builder):
         self.flushed: set[Value] = set()
         #: Whether the wave's mode flushes the subnormals of f32.
         self.flushes_by_mode = False
+        #: What every call passes before PTX's arguments, and what is added to the name of the function that it calls.
+        self.hidden_arguments: tuple[Value, ...] = ()
+        self.function_suffix = ""
+
+    def enter_kernel(self) -> None:
+        """Before a thread reaches any memory."""
+
+    def leave_kernel(self) -> None:
+        """The last thing that a thread does, if there are hidden arguments."""
+
+    def begin_instruction(self, function: Function, instruction: Instruction) -> None:
+        """What follows is that instruction's code."""
+
+    def place_in_shared(self, variable: Variable) -> Value | None:
+        """The pointer to it, unless that is left to LLVM."""
+        size = None if variable.is_extern else variable.size
+        return self.memory.place_in_shared(f"{variable.name}:{variable.position}", size, variable.alignment)
+
+    def dynamic_shared_size(self) -> Value:
+        return self.runtime.dynamic_shared_size()
 
     def pointer_type(self, space: str) -> IrType:
         return self.target.spaces[space].pointer

@@ -49,8 +49,7 @@ class Frame:
         if variable.is_managed:
             return self._ir.load((slot := self._globals.pointer(variable)).type, slot, 8, ", !invariant.load !{}")
         if variable.space == "shared":
-            name, size = f"{variable.name}:{variable.position}", None if variable.is_extern else variable.size
-            return self._ir.memory.place_in_shared(name, size, variable.alignment) or self._globals.pointer(variable)
+            return self._ir.place_in_shared(variable) or self._globals.pointer(variable)
         if variable.space not in ("local", "param"):
             return self._globals.pointer(variable)
         if variable not in self._pointers:

@@ -9,7 +9,7 @@ from translator.ir.graph import Block, Graph, Phi
 from translator.llvm.debug_info import DebugInfo
 from translator.llvm.origins import Origin
 from translator.llvm.types import I1, I32, VOID, integer, llvm_type
-from translator.llvm.values import Value, global_name
+from translator.llvm.values import Value
 from translator.lower import calls
 from translator.lower.emitter import Emitter
 from translator.lower.frame import Frame
@@ -58,9 +58,10 @@ class FunctionLowering:
         self._phi_lines: dict[Phi, tuple[int, str]] = {}
         self._phi_inputs: dict[Phi, list[str]] = {phi: [] for phis in self._phis.values() for phi in phis}
         self._in_registers: list[Value] = []
-        counts_exits = graph.function.is_kernel and barriers.counts_exits(list(self._functions.values()))
+        self._counts_exits = graph.function.is_kernel and barriers.counts_exits(list(self._functions.values()))
         #: Where the lanes of a warp come together to exit, if that must be noted.
-        self._last_label = ir.fresh("exit") if counts_exits else None
+        has_last_block = self._counts_exits or (graph.function.is_kernel and ir.hidden_arguments)
+        self._last_label = ir.fresh("exit") if has_last_block else None
         self.gaps: list[Gap] = []
 
     def lower(self, attributes: str) -> str:
@@ -70,17 +71,20 @@ class FunctionLowering:
         parameters, self._in_registers = calls.receive(ir, self._frame, function)
         if function.is_kernel:
             ir.runtime.begin_kernel(required_block(function))
+            ir.enter_kernel()
             self._clear_lds()
         for block in self._graph.blocks:
             self._block(block)
         if self._last_label:
             ir.start(self._last_label)
-            ir.outlined("barrier.exit", note_exit)
+            if self._counts_exits:
+                ir.outlined("barrier.exit", note_exit)
+            ir.leave_kernel()
             ir.do("ret void")
         for phi, (index, location) in self._phi_lines.items():
             ir.lines[index] += ", ".join(self._phi_inputs[phi]) + location
         kind = ir.target.kernel_convention if function.is_kernel else "internal"
-        signature = f"{calls.return_type(function)} {global_name(function.name)}({', '.join(parameters)})"
+        signature = f"{calls.return_type(function)} {calls.name_of(ir, function)}({', '.join(parameters)})"
         header = f"define {kind} {signature} {attributes} !dbg {self._scope} {{"
         return "\n".join([header, ir.lines[0], *self._frame.allocas, *ir.lines[1:], "}"])
 
@@ -108,6 +112,7 @@ class FunctionLowering:
         for instruction in self._scalariser.code(block):
             ir.location = self._debug.location(self._scope, instruction.position.line)
             ir.stem = written[0].name if (written := instruction.writes()) else "t"
+            ir.begin_instruction(self._function, instruction)
             needs_branch = instruction.guard and not instruction.opcode.is_bulk_copy
             (self._guarded if needs_branch else self._instruction_or_gap)(instruction)
         self._locate(Origin(block.terminator.line))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from translator.errors import Gap, UntranslatableError
 from translator.graphs import reachable
@@ -14,6 +15,7 @@ from translator.lower.emitter import Emitter
 from translator.lower.function import FunctionLowering
 from translator.lower.plain import PlainEmitter
 from translator.lower.probes import Probe
+from translator.lower.split.emitter import SplitEmitter, SplitKernel
 from translator.lower.sync.barrier_choice import BarrierChoice
 from translator.lower.sync.clusters import gaps_of_cluster
 from translator.lower.variables import Globals
@@ -48,20 +50,27 @@ def lower_module(
     definitions: dict[str, str] = {}
     gaps: list[Gap] = []
     probes: list[Probe] = []
-    barriers = BarrierChoice([plan.graphs for plan in plans], lambda kernel: largest_block(kernel, options))
+    bound = partial(largest_block, options=options)
+    common_barriers = BarrierChoice([plan.graphs for plan in plans if not plan.split_shared], bound)
+    slice_bytes = max((plan.split_shared.slice_bytes for plan in plans if plan.split_shared), default=0)
     multiplying = _multiplying_functions(plans)
-    for plan in plans:
+    for index, plan in enumerate(plans):
         kernel = next(graph.function for graph in plan.graphs if graph.function.is_kernel)
         gaps += gaps_of_cluster(kernel)
+        # A kernel whose shared memory is split has its own copy of each function.
+        split = plan.split_shared and SplitKernel(plan.split_shared, f".split.{index}", slice_bytes)
+        barriers = BarrierChoice([plan.graphs], bound) if split else common_barriers
+        new_emitter = partial(SplitEmitter, split) if split else emitter
         for graph in sorted(plan.graphs, key=lambda graph: not graph.function.is_kernel):
             function = graph.function
-            if function.name not in definitions:
-                ir = emitter(options, helpers, function.is_kernel, function.name in multiplying)
+            name = function.name + split.suffix if split else function.name
+            if name not in definitions:
+                ir = new_emitter(options, helpers, function.is_kernel, function.name in multiplying)
                 ir.flushes_by_mode = graph.flushes
                 lowering = FunctionLowering(
                     ir, graph, plan, globals, debug, probes if probed else None, barriers, {x.id: x for x in shown}
                 )
-                definitions[function.name] = lowering.lower(_attributes(graph, target, options))
+                definitions[name] = lowering.lower(_attributes(graph, target, options))
                 gaps += lowering.gaps
     for variable in variables:
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from translator.analysis.shared_layout import SplitShared
 from translator.ir.graph import Graph
 from translator.kinds import KINDS, OPTION_OFF, VETOED, Reason, explanation_of
 from translator.ptx.matrices import MmaForm
@@ -137,6 +138,8 @@ class Plan:
     hazards: list[Hazard] = field(default_factory=list)
     #: The kernel and its callees in SSA form, with the kept decisions carried out.
     graphs: list[Graph] = field(default_factory=list)
+    #: None if the kernel's shared memory fits, or is not known not to.
+    split_shared: SplitShared | None = None
 
     @cached_property
     def all_decisions(self) -> list[Decision]:

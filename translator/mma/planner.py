@@ -1,8 +1,9 @@
 """The passes that both rule sets share: they find the sites, keep the decisions that are wanted, and fill the plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from translator.containers.known_launch import KnownLaunch
 from translator.errors import InputError
 from translator.ir.graph import Graph
 from translator.ir.printing import print_graph
@@ -21,7 +22,10 @@ from translator.targets.registry import target_for
 class Planning:
     """One kernel on its way through the passes."""
 
-    def __init__(self, functions: Sequence[Function], options: Options, rules: type[Rewrite]) -> None:
+    def __init__(
+        self, functions: Sequence[Function], options: Options, rules: type[Rewrite], known: KnownLaunch
+    ) -> None:
+        self.known = known
         self.options, self.rules = options, rules
         #: The kernel and the functions that it calls, in the order of the file.
         self.units = [Unit(function) for function in functions]
@@ -94,7 +98,18 @@ def print_planning(planning: Planning) -> str:
     decisions = dict.fromkeys([*numbers, *about_sites, *planning.kernel_decisions])
     functions = "\n\n".join(print_graph(unit.graph) for unit in planning.units)
     sites = [f"; site {site.index} is at line {site.line}" for site in planning.plan.sites]
-    return "\n".join([functions, *sites, *map(describe, decisions)]) + "\n"
+    return "\n".join([functions, *sites, *_describe_split(planning), *map(describe, decisions)]) + "\n"
+
+
+def _describe_split(planning: Planning) -> Iterator[str]:
+    if not (split := planning.plan.split_shared):
+        return
+    yield f"; {split.size} bytes of shared memory, with LDS from {split.window.start} up to {split.window.stop}"
+    yield from (f"; {variable.name} is at {address}" for variable, address in split.addresses.items())
+    for unit in planning.units:
+        for instruction in (instruction for block in unit.graph.blocks for instruction in block.code):
+            if home := split.homes.get((unit.function.name, instruction.id)):
+                yield f"; line {instruction.line} reaches: {home}"
 
 
 def check_vetoes(plan: Plan, options: Options) -> None:

@@ -87,6 +87,8 @@ class Code(NamedTuple):
     binary: bytes = b""
     parameters: tuple[Variable, ...] = ()
     largest_block: int = LARGEST_BLOCK
+    #: The dynamic shared memory that it was built for, if it finds room for that itself, and a launch is to give none.
+    holds_dynamic_shared: int | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ class Target(ABC):
     spaces: Mapping[str, AddressSpace]
     #: The most that a block can have.
     shared_bytes: int
+    #: How many blocks at once may keep what does not fit there in global memory. With 0, such a kernel is refused.
+    slices = 0
     #: The most that one SIMD can hold.
     most_waves: int
     #: The hardware's threads that a launch must have along x for each of PTX's.

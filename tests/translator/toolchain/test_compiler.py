@@ -63,13 +63,14 @@ def test_llvms_refusal_is_an_error_with_its_message():
 
 
 def test_too_much_shared_memory_is_named_with_the_callees_and_what_we_add():
-    callee = ".func f() { .shared .b8 rest[25536]; st.volatile.shared.u8 [rest], 1; }"
+    callee = ".extern .shared .b8 more[]; .func f() { .shared .b8 rest[25536]; st.volatile.shared.u8 [rest], 1; }"
     body = ".shared .b8 tile[40000], unused[9]; st.volatile.shared.u8 [tile], 1; call f; bar.sync 1, 64;"
     with pytest.raises(CompileError) as caught:
-        assembly_of(kernel(body, callee))
+        assembly_of(kernel(f"{body} st.volatile.shared.u8 [more], 1;", callee))
     assert re.fullmatch(
         r"k needs 65,\d+ bytes of shared memory, and a block on this GPU can have 65,536 \(64 KiB of LDS\): "
-        r"tile at line 8 has 40,000; rest at line 4 has 25,536; padding and the translation's barriers take \d+",
+        r"tile at line 8 has 40,000; rest at line 4 has 25,536; padding and the translation's barriers take \d+"
+        r"\. The rest can be in global memory once --dynamic-shared says how much a launch adds",
         str(caught.value),
     )
 

@@ -71,7 +71,8 @@ def report_on(module: Module, name: str, options: Options, job: Job) -> KernelRe
     module.select_kernels(name)  # The file may have changed since it was listed.
     traced = traced_launches(module, name)
     if traced:
-        kernel = Kernel(module, name, traced.bounding(options), LaunchedBlock(traced.threads, traced.dynamic_shared))
+        dynamic = traced.dynamic_shared if options.dynamic_shared is None else options.dynamic_shared
+        kernel = Kernel(module, name, traced.bounding(options), LaunchedBlock(traced.threads, dynamic))
     else:
         kernel = Kernel(module, name, options)
     entry: dict[str, Any] = kernel.entry(job) | {"traced": traced and asdict(traced)}
@@ -101,15 +102,29 @@ def _count_refusals(plan: Plan) -> Counter[Refusal]:
     return Counter(refusal for refusal, _ in refused_sites)
 
 
+def _describe_shared_memory(shared: dict[str, Any]) -> Iterator[str]:
+    if shared["dynamic_bytes"] is None:
+        yield "  Its dynamic shared memory is not known, and not counted: give --dynamic-shared or --launch."
+    elif shared["known_from"] == "triton":
+        yield "  from Triton's metadata: dynamic shared memory {dynamic_bytes} bytes, stages {stages}".format_map(
+            shared
+        )
+    if split := shared["split"]:
+        where = "  {global_bytes:,} of its {bytes:,} bytes of shared memory are in global memory.".format_map(split)
+        yield where + (" Launch it with no dynamic shared memory." if shared["dynamic_bytes"] else "")
+
+
 def _describe(plan: Plan, kernel: dict[str, Any]) -> Iterator[str]:
     yield f"{kernel['name']}: {describe_verdicts(plan)}"
+    is_unsized = kernel["shared"]["dynamic_bytes"] is None
     if (resources := kernel["resources"]) and resources["vgprs"] is None:
         yield f"  shared memory {resources['lds_bytes']} bytes"
     elif resources:
         yield (
             f"  VGPRs {{vgprs}}{'' if resources['agprs'] is None else ', AGPRs {agprs}'}, "
             "SGPRs {sgprs}, spills {spills}, scratch {scratch_bytes} bytes, LDS {lds_bytes} bytes, "
-            "occupancy {occupancy}, block <= {max_block}"
+            f"occupancy {'at most ' if is_unsized else ''}{{occupancy}}, "
+            "block <= {max_block}"
         ).format_map({name: "unknown" if figure is None else figure for name, figure in resources.items()})
     else:
         yield f"  {kernel['error'].splitlines()[0]}"
@@ -119,6 +134,7 @@ def _describe(plan: Plan, kernel: dict[str, Any]) -> Iterator[str]:
         yield (
             "  traced: launches {launches:,}, block <= {threads}, dynamic shared memory <= {dynamic_shared} bytes"
         ).format_map(kernel["traced"])
+    yield from _describe_shared_memory(kernel["shared"])
     if kernel["launch_factor"] > 1:
         yield f"  Launch it with {kernel['launch_factor']} times the threads along x: a wave of 64 runs one warp."
     if plan.sites:
@@ -129,6 +145,7 @@ def _describe(plan: Plan, kernel: dict[str, Any]) -> Iterator[str]:
         yield f"  {site.index:4}  {site.line:6}  {lowering:12}{site.c or '-':11}{site.d or '-':11}{site.opcode}"
     in_loops = sum(conversion.in_loop for conversion in plan.conversions)
     sections = {
+        "Shared memory": [each.message for each in plan.decisions if each.kind == "window" and each.taken],
         f"Refused, of {counted(len(plan.decisions), 'decision')}": [
             f"line {decision.lines[0]}: {decision.message}" if decision.lines else decision.message
             for decision in plan.decisions

@@ -32,7 +32,7 @@ def read_special(ir: Emitter, name: str) -> Value:
             mask = ir.shl({"eq": 1, "ge": -1, "lt": -1, "gt": -2, "le": -2}[test], ir.lanes.number())
             return ir.not_(mask) if test in ("lt", "le") else mask
         case ["dynamic_smem_size"]:
-            return ir.runtime.dynamic_shared_size()
+            return ir.dynamic_shared_size()
         case ["clock" | "clock64" | "clock_hi" | "globaltimer" | "globaltimer_lo" | "globaltimer_hi"]:
             # Not every GPU has a cycle counter that is wide enough, so the clocks count nanoseconds too.
             time = ir.runtime.nanoseconds()

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from translator.ir.graph import Graph
 from translator.lower.emitter import Emitter
 from translator.lower.sync import warpgroups
-from translator.lower.sync.barriers import barrier
-from translator.lower.sync.software_barriers import barrier_in_lds, clear_barriers, cluster_barrier_in_lds
+from translator.lower.sync.barriers import COUNTER_BYTES, barrier
+from translator.lower.sync.software_barriers import STATE_BYTES, barrier_in_lds, clear_barriers, cluster_barrier_in_lds
 from translator.ptx.barriers import is_any_barrier, is_barrier, thread_count
 from translator.ptx.dispatch import Handler
 from translator.ptx.program import Function, Immediate, Instruction
@@ -44,6 +44,18 @@ class BarrierChoice:
     def counts_exits(self, functions: Sequence[Function]) -> bool:
         """Whether the warps of the kernel that runs these must say when they exit."""
         return not self._used_by(functions).isdisjoint((barrier_in_lds, cluster_barrier_in_lds))
+
+    def lds_bytes(self, functions: Sequence[Function]) -> int:
+        """What the barriers take of LDS, in the kernel that runs these."""
+        size = STATE_BYTES if self.counts_exits(functions) else 0
+        if _warpgroup_in_lds in self._used_by(functions):
+            size += warpgroups.COUNTER_BYTES
+        for function in functions:
+            in_lds = {instruction.id for instruction in self.handlers_of(function)}
+            barriers = (instruction for instruction in function.instructions if is_barrier(instruction.opcode))
+            if any("red" in each.opcode and each.id not in in_lds for each in barriers):
+                return size + COUNTER_BYTES
+        return size
 
     def _used_by(self, functions: Sequence[Function]) -> set[Handler]:
         return {handler for function in functions for handler in self.handlers_of(function).values()}

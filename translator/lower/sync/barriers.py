@@ -9,15 +9,18 @@ from translator.targets.operations import Ordering, Scope
 
 lowers = Family()
 
+#: Of the LDS in which a reducing barrier counts its votes.
+COUNTER_BYTES = 4
 
-def _meet(ir: Emitter, scope: Scope) -> None:
+
+def meet(ir: Emitter, scope: Scope) -> None:
     ir.sync.fence(scope, "release")
     ir.sync.barrier(scope)
     ir.sync.fence(scope, "acquire")
 
 
 def _barrier(ir: Emitter) -> None:
-    _meet(ir, Scope.BLOCK)
+    meet(ir, Scope.BLOCK)
 
 
 def _barrier_for_shared_memory(ir: Emitter) -> None:
@@ -30,7 +33,7 @@ def _barrier_for_shared_memory(ir: Emitter) -> None:
 def barrier(ir: Emitter, op: Opcode, *_: Value | None) -> None:
     """When all of a block takes part in every barrier, their numbers make no difference."""
     if "warp" in op:
-        _meet(ir, Scope.WARP)
+        meet(ir, Scope.WARP)
     elif op.space == "shared":
         ir.outlined("barrier.shared", _barrier_for_shared_memory)
     else:
@@ -52,7 +55,7 @@ def from_votes(ir: Emitter, op: Opcode, votes: Value) -> Value:
 
 
 def _count_in_block(ir: Emitter, truth: Value) -> Value:
-    placed = ir.memory.place_in_shared("barrier.counter", 4, 4)
+    placed = ir.memory.place_in_shared("barrier.counter", COUNTER_BYTES, 4)
     counter = placed or ir.variable("barrier.counter", ir.pointer_type("shared"), "global i32 poison, align 4")
     _barrier(ir)  # others may still be reading the last count
     ir.store(i32(0), counter, 4)

@@ -117,7 +117,7 @@ def _copy_tensor(is_store: bool, ir: Emitter, *sources: Value) -> Value:
             ir.counting(ir.sub(box.end, box.start)) as index,
         ):
             source, target = places(ir.add(box.start, index))
-            ir.store(ir.emit(I8, f"load volatile i8, {source}"), target, 1)
+            ir.store(ir.emit(I8, f"load volatile i8, {ir.memory.resolved(source)}"), target, 1)
     return ir.mul(box.rows, box.row_bytes)
 
 

@@ -17,10 +17,11 @@ from translator.targets.operations import Ordering, Scope
 #: The words of PTX's numbered barriers come first.
 _NUMBERED, _CLUSTER, _EXITED, _WORDS = 16, 16, 17, 18
 _VOTES, _RESULT = 32, 48
+STATE_BYTES = 8 * _WORDS
 
 
 def clear_barriers(ir: Emitter) -> None:
-    clear_lds(8 * _WORDS, ir, _word(ir, i32(0)))
+    clear_lds(STATE_BYTES, ir, _word(ir, i32(0)))
 
 
 def barrier_in_lds(ir: Emitter, op: Opcode, number: Value, *rest: Value | None) -> Value | None:

@@ -23,6 +23,7 @@ lowers = Family()
 
 THREADS = WARPS * WARP_SIZE
 _MOST_WARPGROUPS = 8
+COUNTER_BYTES = 4 * _MOST_WARPGROUPS
 
 
 @lowers("wgmma")
@@ -71,7 +72,7 @@ def _counters(ir: Emitter) -> Value:
 
 
 def clear_counters(ir: Emitter) -> None:
-    clear_lds(4 * _MOST_WARPGROUPS, ir, _counters(ir))
+    clear_lds(COUNTER_BYTES, ir, _counters(ir))
 
 
 def meet_in_lds(ir: Emitter) -> None:

@@ -47,6 +47,8 @@ class Gpu(NamedTuple):
     family: str
     wave_size: int
     unit: ComputeUnit
+    #: Of the largest product that has it.
+    compute_units: int
     #: Of the real-time counter, which the manuals of gfx908 and gfx90a give as 25 MHz, and the others' as 100.
     nanoseconds_per_tick: int = 10
 
@@ -56,16 +58,16 @@ _LARGE_RDNA, _SMALL_RDNA = ComputeUnit(2, 16, 1536, 24, 256, 2**16), ComputeUnit
 _CDNA = ComputeUnit(4, 8, 512, 8, 512, 2**16)
 GENERATIONS = {"gfx11": GFX11, "gfx12": GFX12}
 GPUS = {
-    "gfx1100": Gpu("gfx11", 32, _LARGE_RDNA),
-    "gfx1101": Gpu("gfx11", 32, _LARGE_RDNA),
-    "gfx1102": Gpu("gfx11", 32, _SMALL_RDNA),
-    "gfx1103": Gpu("gfx11", 32, _SMALL_RDNA),
-    "gfx1150": Gpu("gfx11", 32, _SMALL_RDNA),
-    "gfx1151": Gpu("gfx11", 32, _LARGE_RDNA),
-    "gfx1200": Gpu("gfx12", 32, _LARGE_RDNA),
-    "gfx1201": Gpu("gfx12", 32, _LARGE_RDNA),
-    "gfx908": Gpu("gfx908", 64, ComputeUnit(4, 10, 256, 4, 256, 2**16), nanoseconds_per_tick=40),
-    "gfx90a": Gpu("gfx90a", 64, _CDNA, nanoseconds_per_tick=40),
-    "gfx942": Gpu("gfx942", 64, _CDNA),
-    "gfx950": Gpu("gfx950", 64, _CDNA._replace(lds_bytes=160 * 2**10)),
+    "gfx1100": Gpu("gfx11", 32, _LARGE_RDNA, 96),
+    "gfx1101": Gpu("gfx11", 32, _LARGE_RDNA, 60),
+    "gfx1102": Gpu("gfx11", 32, _SMALL_RDNA, 32),
+    "gfx1103": Gpu("gfx11", 32, _SMALL_RDNA, 12),
+    "gfx1150": Gpu("gfx11", 32, _SMALL_RDNA, 16),
+    "gfx1151": Gpu("gfx11", 32, _LARGE_RDNA, 40),
+    "gfx1200": Gpu("gfx12", 32, _LARGE_RDNA, 32),
+    "gfx1201": Gpu("gfx12", 32, _LARGE_RDNA, 64),
+    "gfx908": Gpu("gfx908", 64, ComputeUnit(4, 10, 256, 4, 256, 2**16), 120, nanoseconds_per_tick=40),
+    "gfx90a": Gpu("gfx90a", 64, _CDNA, 110, nanoseconds_per_tick=40),
+    "gfx942": Gpu("gfx942", 64, _CDNA, 304),
+    "gfx950": Gpu("gfx950", 64, _CDNA._replace(lds_bytes=160 * 2**10), 256),
 }

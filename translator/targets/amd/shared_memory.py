@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from translator.ptx.program import Function, Variable, variables_in
+from translator.analysis.shared_layout import shared_variables
+from translator.options import MOST_SHARED_BYTES
+from translator.ptx.program import Function, Variable
 
 _COMPLAINT = re.compile(r"local memory \((\d+)\) exceeds limit \((\d+)\) in function '([^']*)'")
 _MOST_NAMED = 5
@@ -12,19 +14,18 @@ _MOST_NAMED = 5
 def explain_complaint(output: str, kernels: Mapping[str, Sequence[Function]]) -> str | None:
     """If that is what LLVM's `output` is about. Each kernel comes with all the functions that it runs."""
     found = _COMPLAINT.search(output)
-    return found and _describe(found[3], int(found[1]), int(found[2]), _shared_variables(kernels.get(found[3], ())))
+    return found and _describe(found[3], int(found[1]), int(found[2]), _static_variables(kernels.get(found[3], ())))
 
 
 def foresee_complaint(kernel: str, functions: Sequence[Function], most: int) -> str | None:
     """With no LLVM, which adds padding and drops a variable that is never read."""
-    variables = _shared_variables(functions)
+    variables = _static_variables(functions)
     size = sum(variable.size for variable in variables)
     return _describe(kernel, size, most, variables) if size > most else None
 
 
-def _shared_variables(functions: Iterable[Function]) -> list[Variable]:
-    used = (x for function in functions for code in function.instructions for x in variables_in(code.sources))
-    static = dict.fromkeys(x for x in used if x.space == "shared" and not x.is_extern)
+def _static_variables(functions: Iterable[Function]) -> list[Variable]:
+    static = (variable for variable in shared_variables(functions) if not variable.is_extern)
     return sorted(static, key=lambda variable: -variable.size)
 
 
@@ -35,4 +36,7 @@ def _describe(kernel: str, size: int, most: int, variables: list[Variable]) -> s
     if variables and (added := size - sum(x.size for x in variables)) > 0:
         parts.append(f"padding and the translation's barriers take {added:,}")
     limit = f"a block on this GPU can have {most:,} ({most // 1024} KiB of LDS)"
-    return ": ".join(filter(None, [f"{kernel} needs {size:,} bytes of shared memory, and {limit}", "; ".join(parts)]))
+    need = ": ".join(filter(None, [f"{kernel} needs {size:,} bytes of shared memory, and {limit}", "; ".join(parts)]))
+    if size > MOST_SHARED_BYTES:
+        return f"{need}. Even with global memory for the rest, the most is {MOST_SHARED_BYTES:,}"
+    return f"{need}. The rest can be in global memory once --dynamic-shared says how much a launch adds"

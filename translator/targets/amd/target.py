@@ -1,6 +1,7 @@
 """What all of AMD's GPUs have in common as targets. rdna.py and cdna.py have the rest."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -71,6 +72,8 @@ class AmdTarget(Target):
         self._options, self._gpu = options, GPUS[options.arch]
         self.name, self.family = options.arch, self._gpu.family
         self.shared_bytes, self.most_waves = self._gpu.unit.lds_bytes, self._gpu.unit.waves
+        # Half of them are then always free, so a block soon finds one.
+        self.slices = 2 * self._gpu.compute_units
 
     @property
     def back_end(self) -> BackEnd:
@@ -166,6 +169,12 @@ class AmdTarget(Target):
                 why = f"the kernel's {settings['vgpr_count']} VGPRs allow {bound}"
                 why += f"; --max-block {launch.threads} makes it do with fewer, which may spill"
             raise LaunchError(f"the block has {launch.threads} threads, and {why}")
+        if code.holds_dynamic_shared is not None:
+            if code.holds_dynamic_shared not in (0, launch.dynamic_shared):
+                built = f"the code was built for {code.holds_dynamic_shared}"
+                raise LaunchError(f"the launch has {launch.dynamic_shared} bytes of dynamic shared memory, and {built}")
+            launch = copy(launch)
+            launch.dynamic_shared = 0
         static = settings["group_segment_fixed_size"]
         if (needed := static + launch.dynamic_shared) > self.shared_bytes:
             parts = f"{launch.dynamic_shared} are dynamic, and {static} static or padding"

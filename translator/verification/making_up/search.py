@@ -7,10 +7,11 @@ changed, together and then one by one, as long as that gets further.
 from collections.abc import Iterator
 from itertools import product
 
+from translator.containers.known_launch import known_launch
 from translator.errors import InputError, LimitError
 from translator.execute.grid import Limits
 from translator.execute.launch import Launch
-from translator.options import Options
+from translator.options import MOST_SHARED_BYTES, Options
 from translator.ptx.blocks import largest_block
 from translator.ptx.facts import Trait
 from translator.ptx.module import Module
@@ -43,7 +44,13 @@ class _Search:
     ) -> None:
         self._kernel, self._parameters = kernel, Parameters(kernel)
         self._trials, self._blocks = Trials(module, kernel, limits.progress), _blocks(kernel, functions, options)
-        self._static, self._dynamic = _shared_bytes(functions, target_for(options).shared_bytes)
+        target = target_for(options)
+        capacity = MOST_SHARED_BYTES if target.slices else target.shared_bytes
+        self._static, self._dynamic = _shared_bytes(functions, capacity)
+        _, self._fitting = _shared_bytes(functions, target.shared_bytes)
+        self._known = known_launch(module.source.path, kernel.name, options)
+        if self._known.dynamic_shared is not None:
+            self._dynamic = self._known.dynamic_shared
         self._tried: list[tuple[Draft, Trial]] = []
         self._budget = _BUDGET
 
@@ -56,11 +63,16 @@ class _Search:
                 break
         draft, trial = max(self._tried, key=lambda tried: (tried[1].works, tried[1].progress))
         dynamic = self._dynamic
-        if dynamic and trial.works:
+        if dynamic and self._known.dynamic_shared is None:
             # It gets no more than it uses, since occupancy and the translation's own barriers depend on that.
             used = self._trials.run(self._launch(draft, dynamic), measures_shared=True).shared_bytes
             least = min(dynamic, max(16, used - self._static + -(used - self._static) % 16))
-            dynamic = least if self._trials.run(self._launch(draft, least)).progress >= trial.progress else dynamic
+            # A kernel that fills whatever it is given gets what fits.
+            smaller = (size for size in sorted({least, min(least, self._fitting)}) if size)
+            enough = (
+                size for size in smaller if self._trials.run(self._launch(draft, size)).progress >= trial.progress
+            )
+            dynamic = next(enough, dynamic)
         return self._launch(draft, dynamic)
 
     def _launch(self, draft: Draft, dynamic_shared: int) -> Launch:

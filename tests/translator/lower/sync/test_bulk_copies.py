@@ -211,12 +211,13 @@ def test_so_is_a_cluster_whose_size_the_launch_chooses():
         assert not translated(text.replace(".reqntid", f"{bound} .reqntid")).lowered.gaps
 
 
-def test_tiles_that_fill_the_lds_leave_no_room_for_a_barrier():
+def test_tiles_that_fill_the_lds_and_a_barrier_fit_once_their_size_is_known():
     problem = Problem(*BOXES["2d, within"])
     launch = Launch(problem.launch().description | {"dynamic_shared": 65536}, problem.arrays)
     problem.assert_loaded(result_of("ptx", text := with_a_map(*problem.load()), launch))
     with pytest.raises(LaunchError, match="needs 66560 bytes of LDS, and a block can have 65536"):
         executed("gfx", text, launch)
+    problem.assert_loaded(result_of("gfx", text, launch, dynamic_shared=65536))
 
 
 SPEC = {"buffer": "a", "dtype": "f16", "dims": [192, 112], "strides": [384], "box": [32, 8], "swizzle": 64}
