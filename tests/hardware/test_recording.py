@@ -65,9 +65,9 @@ def wrong_buffers(ours, theirs):
             yield f"{name}, element {at}: {got.flat[at]}, and on the GPU {theirs[name].flat[at]}"
 
 
-def differences(on, name):
+def differences(on, name, **options):
     text, launch, rows = PROBES[name]
-    ours, theirs = executed(on, text, launch).buffers.contents(), RESULTS[name]
+    ours, theirs = executed(on, text, launch, **options).buffers.contents(), RESULTS[name]
     with np.errstate(all="ignore"):
         return list(wrong_rows(rows, ours["data"], theirs["data"]) if rows else wrong_buffers(ours, theirs))
 
@@ -82,7 +82,12 @@ def test_so_does_the_translation(name):
     assert differences("gfx", name) == []
 
 
-def test_verify_names_a_sparse_site_whose_dropped_zeros_meet_an_infinity():
-    """The translation multiplies them, and gets a NaN where the GPU has none."""
+@pytest.mark.parametrize("options", [{}, {"arch": "gfx1201"}, {"arch": "gfx950"}, {"wmma": False}], ids=str)
+@pytest.mark.parametrize("name", SPARSE_INFINITIES)
+def test_the_dropped_zeros_of_a_sparse_a_meet_no_infinity(name, options):
+    assert differences("gfx", name, **options) == []
+
+
+def test_verify_agrees_with_that():
     text, launch, _ = PROBES[SPARSE_INFINITIES[0]]
-    assert verified(text, launch).difference.site == 0
+    assert verified(text, launch).outcome == "agree"

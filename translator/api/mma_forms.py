@@ -1,5 +1,6 @@
 """Whether an MMA form is valid, and its operands, layouts and lowering, in words. It is not promised."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from translator.api.summary import describe_options
@@ -19,6 +20,9 @@ from translator.ptx.opcodes import Opcode, decode_opcode
 from translator.ptx.types import PADDED_E2M1
 from translator.source import Source
 from translator.wording import counted
+
+#: It runs only for infinities and the like.
+_COLD_HELPER = re.compile(r"^define [^\n]* cold .*?^}", re.MULTILINE | re.DOTALL)
 
 
 def list_mmas() -> Iterator[str]:
@@ -63,7 +67,8 @@ def _describe(opcode: Opcode, kernel: str, options: Options) -> Iterator[str]:
     form, (target, version) = mma_form(opcode), valid_since(opcode)
     module = Module(Source("example.ptx", kernel))
     translation = translate(module, module.kernels, options)
-    (plan,), wmmas = translation.plans, translation.target.scheme.count_in(translation.lowered.text)
+    (plan,) = translation.plans
+    wmmas = translation.target.scheme.count_in(_COLD_HELPER.sub("", translation.lowered.text))
     yield from (f"{opcode.text} is valid from {target} and PTX {version}.", "")
     if is_wgmma(opcode):
         yield "This is what each of its four warps does. B is in shared memory, and A may be."

@@ -153,7 +153,8 @@ class SiteChecker:
 
 
 def _error_bound(product: Product) -> Array:
-    terms = np.abs(product.a) @ np.abs(product.b) + np.abs(product.c)
+    """What is not finite in B makes the result so too, unless a sparse A skips it."""
+    terms = np.abs(product.a) @ np.abs(np.nan_to_num(product.b, posinf=0, neginf=0)) + np.abs(product.c)
     return terms * (product.a.shape[-1] + 1) * _UNIT + 2.0**-149
 
 

@@ -17,6 +17,7 @@ from translator.lower.emitter import Emitter
 from translator.lower.matrix.multiplication import SetRole
 from translator.lower.matrix.scaling import add_scaled, read_scales, scales_for
 from translator.lower.matrix.shuffling import move
+from translator.lower.matrix.sparsity import may_meet_infinities, with_kept_zeros_marked, without_dropped
 from translator.lower.matrix.widening import describe, expanded, signed
 from translator.lower.ops.minifloats import to_halves
 from translator.lower.ops.rounding import in_mode, widen
@@ -35,7 +36,7 @@ def emulate(
     for fragment, words, purpose in ((form.a, a, Role.OPERAND_A), (form.b, b, Role.OPERAND_B)):
         role(purpose)
         ir.stem = fragment.matrix
-        words = signed(ir, op, words) if fragment.matrix == "a" else words
+        words = with_kept_zeros_marked(ir, form, signed(ir, op, words)) if fragment.matrix == "a" else words
         name = f"whole.{describe(fragment)}.for.{describe(form.d)}"
         operands.append(ir.outlined(name, partial(_fetch, fragment, result), *expanded(ir, fragment, words, others)))
     role(Role.MULTIPLY)
@@ -136,6 +137,8 @@ def _dot(ir: Emitter, op: Opcode, x: Value, y: Value, total: Value) -> Value:
         return ir.add(total, ir.intrinsic("ctpop", ir.binary("and" if "and" in op else "xor", x, y)))
     if a.is_integer:
         return ir.math.dot_integers(a.bits, x, a.is_signed, y, b.is_signed, total)
+    if may_meet_infinities(form):
+        y = without_dropped(ir, x, y, b)
     for p, q in zip(_factors(ir, x, a), _factors(ir, y, b), strict=True):
         total = (
             in_mode(ir, op.rounding, "fma", p, q, total) if p.type == total.type else ir.math.dot_halves(p, q, total)

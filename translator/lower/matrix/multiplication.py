@@ -12,6 +12,7 @@ from translator.lower.emitter import Emitter
 from translator.lower.matrix.gathering import operand_tiles
 from translator.lower.matrix.scaling import Scales, add_scaled, read_scales, scales_for
 from translator.lower.matrix.shuffling import lane_has_bit, move
+from translator.lower.matrix.sparsity import with_finite_b, with_kept_zeros_marked
 from translator.lower.matrix.widening import describe, expanded, signed
 from translator.mma.instructions import Multiply
 from translator.ptx.matrices import Fragment, MmaForm, mma_form
@@ -40,7 +41,7 @@ def factors_of(
     a_scales, b_scales = read_scales(form, others)
     role(Role.OPERAND_A)
     ir.stem = "a"
-    dense = expanded(ir, form.a, signed(ir, step.opcode, a), others)
+    dense = expanded(ir, form.a, with_kept_zeros_marked(ir, form, signed(ir, step.opcode, a)), others)
     a_tiles = operand_tiles(ir, scheme, step, form.a, dense, a_scales)
     scales = _powers_of_two(ir, scheme, form, form.a, a_scales)
     role(Role.OPERAND_B)
@@ -103,6 +104,7 @@ def multiply(
 
 def _add_products(ir: Emitter, scheme: Scheme, form: MmaForm, tiles: Iterable[_Tiles], total: Value) -> Value:
     for a_tile, b_tile in tiles:
+        b_tile, total = with_finite_b(ir, scheme, form, a_tile, b_tile, total)
         total = scheme.multiply(ir, form, a_tile, b_tile, total)
     return total
 
@@ -115,7 +117,9 @@ def _add_blocks(
     for block in range(form.a.blocks):
         if scheme.applies_scales(form.a):
             own = (ir.lshr(ir.elements(words)[0], 8 * block) for words in scales)
-            a, b = map(Block, tiles[block], own)
+            a_tile, b_tile = tiles[block]
+            b_tile, total = with_finite_b(ir, scheme, form, a_tile, b_tile, total)
+            a, b = map(Block, (a_tile, b_tile), own)
             total = scheme.multiply_scaled(ir, form, a, b, total)
         else:
             zeros = Value(total.type, "zeroinitializer")

@@ -28,6 +28,8 @@ from translator.ptx.program import Operand, registers_in
 _ALWAYS, _NEVER = "always", "never"
 #: The iterations that a loop is taken to have.
 _ITERATIONS = 8
+#: The cycles that a loop loses, beside the moves, where it converts a result.
+_STALL = 1
 
 
 def assign_layouts(rewrite: Rewrite, graph: TileGraph, pressure: Pressure) -> None:
@@ -147,7 +149,9 @@ class _Cut:
         if is_early or not operation.follows_mma or home in self._convergence.apart:
             return replacing
         block = home if use.block is home else self._block_to_convert_out(home, (use.block,))
-        self._charge(tile.kind.cycles_to_convert * _weight(block), when=replacing, unless=("unread", tile, block))
+        # An input can be converted while an MMA is at work, but a result has to wait for it.
+        cycles = tile.kind.cycles_to_convert + (_STALL if block.loops else 0)
+        self._charge(cycles * _weight(block), when=replacing, unless=("unread", tile, block))
         return "unread", tile, block
 
 
