@@ -24,6 +24,8 @@ def rejoin_halves(unit: Unit) -> list[int]:
         for block in graph.blocks:
             words.update(phi.result for phi in block.phis if not words.isdisjoint(phi.incoming.values()))
             _fuse_phis(block, replacements, words)
+            if _drop_repeated_phis(block, replacements, words):
+                lines.append(block.line)
             folded = {instruction for instruction in block.code if _fold(instruction, replacements, words)}
             if folded:
                 block.code = [instruction for instruction in block.code if instruction not in folded]
@@ -70,6 +72,22 @@ def _fuse_phis(block: Block, replacements: dict[Register, Operand], words: set[R
                 block.phis = [*(phi for phi in block.phis if phi not in (low, high)), Phi(word, incoming)]
                 replacements |= {low.result: Half(word, 0), high.result: Half(word, 1)}
                 words.add(word)
+
+
+def _drop_repeated_phis(block: Block, replacements: dict[Register, Operand], words: set[Register]) -> bool:
+    """nvcc merges a sum twice where it is read as bits and as floats, and each merge would be a tile of its own."""
+    first_with: dict[tuple[Operand, ...], Phi] = {}
+    kept = []
+    for phi in block.phis:
+        arriving = tuple(phi.incoming[way] for way in block.predecessors)
+        first = first_with.setdefault(arriving, phi) if phi.result in words else phi
+        if first is phi:
+            kept.append(phi)
+        else:
+            replacements[phi.result] = first.result
+    has_changed = len(kept) < len(block.phis)
+    block.phis = kept
+    return has_changed
 
 
 def _packed(block: Block, low: Operand, high: Operand, name: str) -> Operand:

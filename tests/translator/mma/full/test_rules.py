@@ -139,3 +139,9 @@ def test_sites_in_a_called_function_are_planned_in_file_order():
 def test_the_ir_does_not_depend_on_where_objects_lie_in_memory():
     text = (SAMPLES / "decayed_blocks.ptx").read_text()
     assert len({translated(text).lowered.text for _ in range(4)}) == 1
+
+
+def test_a_sum_that_is_merged_twice_is_one_tile():
+    copy = "mov.b32 %c4, %c0; mov.b32 %c5, %c1;"
+    plan = full(FIRST, copy, unless("%always", FIRST, copy))
+    assert [conversion.direction for conversion in plan.conversions] == ["in", "out"]
