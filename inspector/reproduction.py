@@ -8,6 +8,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,16 +33,19 @@ _PLACES = ("site", "line", "decision", "view")
 
 def files_of(kernel: Kernel, launch: "Launch | None", place: Mapping[str, int | str | None]) -> dict[str, bytes]:
     """`place` has what `--site` or `--line`, `--decision` and `--view` would say."""
-    changed = (name for name in DESCRIPTIONS if getattr(kernel.options, name) != getattr(Options(), name))
-    options = {name: DESCRIPTIONS[name].spell(getattr(kernel.options, name)) for name in changed}
+    # The reader makes up the same launch, and is then told that it is made up.
+    launch = None if launch and launch.is_made_up else launch
+    # A trace or Triton's metadata may have told this, and those stay behind.
+    own = kernel.options if launch else replace(kernel.options, dynamic_shared=kernel.shared.known.dynamic_shared)
+    changed = (name for name in DESCRIPTIONS if getattr(own, name) != getattr(Options(), name))
+    options = {name: DESCRIPTIONS[name].spell(getattr(own, name)) for name in changed}
     manifest = {"format": _FORMAT, "version": __version__, "kernel": kernel.name, "options": options, **place}
     lines = kernel.module.text_for(kernel.name).split("\n")
     files = {
         MANIFEST: _as_file(manifest),
         PTX: "\n".join(without_folders(line) if "/" in line or "\\" in line else line for line in lines).encode(),
     }
-    # The reader makes up the same launch, and is then told that it is made up.
-    if launch and not launch.is_made_up:
+    if launch:
         # Its data may have other arrays, which are nobody's business. Those that it generates go with the rest.
         description = {key: value for key, value in launch.description.items() if key != "arrays"}
         expected = (rule["array"] for rule in description.get("expect", {}).values())

@@ -65,7 +65,11 @@ def _table(rows: Sequence[Row]) -> Iterator[str]:
     widths = widths_for(rows)
     yield "".join(heading_cells(widths).values()).rstrip()
     yield from ("".join(text for text, _ in cells_of(row, widths)).rstrip() for row in rows)
-    yield from ("", "The worst come first. --kernel NUMBER gives the details of one, and --details of all.")
+    yield from (
+        "",
+        "Rough cycles are one warp's, with no launch, and only rank kernels; `profile` estimates a launch's.",
+    )
+    yield "The worst come first. --kernel NUMBER gives the details of one, and --details of all."
 
 
 def _details(kernels: Sequence[KernelReport], names_modules: bool) -> Iterator[str]:

@@ -92,7 +92,7 @@ def advise(
     count_workers(workers)
     job = Job(limit, progress)
     if profile is not None:
-        _check_profile(kernel, profile)
+        kernel = _as_profiled(kernel, profile)
     elif measure:
         raise InputError("measure needs the kernel's profile, whose launch the options are tried on")
     kernel.refuse_gaps()
@@ -125,12 +125,15 @@ def advise(
         return found()
 
 
-def _check_profile(kernel: Kernel, profile: "Profile") -> None:
+def _as_profiled(kernel: Kernel, profile: "Profile") -> Kernel:
+    """A launch with more shared memory than fits has had the kernel built anew."""
     from translator.api.profiling import Profile  # It brings NumPy, which advice with no profile can do without.
 
     check_type("profile", profile, Profile, "a Profile from profile(), or None")
+    kernel = kernel.for_dynamic_shared(profile.launch.dynamic_shared)
     if not profile.is_of(kernel):
         raise InputError(f"the profile is of other code than that of {kernel.name} under these options")
+    return kernel
 
 
 def _item(kernel: Kernel, costs: Costs, indices: Sequence[int]) -> Item:

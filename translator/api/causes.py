@@ -1,5 +1,6 @@
 """Sorts each cycle of a profile by its cause, so that the causes sum to the whole. It is not promised."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -71,6 +72,7 @@ _WAITS = {
 }
 _MATRICES = {Role.OPERAND_A: "a", Role.OPERAND_B: "b"}
 _DIRECTIONS = {Role.CONVERSION_IN: "in", Role.CONVERSION_OUT: "out"}
+_SHARED_ACCESS = re.compile(r"\.shared|^(ldmatrix|stmatrix|wgmma)")
 _OPERAND_MOVERS = ("ldmatrix", "movmatrix", "wmma.load.a", "wmma.load.b")
 
 
@@ -88,9 +90,10 @@ def tally_causes(kernel: Kernel | ForeignKernel, timing: Timing, listing: Sequen
         excess = {
             row: cost.bank_conflicts if wait is Cause.LDS else cost.uncoalesced for row, cost in timing.rows.items()
         }
-        excess = {row: cycles for row, cycles in excess.items() if cycles and not sorter.is_spill(row)}
+        excess = {row: cycles for row, cycles in excess.items() if cycles and sorter.is_the_kernels_access(row)}
         # A unit that is the bound holds up all that use it. Otherwise only the wasteful accesses wait the longer.
         waits = [key for key in charges if key[1] is wait and (key[0] in excess or timing.bound == unit)]
+        waits = [key for key in waits if sorter.is_the_kernels_access(key[0])]
         waited, wasted = sum(charges[key] for key in waits), sum(excess.values())
         if waited and wasted:
             for key in waits:
@@ -125,15 +128,30 @@ class _Sorter:
         self._reader = kernel.target.assembly
         self._opcodes = opcodes_by_line(kernel)
 
-    def is_spill(self, row: int) -> bool:
+    def is_the_kernels_access(self, row: int) -> bool:
+        """The source chooses the addresses of these, and we choose the others'."""
+        return not (self._is_spill(row) or self._is_shared_memory_outside_lds(row))
+
+    def _is_spill(self, row: int) -> bool:
         return self._reader.is_spill(self._listing[row].text)
+
+    def _is_shared_memory_outside_lds(self, row: int) -> bool:
+        if not (isinstance(self._kernel, Kernel) and self._kernel.plan.split_shared):
+            return False
+        line = self._listing[row]
+        opcode = self._opcodes.get(line.origin.line, "") if line.origin else ""
+        # A copy's load is from global memory in any case.
+        is_shared = _SHARED_ACCESS.search(opcode) and (".global" not in opcode or "store" in line.text)
+        return bool(is_shared) and self._reader.class_of(line.text) == "memory"
 
     def shares(self, row: int, cause: Cause | None) -> Iterator[_Share]:
         origin = self._listing[row].origin or Origin(0)
         opcode = self._opcodes.get(origin.line, "")
         is_product = self._reader.class_of(self._listing[row].text) == "WMMA"
-        if self.is_spill(row):
+        if self._is_spill(row):
             yield _Share(Culprit(Part.SPILLS, "spills"))
+        elif self._is_shared_memory_outside_lds(row) and cause is Cause.MEMORY:
+            yield _Share(Culprit(Part.WAITING, "split-shared"))
         elif cause in (Cause.MEMORY, Cause.SCALAR_MEMORY, Cause.BARRIER):
             is_copy = cause is Cause.MEMORY and opcode.startswith("cp.async")
             yield _Share(Culprit(Part.WAITING, "copies" if is_copy else _WAITS[cause]))

@@ -145,6 +145,11 @@ _WORDS = {
         Remedy("source", "Give a block a multiple of four warps, with equal work."),
         ({"cu_mode": False},),
     ),
+    "split-shared": _Words(
+        "shared memory beyond LDS",
+        "Its shared memory does not fit in LDS, so a part lies in global memory, and is waited for.",
+        Remedy("source", "Make do with {lds:,} bytes of shared memory, by fewer stages or a smaller tile."),
+    ),
     "copying": _Words(
         "cp.async through registers",
         "The GPU has no cp.async, so each copy takes a load, a store and their addresses.",
@@ -333,6 +338,7 @@ def _facts(
     tightest = min(target.occupancy_bounds(resources), key=lambda bound: bound.waves)
     waits = {culprit.reason: tally.cycles for culprit, tally in tallies.items() if culprit.reason in _LATENCIES}
     return {
+        "lds": target.shared_bytes,
         "wmma": target.scheme.noun,
         "spills": counted(resources.spills or 0, "VGPR"),
         "waves": "1 wave" if timing.waves == 1 else f"{timing.waves:g} waves",

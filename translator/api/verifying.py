@@ -50,6 +50,7 @@ class Verification(Findings):
             "site_runs": list(self.site_runs),
             "notes": list(self.notes),
             "launch": {"kernel": self.kernel} | self.launch.description,
+            "launch_is_made_up": self.launch.is_made_up,
             "bisection": self.bisection and _bisection_as_json(self.bisection),
         }
 

@@ -134,7 +134,10 @@ class Target(ABC):
     #: The fields of `Options` that mean nothing here, and which the inspector does not offer.
     ignored_options: frozenset[str]
     scheme: Scheme
-    assembly: AssemblyReader
+
+    @property
+    @abstractmethod
+    def assembly(self) -> AssemblyReader: ...
 
     # Writing IR
 

@@ -62,3 +62,21 @@ def test_only_an_option_that_gains_stays_and_one_that_keeps_results_comes_first(
     assert measured([rounding], 100, {wide: 100, hunch: None})[0].remedy == "Accumulate in f32."
     first, second = measured([rounding, rounding], 100, {wide: 50, hunch: 90})
     assert (first.options, second.options) == (hunch, wide)
+
+
+def test_shared_memory_that_does_not_fit_is_named_and_the_kernel_as_it_was_given_gets_advice():
+    far = "and.b32 %n1, %n1, 4; add.u32 %n2, %n1, %t; ld.volatile.shared.u32 %n1, [%n2+99000];"
+    near = "and.b32 %n1, %n1, 4; mad.lo.u32 %n3, %rounds, %n1, %t; ld.volatile.shared.u32 %n1, [%n3];"
+    text = mma_kernel("mov.u32 %t, all; mov.u32 %n1, 0;", loop(far, near))
+    text = text.replace(".entry", ".extern .shared .align 4 .b8 all[];\n.entry")
+    kernel, timing = profiled(text, turns=20, shared=100_000)
+    worst = advise(kernel, timing).problems[0]
+    assert (worst.reason, worst.remedy_kind) == ("split-shared", "source")
+
+
+def test_the_waits_for_a_reload_are_the_spills_fault():
+    names = [f"%v{index}" for index in range(110)]
+    loads = " ".join(f"ld.volatile.global.u32 {name}, [%at];" for name in names)
+    steps = " ".join(f"mad.lo.u32 {name}, {name}, %c0, %n0; xor.b32 %c0, %c0, {name};" for name in names)
+    _, timing = profiled(mma_kernel(".reg .b32 %v<110>;", loads, loop(steps)), 8, 16384, arch="gfx1102", max_block=1024)
+    assert (timing.problems[0].reason, "no spills" in timing.successes) == ("spills", False)

@@ -61,7 +61,7 @@ class KernelReport:
             "spills": resources.get("spills"),
             "VGPRs": resources.get("vgprs"),
             "waves": resources.get("occupancy"),
-            "cycles≈": self._json["cycles"],
+            "rough cycles": self._json["cycles"],
             "launches": self.traced and self.traced.launches,
         }
         return {heading: figure for heading, figure in figures.items() if figure is not None}
@@ -129,7 +129,8 @@ def _describe(plan: Plan, kernel: dict[str, Any]) -> Iterator[str]:
     else:
         yield f"  {kernel['error'].splitlines()[0]}"
     if kernel["cycles"] is not None:
-        yield "  {instructions:,} instructions, {lane_moves:,} lane moves, roughly {cycles:,} cycles".format_map(kernel)
+        counts = "  {instructions:,} instructions, {lane_moves:,} lane moves, {cycles:,} rough cycles of a warp"
+        yield counts.format_map(kernel)
     if kernel["traced"]:
         yield (
             "  traced: launches {launches:,}, block <= {threads}, dynamic shared memory <= {dynamic_shared} bytes"

@@ -46,7 +46,7 @@ FIGURES = [
     Column("spills", "spills"),
     Column("VGPRs", "VGPRs"),
     Column("waves", "waves on a SIMD"),
-    Column("cycles≈", "rough cycles of a warp"),
+    Column("rough cycles", "rough cycles of a warp"),
     Column("launches", "launches"),
     Column("time%", "share of the traced time"),
 ]
@@ -65,8 +65,8 @@ def rows_of(
         if outcome and not isinstance(outcome, InputError):
             row.figures = outcome.figures.copy()
             key = kernel.name, row.failure, outcome.as_json()["instructions"], *row.figures.items()
-            if outcome.traced and "cycles≈" in row.figures:
-                times[key] = outcome.traced.warps * row.figures["cycles≈"]
+            if outcome.traced and "rough cycles" in row.figures:
+                times[key] = outcome.traced.warps * row.figures["rough cycles"]
         if (first := rows.setdefault(key, row)) is not row:
             first.copies.append(kernel)
     total = sum(times.values())
@@ -98,7 +98,7 @@ def _badness(row: Row) -> tuple[object, ...]:
     """What was launched matters more than what was not, and what is wrong more than what is slow."""
     figures = row.figures
     wrong = bool(row.failure), bool(figures.get("gaps")), bool(figures.get("hazards"))
-    slow = figures.get("time", 0), bool(figures.get("spills")), figures.get("cycles≈", 0)
+    slow = figures.get("time", 0), bool(figures.get("spills")), figures.get("rough cycles", 0)
     return tuple(-measure for measure in (row.outcome is not None, "launches" in figures, *wrong, *slow))
 
 

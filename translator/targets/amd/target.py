@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,7 @@ from translator.errors import LaunchError, MissingWait
 from translator.options import ROOMY_BLOCK, Options
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.program import Function
-from translator.targets.amd.assembly.dataflow import flow_of_assembly, registers_in
-from translator.targets.amd.assembly.difference import changes_between
-from translator.targets.amd.assembly.isa import Unit, class_of
-from translator.targets.amd.assembly.listing import is_spill, list_assembly
-from translator.targets.amd.assembly.liveness import count_live_vgprs
-from translator.targets.amd.assembly.meanings import take_apart
+from translator.targets.amd.assembly.listing import list_assembly
 from translator.targets.amd.assembly.resources import resources_by_kernel
 from translator.targets.amd.block_bounds import fit_blocks, unbounded_kernels, with_blocks
 from translator.targets.amd.executor.loader import Assembly
@@ -56,17 +51,6 @@ class AmdTarget(Target):
     features: str
     kernel_convention = "protected amdgpu_kernel"
     module_flags = ('!{i32 1, !"amdhsa_code_object_version", i32 500}',)
-    assembly = AssemblyReader(
-        lines=list_assembly,
-        flow=flow_of_assembly,
-        live_registers=count_live_vgprs,
-        registers_in=registers_in,
-        classes=tuple(Unit),
-        class_of=class_of,
-        is_spill=is_spill,
-        take_apart=take_apart,
-        changes_between=changes_between,
-    )
 
     def __init__(self, options: Options) -> None:
         self._options, self._gpu = options, GPUS[options.arch]
@@ -74,6 +58,12 @@ class AmdTarget(Target):
         self.shared_bytes, self.most_waves = self._gpu.unit.lds_bytes, self._gpu.unit.waves
         # Half of them are then always free, so a block soon finds one.
         self.slices = 2 * self._gpu.compute_units
+
+    @cached_property
+    def assembly(self) -> AssemblyReader:
+        from translator.targets.amd.assembly.reader import READER  # The first verdicts need not wait for it.
+
+        return READER
 
     @property
     def back_end(self) -> BackEnd:
