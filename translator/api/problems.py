@@ -26,7 +26,7 @@ LEAST_GAIN = 0.01
 _NAMES_GIVEN = 3
 #: With no more than this part of the waves that a SIMD can hold, these waits have one cause, and are one problem.
 _FEW_WAVES = 1 / 4
-_LATENCIES = ("copies", "memory-latency", "lds-latency", "barriers", "dependences", "empty-simds")
+_LATENCIES = ("copies", "memory-latency", "lds-latency", "barriers", "dependences")
 
 RemedyKind: TypeAlias = Literal["option", "source", "limit"]
 
@@ -140,8 +140,8 @@ _WORDS = {
         ({"sched": "max-ilp"},),
     ),
     "empty-simds": _Words(
-        "waits for a wave",
-        "Some SIMDs have no wave, while the last waves of a block work on.",
+        "SIMDs with no wave",
+        "Too few waves fit to fill the SIMDs, or the last of a block work on alone.",
         Remedy("source", "Give a block a multiple of four warps, with equal work."),
         ({"cu_mode": False},),
     ),

@@ -69,9 +69,10 @@ def test_shared_memory_that_does_not_fit_is_named_and_the_kernel_as_it_was_given
     near = "and.b32 %n1, %n1, 4; mad.lo.u32 %n3, %rounds, %n1, %t; ld.volatile.shared.u32 %n1, [%n3];"
     text = mma_kernel("mov.u32 %t, all; mov.u32 %n1, 0;", loop(far, near))
     text = text.replace(".entry", ".extern .shared .align 4 .b8 all[];\n.entry")
-    kernel, timing = profiled(text, turns=20, shared=100_000)
-    worst = advise(kernel, timing).problems[0]
-    assert (worst.reason, worst.remedy_kind) == ("split-shared", "source")
+    kernel, timing = profiled(text, turns=200, shared=100_000)
+    # Its one wave leaves the other SIMD empty.
+    empty, split, *_ = advise(kernel, timing).problems
+    assert (empty.reason, round(empty.share, 2), split.reason) == ("empty-simds", 0.5, "split-shared")
 
 
 def test_the_waits_for_a_reload_are_the_spills_fault():

@@ -116,7 +116,7 @@ class Schedule:
             pipe = max(_QUEUED, key=lambda pipe: pipes[pipe].free_at)
             if pipes[pipe].free_at > self.now:
                 cause = Cause.LDS if pipe is Pipe.LDS else Cause.MEMORY
-                self.accounts.gap(simd, pipes[pipe].free_at, [(0, pipes[pipe].last_row, cause)])
+                self.accounts.gap(simd, pipes[pipe].free_at, [(self.now, pipes[pipe].last_row, cause)])
 
     def _start(self, traces: Sequence[Trace]) -> None:
         block, is_shown = _Block(len(traces)), not self.timeline
