@@ -1,34 +1,36 @@
-"""The Textual application: it has the overview and the workbench, and goes from one to the other."""
+"""The Textual application: it has the overview and a kernel's screen, and goes from one to the other."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from textual import work
-from textual.app import SystemCommand
-from textual.binding import Binding
+from textual.actions import ActionParseResult
+from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.worker import WorkerFailed
 
+from inspector.actions import common, offers
 from inspector.failures import UnfinishedError, describe_failure
 from inspector.files import bundled
-from inspector.main_screen import PANE_BINDINGS, MainScreen
 from inspector.model.background import in_background
-from inspector.screens.help import spell_keys
-from inspector.screens.telling import Telling
-from inspector.screens.workbench import Request
+from inspector.model.jobs import Told
+from inspector.model.navigation import Start
+from inspector.model.request import Request
+from inspector.screens.base import FullScreen
+from inspector.screens.kernel import KernelScreen
 from inspector.status import Status
 from inspector.theme import Palette, ThemedApp
+from inspector.widgets.picker import attempt
 from translator import InputError, Module, Options, WorkerError
 from translator.api.catalogue import Catalogue
 from translator.api.loading import traced_launches
 
 if TYPE_CHECKING:  # They bring multiprocessing, for which one kernel need not wait.
     from inspector.model.library import Library
-    from inspector.overview_screen import OverviewScreen
+    from inspector.screens.overview import OverviewScreen
     from translator.api.terms import Listed
 
 
@@ -42,7 +44,7 @@ class Inspector(ThemedApp):
         """With no kernel it opens on the overview of the request's input."""
         super().__init__(palette)
         self._request = request
-        self.main = MainScreen(*kernel, options, request) if kernel else None
+        self.main = KernelScreen(*kernel, options, request) if kernel else None
         self.overview: OverviewScreen | None = None
         self._options = options
         self._library: Library | None = None
@@ -64,31 +66,56 @@ class Inspector(ThemedApp):
             self.action_pick_file()
 
     @property
-    def front(self) -> Telling:
+    def front(self) -> FullScreen:
         """The screen in view, under any dialog."""
-        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, Telling))
+        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, FullScreen))
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        own = (
-            [binding for binding in screen.BINDINGS if isinstance(binding, Binding)]
-            if isinstance(screen, Telling)
-            else []
-        )
-        runners = [(binding, screen.run_action) for binding in own]
-        if screen is (main := self.main):
-            pane = main.focused or main.panes.ptx
-            runners += [
-                (binding, (main.sites if binding.action == "fold" else pane).run_action) for binding in PANE_BINDINGS
-            ]
-        for binding, run in runners:
-            title = binding.tooltip or binding.description
-            yield SystemCommand(title[0].upper() + title[1:], spell_keys(self, binding), partial(run, binding.action))
+    # What the keys of both screens ask for
+
+    async def run_action(
+        self,
+        action: "str | ActionParseResult",
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        """Every key and click comes through here. An action raises an InputError to say why nothing can be done."""
+        front = self.front
+        if self.screen is front:
+            front.key_bar.forget_messages()
+        try:
+            return await super().run_action(action, default_namespace, namespaces)
+        except InputError as error:
+            front.tell(error.message)
+            return True
+        finally:
+            front.key_bar.update()
+
+    def on_told(self, message: Told) -> None:
+        self.front.tell(message.text)
+
+    def action_menu(self) -> None:
+        offers.open_menu(self.front)
+
+    def action_help(self) -> None:
+        offers.open_help(self.front)
+
+    def action_command_palette(self) -> None:
+        if self.screen is self.front:
+            offers.open_palette(self.front)
+
+    def action_export(self) -> None:
+        common.export_screen(self.front)
+
+    async def action_perform(self, key: str) -> None:
+        """What `space` and this key do."""
+        await attempt(self, next(offer.run for offer in offers.actions_of(self.front) if offer.key == key))
 
     # Going between kernels
 
     def action_overview(self) -> None:
         assert self.main
-        self._show(self._overview_for(self.main.general_options, (self.main.session.module.name, self.main.kernel)))
+        study = self.main.study
+        self._show(self._overview_for(self.main.bench.general_options, (study.module.name, study.kernel)))
 
     def action_kernel(self) -> None:
         if self.main:
@@ -106,26 +133,21 @@ class Inspector(ThemedApp):
         assert main
         await (library := self._current_library()).until_listed()
         rows = library.rows
-        here = row_of_kernel(rows, main.session.module.name, main.kernel)
+        here = row_of_kernel(rows, main.study.module.name, main.study.kernel)
         if 0 <= (there := 0 if here is None else here + direction) < len(rows):
-            await self._open(rows[there].kernel, main.general_options)
+            await self._open(rows[there].kernel, main.bench.general_options)
         else:
             main.tell(f"This is the {'last' if direction > 0 else 'first'} kernel of the overview.")
 
     def action_pick_file(self) -> None:
         from inspector.screens.file_picker import FilePicker
 
-        def chosen(path: str | None) -> None:
-            if path:
-                self._open_file(path)
-
-        self.push_screen(FilePicker(), chosen)
+        self.push_screen(FilePicker("Open", self._open_file, offers_samples=True))
 
     @work(group="opening", exclusive=True)
     async def _open_file(self, path: str) -> None:
         front = self.front
-        options = self.main.general_options if front is self.main else self.overview and self.overview.options
-        assert options
+        options = self.main.bench.general_options if self.main and front is self.main else front.options
         front.tell(f"Opening {path}…")
         try:
             input = await in_background(lambda: Catalogue(path))
@@ -147,7 +169,7 @@ class Inspector(ThemedApp):
         await self._open(kernel, options)
 
     async def _open(self, kernel: "Listed", options: Options) -> None:
-        shown = self.main.session.module if self.main else None
+        shown = self.main.study.module if self.main else None
         try:
             is_at_hand = shown and shown.name == kernel.module and kernel.name in shown.kernels
             module = shown if shown and is_at_hand else await in_background(kernel.open)
@@ -158,16 +180,19 @@ class Inspector(ThemedApp):
             self._show_kernel(module, kernel.name, options)
 
     def _show_kernel(self, module: Module, kernel: str, options: Options) -> None:
+        """The place to start at and the baseline were for the first kernel, and the launch is for its module."""
+        request = replace(self._request, start=Start(), view=None, baseline=None)
         if self.main is None:
-            self.main = MainScreen(module, kernel, options, replace(self._request, view=None))
+            self.main = KernelScreen(module, kernel, options, request)
             self.install_screen(self.main, "kernel")
         else:
-            self.main.request = replace(self.main.request, input=self._request.input)
-            self.main.open(module, kernel, options)
+            if module is not self.main.study.module:
+                request = self._request = replace(request, launch=None, blocks={})
+            self.main.open(module, kernel, options, request)
         self._show(self.main)
 
     def _overview_for(self, options: Options, kernel: tuple[str, str] | None = None) -> "OverviewScreen":
-        from inspector.overview_screen import OverviewScreen
+        from inspector.screens.overview import OverviewScreen
 
         library = self._current_library()
         if self.overview is None:
@@ -184,7 +209,7 @@ class Inspector(ThemedApp):
         if input and library and library.contents.origin is input and library.contents.has_changed_on_disk:
             with suppress(InputError):  # It may be half written, and then what was read of it stays.
                 self._request = replace(self._request, input=(input := input.read_again()))
-        origin = input or (self.main and self.main.session.module)
+        origin = input or (self.main and self.main.study.module)
         assert origin
         if library is None or library.contents.origin is not origin:
             self.workers.cancel_group(self, "overview")
@@ -196,7 +221,7 @@ class Inspector(ThemedApp):
     async def _list(self, library: "Library") -> None:
         await library.list_all()
 
-    def _show(self, screen: Telling) -> None:
+    def _show(self, screen: FullScreen) -> None:
         """The one that the app started with is at the bottom of the stack, and stays there."""
         while self.screen is not screen and len(self.screen_stack) > 1:
             self.pop_screen()
@@ -206,8 +231,14 @@ class Inspector(ThemedApp):
     # Failing
 
     async def settle(self) -> None:
-        """Waits until the latest options are translated, compiled and compared."""
-        while any(not worker.is_finished for worker in self.workers):
+        """Waits until the latest options are translated, compiled, compared and profiled."""
+        while True:
+            # A message that is still on its way may start more work.
+            is_handled = asyncio.Event()
+            if self.is_running and self.front.call_later(is_handled.set):
+                await is_handled.wait()
+            if all(worker.is_finished for worker in self.workers):
+                break
             await asyncio.sleep(0.01)
         if self.overview:
             self.overview.update()

@@ -120,7 +120,7 @@ def _add_screen(parser: argparse.ArgumentParser, command: str) -> None:
     group.add_argument("--decision", type=_count, metavar="N", help="show this decision, counted from 1")
     views = VIEWS if command == "bug-report" else (*VIEWS, OVERVIEW)
     group.add_argument("--view", choices=views, help="the pane to show beside the PTX, or the table of all kernels")
-    group.add_argument("--baseline", type=Path, metavar="FILE.s", help="another compiler's assembly, to compare with")
+    group.add_argument("--baseline", type=Path, metavar="FILE", help="other PTX, or assembly, to compare with")
     help = "a folder with the source that `.file` names, which exports may show; may be repeated"
     group.add_argument("--sources", type=_folder, action="append", default=[], metavar="DIR", help=help)
     themes = "dark, light, high-contrast, colour-blind, monochrome, or a .toml file (default: the last chosen)"

@@ -1,5 +1,6 @@
 """The files that we ship, and those that we write."""
 
+import json
 import os
 import shutil
 import sys
@@ -7,9 +8,13 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from translator import InputError
 from translator.api.catalogue import holds_ptx
+
+if TYPE_CHECKING:  # It brings NumPy, which is slow to load.
+    from translator import Launch
 
 _FOLDERS_OF_STREAMS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
@@ -72,6 +77,21 @@ def add_file(path: Path, data: bytes) -> None:
             raise OutputError(f"cannot write {path}: another file has that name")
         path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, data)
+
+
+def check_new_launch(path: Path) -> None:
+    if path.suffix != ".json":
+        raise OutputError(f"cannot write {path}: a launch file's name must end in .json")
+    if file := next(filter(os.path.lexists, (path, path.with_suffix(".npz"))), None):
+        raise OutputError(f"cannot write {path}: that would replace {file}; choose another name, or remove it first")
+
+
+def save_launch(launch: "Launch", path: Path) -> None:
+    """Its data goes beside it. Neither file replaces another."""
+    check_new_launch(path)
+    data = path.with_suffix(".npz")
+    write_whole(data, launch.archive())
+    write_whole(path, json.dumps(launch.description | {"data": data.name}, indent=2).encode() + b"\n")
 
 
 def check_new_folder(path: Path) -> None:

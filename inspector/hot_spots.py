@@ -93,10 +93,6 @@ def describe_loop(loop: Loop) -> str:
     return f"{loop.cost.cycles / loop.iterations:,.1f} an iteration{each}; mostly {main_cause(loop.cost)}"
 
 
-def advice(profile: "Profile", _source: Sequence[str]) -> list[str]:
-    return [f"{problem.share:.0%} {problem.title}. {describe_remedy(problem)}" for problem in profile.problems]
-
-
 def describe_tuning(tuning: "Tuning") -> Iterator[str]:
     tried = counted(len(tuning.trials), "trial") + (" on a made-up launch" if tuning.launch.is_made_up else "")
     if tuning.best == tuning.start:

@@ -70,11 +70,6 @@ def with_bar(sentence: str) -> str:
     return f"{bar(sentence.done, sentence.total)} {sentence}" if isinstance(sentence, Count) else sentence
 
 
-def briefly(sentence: str) -> str:
-    """For a heading, which has no room for a run's count of instructions."""
-    return with_bar(sentence).partition(", ")[0]
-
-
 def bar(done: int, total: int) -> str:
     filled = _BAR_CELLS * done // max(1, total)
     return f"[{'#' * filled}{'-' * (_BAR_CELLS - filled)}]"

@@ -29,7 +29,7 @@ def read_layout() -> Layout:
             and not set(SLOTS[:-1]) <= set(hidden)
         ):
             return Layout(tuple(weights), tuple(hidden), wraps)
-    raise InputError(f"the layout in {config_folder() / 'settings.json'} cannot be used; _ makes a new one")
+    raise InputError(f"the layout in {config_folder() / 'settings.json'} cannot be used; space _ makes a new one")
 
 
 def read_settings() -> dict[str, Any]:

@@ -45,7 +45,6 @@ inspector.widgets
 inspector.screens
 inspector.reports
 inspector.actions
-inspector.{main_screen,overview_screen}
 inspector.app
 inspector.commands
 inspector.dispatch

@@ -1,30 +1,44 @@
-"""What the overview and the workbench both can do."""
+"""What the overview and a kernel's screen both can do."""
 
 import os
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 
-from inspector.actions import Action
+from inspector.actions import Action, never
 from inspector.files import refuse_to_replace
 from inspector.reports import export
-from inspector.screens.prompt import Prompt
-from inspector.screens.telling import Telling
+from inspector.screens.base import FullScreen
 from inspector.settings import remember
 from inspector.theme import read_palette, theme_files, themed_app
-from inspector.widgets.rows import Rows
+from inspector.widgets.picker import Picker
+from inspector.widgets.prompt import Prompt
 from translator import InputError
-from translator.api.terms import counted
+from translator.api.terms import DESCRIPTIONS
+
+ABOUT_TARGETS = {
+    "gfx1100": "RDNA3: Radeon RX 7900",
+    "gfx1101": "RDNA3: Radeon RX 7800, 7700",
+    "gfx1102": "RDNA3: Radeon RX 7600",
+    "gfx1103": "RDNA3: Radeon 780M",
+    "gfx1150": "RDNA3.5: Radeon 890M",
+    "gfx1151": "RDNA3.5: Radeon 8060S",
+    "gfx1200": "RDNA4: Radeon RX 9060",
+    "gfx1201": "RDNA4: Radeon RX 9070",
+    "gfx908": "CDNA: Instinct MI100",
+    "gfx90a": "CDNA2: Instinct MI200",
+    "gfx942": "CDNA3: Instinct MI300",
+    "gfx950": "CDNA4: Instinct MI350",
+    "spirv": "SPIR-V, for OpenCL",
+}
+_ABOUT_RULES = {"full": "our own, with every optimisation", "d4r": "as d4r would translate it"}
 
 
-def of_the_app(action: str) -> Callable[[Telling], Awaitable[object]]:
+def of_the_app(action: str) -> Callable[[FullScreen], Awaitable[object]]:
     """Only the app can go from one screen to the other."""
     return lambda screen: screen.app.run_action(action)
-
-
-def has_two_screens(screen: Telling) -> bool:
-    return all(map(screen.app.is_screen_installed, ("kernel", "overview")))
 
 
 def unused_name(stem: str, suffix: str = "") -> str:
@@ -36,7 +50,7 @@ def typed_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  (pathlib's raises on ~nobody)
 
 
-def _export(screen: Telling) -> None:
+def export_screen(screen: FullScreen) -> None:
     picture, warned_of = export.capture(screen), None
 
     def accept(text: str) -> None:
@@ -53,35 +67,27 @@ def _export(screen: Telling) -> None:
     screen.app.push_screen(Prompt(f"Export as {', '.join(export.FORMATS)}", accept, unused_name(stem, ".svg")))
 
 
-def _copy(screen: Telling) -> None:
-    if not (isinstance(screen.focused, Rows) and (text := screen.focused.copied())):
-        raise InputError("There is nothing to copy here.")
-    screen.app.copy_to_clipboard(text)
-    screen.tell(f"Gave {counted(len(text.splitlines()), 'line')} to the terminal's clipboard.")
+def _pick(name: str, title: str, about: dict[str, str], screen: FullScreen) -> None:
+    labels = {str(value): f"{value:10}{about.get(str(value), '')}" for value in DESCRIPTIONS[name].choices}
+    screen.app.push_screen(Picker(title, labels, partial(screen.change_option, name), getattr(screen.options, name)))
 
 
-def _next_theme(screen: Telling) -> None:
+def _pick_theme(screen: FullScreen) -> None:
     app = themed_app(screen)
-    choices = list(dict.fromkeys([*theme_files(), app.first_theme, app.palette.choice]))
-    after = choices.index(app.palette.choice) + 1
-    for choice in choices[after:] + choices[:after]:
-        try:
-            app.use_palette(read_palette(choice))
-        except InputError as error:
-            screen.tell(error.message)
-        else:
-            screen.tell(f"Theme: {choice}")
-            remember(theme=choice)
-            return
+
+    def accept(choice: str) -> None:
+        app.use_palette(read_palette(choice))
+        remember(theme=choice)
+
+    choices = {choice: choice for choice in (*theme_files(), app.first_theme, app.palette.choice)}
+    app.push_screen(Picker("Theme", choices, accept, app.palette.choice))
 
 
-GENERAL: list[Action[Telling]] = [
-    Action("q", "quit", lambda screen: screen.app.exit(), "quit", 1),
-    Action("ctrl+p", "command palette", lambda screen: screen.app.action_command_palette()),
-    Action("t", "next theme", _next_theme),
+PICKERS: list[Action[FullScreen]] = [
+    Action("T", "target…", partial(_pick, "arch", "Target", ABOUT_TARGETS), "gpu architecture"),
+    Action("r", "rules: ours or d4r's…", partial(_pick, "rules", "Rules", _ABOUT_RULES), "zluda"),
 ]
-FILES: list[Action[Telling]] = [
-    Action("ctrl+o", "open a file or a sample", of_the_app("pick_file")),
-    Action("ctrl+y", "copy what is selected in this pane", _copy, "copy", 7),
-    Action("e", "export the screen", _export, "export", 5),
+FILES: list[Action[FullScreen]] = [
+    Action("ctrl+o", "open a file or a sample…", of_the_app("pick_file"), "load"),
+    Action("t", "theme…", _pick_theme, "colours colors dark light contrast", never),
 ]

@@ -1,9 +1,15 @@
 """Going to other kernels, and writing a bug report."""
 
+from typing import TYPE_CHECKING
+
 from inspector.actions import Action, common
-from inspector.screens.picker import Picker
-from inspector.screens.prompt import Prompt
-from inspector.screens.workbench import Workbench
+from inspector.screens.kernel import KernelScreen
+from inspector.widgets.picker import Picker
+from inspector.widgets.prompt import Prompt
+
+if TYPE_CHECKING:  # It brings multiprocessing, for which one kernel need not wait.
+    from inspector.screens.overview import OverviewScreen
+
 
 _FORMS = {
     "full": "Full: with the site's PTX, IR and assembly, and the screen as it is",
@@ -12,32 +18,43 @@ _FORMS = {
 }
 
 
-def _report(bench: Workbench) -> None:
+def _report(screen: KernelScreen) -> None:
     from inspector.reports import bug_report  # The first verdicts need not wait for it.
 
-    evidence = bug_report.gather(bench)
+    evidence = bug_report.gather(screen)
 
-    def chosen(form: str | None) -> None:
+    def chosen(form: str) -> None:
         def accept(text: str) -> None:
-            bug_report.write(
-                evidence, common.typed_path(text), is_redacted=form == "redacted", with_kernel=form == "openable"
-            )
-            bench.tell(f"Saved the {form} report in {text}. Paste report.md, and attach screen.png.")
+            folder = common.typed_path(text)
+            bug_report.write(evidence, folder, is_redacted=form == "redacted", with_kernel=form == "openable")
+            screen.tell(f"Saved the {form} report in {text}. Paste report.md, and attach screen.png.")
 
-        if form:
-            bench.app.push_screen(Prompt("A new folder for the report", accept, common.unused_name(f"{form}-report")))
+        screen.app.push_screen(Prompt("A new folder for the report", accept, common.unused_name(f"{form}-report")))
 
-    bench.app.push_screen(Picker("Bug report", _FORMS), chosen)
+    screen.app.push_screen(Picker("Bug report", _FORMS, chosen))
 
 
-def _has_others(bench: Workbench) -> bool:
-    return len(bench.session.module.kernels) > 1 or bool(bench.request.input and bench.request.input.has_several)
+def _has_others(screen: KernelScreen) -> bool:
+    return screen.has_others
 
 
-ACTIONS: list[Action[Workbench]] = [
-    Action("K", "the overview of all kernels", common.of_the_app("overview"), "kernels", 1, _has_others),
-    Action("right_curly_bracket", "next kernel of the overview", common.of_the_app("step(1)"), "next", 3, _has_others),
-    Action("left_curly_bracket", "previous kernel", common.of_the_app("step(-1)")),
+def _has_errors(screen: "OverviewScreen") -> bool:
+    return bool(screen.library.contents.errors)
+
+
+def _has_a_kernel_open(screen: "OverviewScreen") -> bool:
+    return screen.app.is_screen_installed("kernel")
+
+
+ACTIONS: list[Action[KernelScreen]] = [
+    Action("K", "overview of all kernels", common.of_the_app("overview"), "list library", _has_others),
+    Action("right_curly_bracket", "next kernel", common.of_the_app("step(1)"), "", _has_others),
+    Action("left_curly_bracket", "previous kernel", common.of_the_app("step(-1)"), "", _has_others),
+    Action("R", "write a bug report…", _report, "issue share redacted"),
     *common.FILES,
-    Action("R", "write a bug report", _report, "report", 6),
+]
+OF_THE_OVERVIEW: "list[Action[OverviewScreen]]" = [
+    Action("K", "back to the open kernel", common.of_the_app("kernel"), "", _has_a_kernel_open),
+    Action("exclamation_mark", "unreadable modules", lambda screen: screen.show_errors(), "errors", _has_errors),
+    *common.FILES,
 ]

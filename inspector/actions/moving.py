@@ -1,100 +1,119 @@
-"""Moving among sites, decisions and the notable lines."""
+"""Moving by a kernel's loops, and among its notable lines."""
 
-import re
-from dataclasses import replace
-from functools import partial
-
-from inspector.actions import Action, has_sites, translation_of
-from inspector.model import navigation
+from inspector.actions import Action
+from inspector.hot_spots import hottest_lines
+from inspector.model.background import in_background
 from inspector.model.built import Built
-from inspector.screens.prompt import Prompt
-from inspector.screens.workbench import Workbench
+from inspector.model.structure import OutlinedLoop, main_loop, outline_of
+from inspector.screens.kernel import KernelScreen
+from inspector.widgets.code import CodePane
 from inspector.widgets.figures import describe_occupancy
+from inspector.widgets.picker import Picker
 from translator import InputError
 from translator.api.terms import counted
 
-
-def _site(direction: int, bench: Workbench) -> None:
-    table = bench.sites
-    place = navigation.next_site(translation_of(bench).plan, bench.place, direction, table.order)
-    bench.go(table.with_decision_of_group(place))
+_HOT_LINES = 12
 
 
-def _decision(direction: int, bench: Workbench) -> None:
-    bench.go(navigation.next_decision(translation_of(bench).plan, bench.place, direction))
+async def _loops_of(screen: KernelScreen) -> list[OutlinedLoop]:
+    planned, built = screen.study.translated(), screen.study.built
+    if not (loops := await in_background(lambda: outline_of(planned, built.timing if built else None))):
+        raise InputError("This kernel has no loop.")
+    return loops
 
 
-def _blamed_line(bench: Workbench) -> None:
-    decision = bench.place.decision
-    if not bench.panes.ptx.blamed:
-        raise InputError("This decision blames no line.")
-    bench.go_to_line(min(bench.panes.ptx.blamed) + 1)
-    bench.go(replace(bench.place, decision=decision))
+async def _outline(screen: KernelScreen) -> None:
+    loops = await _loops_of(screen)
+    main = main_loop(loops)
+
+    def label(loop: OutlinedLoop) -> str:
+        lines = f"{'  ' * (loop.nest.depth - 1)}lines {loop.lines[0]} to {loop.lines[-1]}"
+        notes = [
+            counted(len(loop.nest.rows), "statement"),
+            counted(loop.sites, "MMA") if loop.sites else "",
+            "" if loop.share is None else f"{loop.share:.0%} of the cycles",
+            "the main loop" if loop is main else "",
+        ]
+        return f"{lines:30}{', '.join(filter(None, notes))}"
+
+    def accept(number: str) -> None:
+        screen.jump(screen.at_line(loops[int(number)].nest.header + 1))
+
+    around = [loop for loop in loops if screen.place.line in loop.lines] or [main]
+    labels = {str(number): label(loop) for number, loop in enumerate(loops)}
+    screen.app.push_screen(Picker("Loops", labels, accept, str(loops.index(around[-1]))))
 
 
-def _problem(bench: Workbench) -> None:
-    rows = sorted(line - 1 for line in translation_of(bench).problems_and_bugs)
-    if not rows:
+async def _main_loop_alone(screen: KernelScreen) -> None:
+    loop = None if screen.panes.loop else main_loop(await _loops_of(screen))
+    if loop and screen.place.line not in loop.lines:
+        screen.jump(screen.at_line(loop.nest.header + 1))
+    screen.panes.isolate(loop)
+    screen.go(screen.place)
+
+
+def _mark(screen: KernelScreen, pane: CodePane, name: str, indices: list[int]) -> None:
+    """They become the pane's matches, which `n` goes through."""
+    screen.reveal(pane)
+    screen.panes.switch_to(pane)
+    pane.show_found(name, list(map(pane.row_of, indices)))
+    pane.go_to_match(0, is_from_the_start=True)
+
+
+def _faults(screen: KernelScreen) -> None:
+    if not (lines := sorted(screen.study.translated().problems_and_bugs)):
         raise InputError("There is no gap and no hazard.")
-    bench.go_to_line(bench.panes.ptx.next_among(rows) + 1)
+    _mark(screen, screen.panes.ptx, "gaps, hazards and bugs", [line - 1 for line in lines])
 
 
-def _line(bench: Workbench) -> None:
-    def accept(text: str) -> None:
-        last = bench.panes.ptx.count
-        if not re.fullmatch(r"\d{1,10}", text) or not 1 <= int(text) <= last:
-            raise InputError(f"the lines are 1 to {last}")
-        bench.go_to_line(int(text))
-
-    bench.app.push_screen(Prompt("Go to a line of the PTX", accept))
+def _hottest(screen: KernelScreen) -> None:
+    if not (timing := _assembly_of(screen).timing):
+        raise InputError("There is no profile yet.")
+    if lines := hottest_lines(timing)[:_HOT_LINES]:
+        _mark(screen, screen.panes.ptx, "hottest lines", [line - 1 for line in lines])
 
 
-def _peak(bench: Workbench) -> None:
-    built = _assembly_of(bench)
+def _peak(screen: KernelScreen) -> None:
+    built = _assembly_of(screen)
     if not built.live:
         raise InputError("Here it is the driver that allocates registers.")
     peak = built.live[built.peak]
-    _next_in_assembly(bench, [index for index, live in built.live.items() if live == peak])
-    summary = f"{peak} VGPRs are live here, the most anywhere. The kernel is given {built.resources.vgprs}."
-    bench.reasons.show_message("The peak", f"{summary}\nOccupancy: {describe_occupancy(built)}")
+    indices = [index for index, live in built.live.items() if live == peak]
+    _mark(screen, screen.panes.assembly, f"{peak} VGPRs live, of {built.resources.vgprs}", indices)
+    screen.tell(f"Occupancy: {describe_occupancy(built)}")
 
 
-def _spill(bench: Workbench) -> None:
-    built = _assembly_of(bench)
+def _spills(screen: KernelScreen) -> None:
+    built = _assembly_of(screen)
     if not built.spills:
         raise InputError("No VGPR is spilled.")
-    number = _next_in_assembly(bench, built.spills)
-    accesses = f"This is {number} of the {len(built.spills)} stores and loads"
-    bench.reasons.show_message("Spills", f"{accesses} for {counted(built.resources.spills or 0, 'spilled VGPR')}.")
+    name = f"stores and loads of {counted(built.resources.spills or 0, 'spilled VGPR')}"
+    _mark(screen, screen.panes.assembly, name, built.spills)
 
 
-def _assembly_of(bench: Workbench) -> Built:
-    if bench.built is None:
+def _assembly_of(screen: KernelScreen) -> Built:
+    if screen.study.built is None:
         raise InputError("There is no assembly yet.")
-    return bench.built
+    return screen.study.built
 
 
-def _next_in_assembly(bench: Workbench, indices: list[int]) -> int:
-    """Returns the number of the one that it went to, from 1."""
-    pane = bench.panes.assembly
-    rows = list(map(pane.row_of, indices))
-    bench.panes.reveal(pane)
-    pane.go_to(row := pane.next_among(rows))
-    return rows.index(row) + 1
+def _has_faults(screen: KernelScreen) -> object:
+    return screen.study.planned and screen.study.planned.problems_and_bugs
 
 
-def _has_problems(bench: Workbench) -> bool:
-    return bool(bench.planned and bench.planned.problems_and_bugs)
-
-
-ACTIONS: list[Action[Workbench]] = [
-    Action("n", "next site in the table", partial(_site, 1), "site", 1, has_sites),
-    Action("N", "previous site", partial(_site, -1)),
-    Action("right_square_bracket", "next decision", partial(_decision, 1), "why", 2, has_sites),
-    Action("left_square_bracket", "previous decision", partial(_decision, -1)),
-    Action("x", "go to the line to blame", _blamed_line, "blame", 5, lambda bench: bench.panes.ptx.blamed),
-    Action("exclamation_mark", "next gap or hazard", _problem, "problem", 1, _has_problems),
-    Action("colon", "go to a line of the PTX", _line),
-    Action("circumflex_accent", "go to the peak of live VGPRs", _peak),
-    Action("dollar_sign", "next spill", _spill, "spill", 4, lambda bench: bench.built and bench.built.spills),
+ACTIONS: list[Action[KernelScreen]] = [
+    Action("L", "outline of the loops", _outline, "structure"),
+    Action("Z", "the main loop alone, or all", _main_loop_alone, "focus inner hot only"),
+    Action("exclamation_mark", "gaps, hazards and bugs", _faults, "errors unsupported", _has_faults),
+    Action(
+        "percent_sign",
+        "the hottest lines",
+        _hottest,
+        "slow",
+        lambda screen: screen.study.built and screen.study.built.timing,
+    ),
+    Action("circumflex_accent", "the peak of live VGPRs", _peak, "register pressure occupancy"),
+    Action(
+        "dollar_sign", "the spills", _spills, "scratch", lambda screen: screen.study.built and screen.study.built.spills
+    ),
 ]

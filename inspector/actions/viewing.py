@@ -1,80 +1,76 @@
-"""Which panes are in view, and how the sites are listed."""
+"""Which panes are in view, and how much room each has."""
 
+from dataclasses import replace
 from functools import partial
 
-from inspector.actions import Action, has_matrix_unit, has_sites
-from inspector.model.survey import ORDERS
-from inspector.screens.prompt import Prompt
-from inspector.screens.workbench import Workbench
+from inspector.actions import Action, never
+from inspector.model.workspaces import CODE
+from inspector.screens.kernel import KernelScreen
+from inspector.settings import SLOTS, Layout
 from translator import InputError
 
-_FILTER_HINT = (
-    "Words that a site must have, or with - must not: paired single emulated shadowed converted free refused "
-    "in-loop changed, a reason such as different-a, or a modifier such as f32. Nothing shows all."
-)
+_STEP = 1.2
 
 
-def show(name: str, bench: Workbench) -> None:
-    """A second press goes back to the IR, or on a narrow screen to the assembly."""
-    panes = bench.panes
-    pane = getattr(panes, name)
-    if name == "cuda" and bench.planned and not panes.sources:
+def _cuda(screen: KernelScreen) -> None:
+    if not screen.panes.sources:
         raise InputError("This kernel has no .loc. nvcc writes them with -lineinfo.")
-    bench.remove_class("zoomed-details")
-    if pane.display and pane is not panes.ir:
+    screen.reveal(screen.panes.cuda)
+
+
+def _ir(screen: KernelScreen) -> None:
+    screen.panes.toggle_optimised()
+    screen.reveal(screen.panes.ir)
+
+
+def _hide(screen: KernelScreen) -> None:
+    panes = screen.panes
+    if screen.workspace is not CODE:
+        raise InputError("Panes are hidden in workspace 1. Here z gives one the whole screen.")
+    slot = "details" if screen.reasons.has_focus else SLOTS[panes.slot_of(panes.current)]
+    if slot in panes.chosen.hidden:
         panes.close_middle()
+    elif slot != "details" and len(panes.stops) == 1:
+        raise InputError("This is the last pane. space _ brings the others back.")
     else:
-        panes.reveal(pane)
+        screen.rearrange(replace(panes.chosen, hidden=(*panes.chosen.hidden, slot)))
 
 
-def _ir(bench: Workbench) -> None:
-    if bench.panes.ir.display:
-        bench.panes.toggle_optimised()
-    show("ir", bench)
-    bench.show_progress()
+def _resize(factor: float, screen: KernelScreen) -> None:
+    screen.rearrange(screen.panes.resized(screen.panes.current, factor))
 
 
-def _survey(bench: Workbench, **changes: str | bool) -> None:
-    """The cursor goes to what was asked about: the top of the new list, or the costliest thing that could be mended."""
-    table = bench.sites
-    table.change_survey(**changes)
-    bench.show_sites()
-    if changes == {"is_grouped": False} or changes == {"filter": ""}:
-        table.follow(bench.place)
-    else:
-        table.go_to(table.first_refusal)
+def _wrap(screen: KernelScreen) -> None:
+    screen.rearrange(replace(screen.panes.chosen, wraps=not screen.panes.chosen.wraps))
 
 
-def _filter(bench: Workbench) -> None:
-    prompt = Prompt(
-        "Filter the sites", lambda text: _survey(bench, filter=text), bench.sites.survey.filter, _FILTER_HINT
-    )
-    bench.app.push_screen(prompt)
+def _reset(screen: KernelScreen) -> None:
+    screen.rearrange(Layout())
 
 
-def _sort(bench: Workbench) -> None:
-    orders, order = list(ORDERS), bench.sites.survey.order
-    _survey(bench, order=orders[(orders.index(order) + 1) % len(orders) if order in orders else 0], is_reversed=False)
+def _is_in_code(screen: KernelScreen) -> bool:
+    return screen.workspace is CODE
 
 
-def _group(bench: Workbench) -> None:
-    _survey(bench, is_grouped=not bench.sites.survey.is_grouped)
-
-
-def _has_lane_map(bench: Workbench) -> bool:
-    return has_matrix_unit(bench) and bench.place.site is not None
-
-
-ACTIONS: list[Action[Workbench]] = [
-    Action("F", "group the sites by reason", _group, "findings", 4, has_sites),
-    Action("f", "filter the sites", _filter, "filter", 2, lambda bench: bench.sites.has_focus),
+ACTIONS: list[Action[KernelScreen]] = [
     Action(
-        "O", "order the sites by the next column; or click it", _sort, "order", 2, lambda bench: bench.sites.has_focus
+        "c", "figures and register pressure", lambda screen: screen.reveal(screen.panes.figures), "vgprs occupancy mix"
     ),
-    Action("m", "lane map", partial(show, "lanes"), "lanes", 5, _has_lane_map),
-    Action("c", "figures, compared with the baseline", partial(show, "figures"), "figures", 1),
-    Action("D", "diff against the baseline", partial(show, "diff"), "diff", 2, lambda bench: bench.baseline),
-    Action("C", "CUDA source", partial(show, "cuda"), "CUDA", 4, lambda bench: bench.panes.sources),
-    Action("i", "lowered or optimised IR", _ir),
-    Action("d", "show all that is folded or shortened", lambda bench: bench.panes.toggle_details(), "unfold", 8),
+    Action(
+        "D",
+        "diff against the baseline",
+        lambda screen: screen.reveal(screen.panes.diff),
+        "compare",
+        lambda screen: screen.study.baseline,
+    ),
+    Action("C", "CUDA source", _cuda, "cu file", lambda screen: screen.panes.sources),
+    Action("i", "lowered or optimised IR", _ir, "llvm optimized", _is_in_code),
+    Action("d", "unfold all that is shortened", lambda screen: screen.panes.toggle_details(), "details", _is_in_code),
+    Action("backslash", "wrap long lines, or cut them", _wrap, "", _is_in_code),
+    Action("minus", "hide this pane", _hide, "close layout", never),
+    Action("less_than_sign", "make this pane smaller", partial(_resize, 1 / _STEP), "resize layout", never),
+    Action("greater_than_sign", "make this pane larger", partial(_resize, _STEP), "resize layout", never),
+    Action(
+        "underscore", "bring all panes back", _reset, "reset layout unhide", lambda screen: screen.panes.chosen.hidden
+    ),
 ]

@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from textual.pilot import Pilot
 
-from inspector.actions.checking import check
+from inspector.actions.building import check
 from inspector.app import Inspector
 from inspector.commands import Status, print_gaps
 from inspector.commands.inspect import make_app
 from inspector.model.planned import Planned
 from inspector.reports.export import Capture, capture
-from inspector.screens.workbench import Workbench
+from inspector.screens.kernel import KernelScreen
 from inspector.text import printable
 from translator import InputError, MissingWaitError, Module
 from translator.api.terms import LaunchError
@@ -24,29 +24,33 @@ Taken = TypeVar("Taken")
 
 
 def save_from_screen(
-    module: Module, arguments: Namespace, take: Callable[[Workbench], Taken], save: Callable[[Taken], None]
+    module: Module, arguments: Namespace, take: Callable[[KernelScreen], Taken], save: Callable[[Taken], None]
 ) -> Status:
     """A screen that shows a gap or LLVM's failure is saved all the same: that is what a bug report needs."""
     app = make_app(module, arguments)
     main = app.main
     assert main
     verifies = arguments.verify or arguments.bisect
-    if verifies and arguments.launch and main.kernel not in main.request.blocks:
-        raise LaunchError(f"the launch is not for {main.kernel}")
+    if verifies and arguments.launch and main.study.kernel not in main.study.request.blocks:
+        raise LaunchError(f"the launch is not for {main.study.kernel}")
 
     async def show() -> Taken | None:
         async with _settled(app, arguments) as pilot:
-            if main.refusal:
+            if main.study.refusal or main.bad_start:
                 return None
             if verifies:
-                check(arguments.bisect, main)
+                check(main, arguments.bisect)
+                await app.settle()
+                if arguments.view:
+                    main.action_show(arguments.view)
+                await pilot.pause()
                 await app.settle()
             await pilot.pause()
             return take(main)
 
-    taken, planned = asyncio.run(show()), main.planned
-    if main.refusal:
-        raise main.refusal
+    taken, planned = asyncio.run(show()), main.study.planned
+    if refusal := main.study.refusal or main.bad_start:
+        raise refusal
     assert taken and planned
     save(taken)
     print_gaps(planned.gaps, module.source)

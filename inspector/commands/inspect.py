@@ -12,13 +12,13 @@ import translator
 from inspector.app import Inspector
 from inspector.commands import Status
 from inspector.files import bundled
-from inspector.model.built import Built
+from inspector.model.built import build_file
 from inspector.model.navigation import Start
+from inspector.model.request import Request
 from inspector.samples import sample_files
-from inspector.screens.workbench import Request
 from inspector.settings import Layout, read_layout, read_settings, remember
 from inspector.theme import DEFAULT, NO_COLOUR, Palette, read_palette
-from translator import InputError, Kernel, Module, load, load_assembly
+from translator import InputError, Kernel, Module, load
 from translator.api.loading import traced_launches
 from translator.api.terms import LaunchedBlock
 
@@ -64,19 +64,11 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
         traced_launches(opened, kernel)
         if kernel in blocks:
             options = Kernel(opened, kernel, options).for_dynamic_shared(blocks[kernel].dynamic_shared).options
-        baseline = _foreign_baseline(arguments.baseline, kernel) if arguments.baseline else None
+        baseline = build_file(arguments.baseline, kernel, arguments.options) if arguments.baseline else None
         request, shown = replace(request, baseline=baseline, blocks=blocks), (opened, kernel)
     app = Inspector(shown, options, request, palette)
     app.warnings, app.offers_samples = warnings, not (module or arguments.input)
     return app
-
-
-def _foreign_baseline(path: Path, kernel: str) -> Built:
-    """Its only kernel, or else the one with the same name."""
-    try:
-        return Built(load_assembly(path))
-    except InputError:
-        return Built(load_assembly(path, kernel))
 
 
 def _blocks_of(path: Path, module: Module) -> dict[str, LaunchedBlock]:

@@ -1,18 +1,16 @@
 """`ptx-inspect verify`: runs a launch on both executors, and names the first place where they part."""
 
 import json
-import os
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from inspector.commands import Status, print_lines
 from inspector.commands.launching import album_for, describe_choices, kernel_and_launch
-from inspector.files import OutputError, write_whole
+from inspector.files import check_new_launch, save_launch
 from inspector.outcomes import describe_bisection, describe_verification
 from inspector.progress import progress_line, until_interrupted
-from translator import Kernel, Launch, Module, Verification, verify
+from translator import Kernel, Module, Verification, verify
 from translator.api.running import check_executor
 
 _STATUS = {"agree": Status.DONE, "differ": Status.DIFFERENT, "inconclusive": Status.INCONCLUSIVE}
@@ -20,13 +18,13 @@ _STATUS = {"agree": Status.DONE, "differ": Status.DIFFERENT, "inconclusive": Sta
 
 def run(module: Module, arguments: Namespace) -> Status:
     if arguments.save_launch:
-        _check_new_launch(arguments.save_launch)
+        check_new_launch(arguments.save_launch)
     look = album.save_both if (album := album_for(arguments)) else None
     with progress_line() as show:
         kernel, launch = kernel_and_launch(module, arguments, show)
         check_executor(kernel, arguments.on)
         if arguments.save_launch:
-            _save(launch, arguments.save_launch)
+            save_launch(launch, arguments.save_launch)
         check = partial(verify, kernel, launch, bisect=arguments.bisect, limit=arguments.limit, look=look)
         result, is_cut_short = until_interrupted(lambda progress: check(progress=progress), show)
     if arguments.json:
@@ -44,16 +42,3 @@ def _describe(result: Verification, kernel: Kernel, arguments: Namespace) -> Ite
     yield from describe_choices(kernel.module, result.launch, arguments)
     if result.bisection:
         yield from ("", *describe_bisection(result, kernel.plan))
-
-
-def _check_new_launch(path: Path) -> None:
-    if path.suffix != ".json":
-        raise OutputError(f"cannot write {path}: a launch file's name must end in .json")
-    if file := next(filter(os.path.lexists, (path, path.with_suffix(".npz"))), None):
-        raise OutputError(f"cannot write {path}: that would replace {file}; choose another name, or remove it first")
-
-
-def _save(launch: Launch, path: Path) -> None:
-    data = path.with_suffix(".npz")
-    write_whole(data, launch.archive())
-    write_whole(path, json.dumps(launch.description | {"data": data.name}, indent=2).encode() + b"\n")

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from translator.api.jobs import Progress
+from translator.api.jobs import Count, Progress
 
 Result = TypeVar("Result")
 
@@ -36,21 +36,34 @@ class _AbandonedError(Exception):
 
 
 class Task:
-    """A call of the API on a thread of its own, which is cancelled once it is no longer awaited."""
+    """Calls of the API, each on a thread of its own, which are cancelled once they are no longer awaited."""
 
     def __init__(self) -> None:
         #: The last that it has said of its progress.
         self.progress = ""
         self._is_abandoned = False
 
-    async def do(self, call: Callable[[Progress], Result]) -> Result:
-        """`call` is given the function that it is to pass as `progress`."""
-        try:
-            return await in_background(lambda: call(self._note))
-        finally:
-            self._is_abandoned = True
+    async def do(self, call: Callable[[Progress], Result], keep: Callable[[Result], None] | None = None) -> Result:
+        """`call` is given the function that it is to pass as `progress`. `keep` is given each result so far."""
+        loop = asyncio.get_running_loop()
+        last_found: object = None
 
-    def _note(self, sentence: str) -> None:
-        if self._is_abandoned:
-            raise _AbandonedError
-        self.progress = sentence
+        def hand_over(found: Result) -> None:
+            if keep and not self._is_abandoned:
+                keep(found)
+
+        def note(sentence: str) -> None:
+            nonlocal last_found
+            if self._is_abandoned:
+                raise _AbandonedError
+            self.progress = sentence
+            found: Any = sentence.found if isinstance(sentence, Count) else None
+            if found is not None and found is not last_found:
+                last_found = found
+                loop.call_soon_threadsafe(hand_over, found)
+
+        try:
+            return await in_background(lambda: call(note))
+        except asyncio.CancelledError:
+            self._is_abandoned = True
+            raise

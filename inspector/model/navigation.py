@@ -15,7 +15,7 @@ class Place:
     line: int = 1
     site: int | None = None
     origin: Origin | None = None
-    #: The decision on show, in `Plan.all_decisions`. It stays while the cursor moves over lines that have none.
+    #: In `Plan.all_decisions`. Over lines that have none it stays, for `]` to go on from.
     decision: int | None = None
 
 
@@ -96,5 +96,9 @@ def carried_over(old: Plan, place: Place, new: Plan, line: int) -> Place:
         was = old.all_decisions[place.decision]
         for index in new.decisions_of_site[was.sites[0]] if was.sites else range(len(new.all_decisions)):
             if (new.all_decisions[index].kind, new.all_decisions[index].sites) == (was.kind, was.sites):
+                return Place(line, site, decision=index)
+        # A veto may leave a site with a decision of the same kind about other partners.
+        for index in new.decisions_of_site[site] if site in was.sites and site is not None else ():
+            if new.all_decisions[index].kind == was.kind:
                 return Place(line, site, decision=index)
     return Place(line) if site is None else at_site(new, site)

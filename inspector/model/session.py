@@ -52,6 +52,13 @@ class Session:
             finally:
                 stopgap.cancel()
 
+    def forget_runs(self) -> None:
+        """What was found by running a kernel holds for one launch."""
+        for planned in self._remembered.values():
+            planned.verified = planned.why_unverified = None
+            if planned.built:
+                planned.built.forget_runs()
+
 
 async def _build(planned: Planned, quick: bool) -> Built:
     return await Task().do(lambda progress: Built(planned.kernel, quick, progress))

@@ -33,7 +33,6 @@ class Survey:
     filter: str = ""
     order: str = "line"
     is_reversed: bool = False
-    is_grouped: bool = False
 
     def sites(self, planned: Planned, built: Built | None, changed: Collection[int] = ()) -> list[int]:
         sites, wanted = planned.plan.sites, self.filter.lower().split()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # It brings NumPy, which is slow to load.
 
 class Verified(NamedTuple):
     result: "Verification"
-    #: Of its launch. None if that was made up.
+    #: Of its launch. None if that was made up or edited.
     path: Path | None
 
     def describe(self, plan: Plan, with_bisection: bool = True) -> list[str]:
@@ -22,5 +22,6 @@ class Verified(NamedTuple):
         paragraphs += describe_verification(result)
         if by_role := result.instructions_by_role:
             paragraphs.append(f"The assembly ran {describe_counts(by_role)}.")
-        origin = self.path.name if self.path else f"made up, with {result.launch.describe()}"
+        how = "made up" if result.launch.is_made_up else "edited"
+        origin = self.path.name if self.path else f"{how}, with {result.launch.describe()}"
         return [*paragraphs, f"Launch: {origin}."]

@@ -16,7 +16,7 @@ from inspector.reports.evidence import (
     summarise_problems,
 )
 from inspector.reports.redacted import draw_redacted
-from inspector.screens.workbench import Workbench
+from inspector.screens.kernel import KernelScreen
 from inspector.text import printable, without_folders
 from inspector.widgets.figures import describe_occupancy
 from translator import InputError
@@ -33,14 +33,15 @@ _PASTED_LINES, _PASTED_COLUMNS = 50, 200
 _LANGUAGES = {"site.ptx": "ptx", "site.ll": "llvm", "site.s": "asm"}
 
 
-def gather(bench: Workbench) -> Evidence:
-    planned = bench.current
-    if planned is None or not (bench.built or planned.failure):
+def gather(screen: KernelScreen) -> Evidence:
+    study = screen.study
+    planned = study.current
+    if planned is None or not (study.built or planned.failure):
         raise InputError("A report can be written once the compile has finished.")
-    middle = bench.panes.middle
-    view = middle.id if middle.display and middle not in (bench.panes.ir, bench.panes.diff) else None
+    middle = screen.panes.middle
+    view = None if middle in (screen.panes.ir, screen.panes.diff) else middle.id
     return Evidence(
-        planned, bench.built, bench.place, bench.heading.options, view, bench.request.launch, export.capture(bench)
+        planned, study.built, screen.place, study.described_options, view, study.launch, export.capture(screen)
     )
 
 
@@ -56,10 +57,13 @@ def write(evidence: Evidence, folder: Path, is_redacted: bool, with_kernel: bool
 
 
 def _launch_of(evidence: Evidence) -> "Launch | None":
+    """The one that the screen uses. Its reader could not make up one that has been edited."""
     from translator.api.launching import find_launch  # It brings NumPy, which is slow to load.
 
-    planned = evidence.planned
-    return planned.verified.result.launch if planned.verified else find_launch(planned.kernel, evidence.launch)[0]
+    choice = evidence.launch
+    if choice.launch and choice.is_edited:
+        return type(choice.launch)(choice.launch.description, choice.launch.arrays)
+    return choice.launch or find_launch(evidence.planned.kernel, choice.named)[0]
 
 
 def _place_of(evidence: Evidence) -> dict[str, int | str]:
@@ -150,11 +154,12 @@ def _commands(evidence: Evidence, is_redacted: bool) -> list[str]:
         kernel,
         *planned.options.as_words(),
     ]
-    words += ["--launch", "LAUNCH" if is_redacted else _as_told(evidence.launch)] if evidence.launch else []
+    named = evidence.launch.named
+    words += ["--launch", "LAUNCH" if is_redacted else _as_told(named)] if named else []
     where = [word for name, value in _place_of(evidence).items() for word in (f"--{name}", str(value))]
     commands = [["ptx-inspect", *words, *where]]
     if verified := planned.verified:
-        if verified.path and not evidence.launch:
+        if verified.path and not named:
             words += ["--launch", "LAUNCH" if is_redacted else _as_told(verified.path)]
         commands.append(["ptx-inspect", "verify", *words, *(["--bisect"] if verified.result.bisection else [])])
     return list(map(shlex.join, commands))

@@ -4,9 +4,9 @@ The functions here use numbers, options and our own words, and never a decision'
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from inspector.model.built import Built
+from inspector.model.launches import LaunchChoice
 from inspector.model.navigation import Place
 from inspector.model.planned import Planned
 from inspector.reports.export import Capture
@@ -23,7 +23,7 @@ class Evidence:
     #: In words, with where they came from.
     options: list[str]
     view: str | None
-    launch: Path | None
+    launch: LaunchChoice
     screen: Capture
 
     @property

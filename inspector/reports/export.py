@@ -14,7 +14,7 @@ from rich.terminal_theme import DEFAULT_TERMINAL_THEME, TerminalTheme
 from textual.strip import Strip
 
 from inspector.files import OutputError, write_whole
-from inspector.screens.telling import Telling
+from inspector.screens.base import FullScreen
 from inspector.theme import Palette, palette_of
 from translator import __version__
 
@@ -67,7 +67,7 @@ def title_for(options: Iterable[str]) -> str:
     return " · ".join([f"ptx-inspect {__version__}", *options])
 
 
-def capture(screen: Telling) -> Capture:
+def capture(screen: FullScreen) -> Capture:
     # Textual's public export makes only its own SVG.
     with screen.as_exported():
         rows = screen._compositor.render_strips()

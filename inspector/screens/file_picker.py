@@ -1,7 +1,7 @@
 """Chooses a sample, or any file or folder by its path."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import ClassVar
 
@@ -9,18 +9,19 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
 from inspector.samples import describe_sample, sample_files
-from inspector.screens.picker import Picker
+from inspector.widgets.picker import Picker
 
 _MOST_ENTRIES = 200
 
 
 class FilePicker(Picker):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "complete", "complete the path", priority=True)]
-    PLACEHOLDER = "type a path, or a word of a sample"
+    PLACEHOLDER = "type a path, or a word of what is listed"
     KEYS = "tab completes · enter opens · esc cancels"
 
-    def __init__(self) -> None:
-        super().__init__("Open", {str(path): f"{path.stem:16}{describe_sample(path)}" for path in sample_files()})
+    def __init__(self, title: str, accept: Callable[[str], object], offers_samples: bool = False) -> None:
+        samples = sample_files() if offers_samples else []
+        super().__init__(title, {str(path): f"{path.stem:16}{describe_sample(path)}" for path in samples}, accept)
 
     def matching(self, wanted: str) -> Mapping[str, str]:
         """What is typed comes first if it is there, then the samples, and then the paths that start so."""

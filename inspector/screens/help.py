@@ -1,13 +1,15 @@
 """The keys and the legend."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import ClassVar
 
 from rich.text import Text
-from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
+from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.screen import ModalScreen
 
+from inspector.screens.menu import Offer
 from inspector.theme import Palette
 from inspector.widgets.blocks import side_by_side
 from inspector.widgets.rows import Page
@@ -15,17 +17,14 @@ from inspector.widgets.rows import Page
 _COLUMN_WIDTH = 56
 
 
-def spell_keys(app: App[Any], binding: Binding) -> str:
-    return " ".join(app.get_key_display(binding.with_key(key)) for key in binding.key.split(","))
-
-
 class HelpScreen(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [("escape,question_mark,q", "dismiss", "close")]
 
-    def __init__(self, legend: Sequence[tuple[str, str, str]], sections: Mapping[str, Sequence[Binding]]) -> None:
+    def __init__(self, legend: Sequence[tuple[str, str, str]], offers: Sequence[Offer]) -> None:
         """`legend` has marks, each with its style and its meaning."""
         super().__init__()
-        self._legend, self._sections = legend, sections
+        self._legend = legend
+        self._offers = offers
 
     def compose(self) -> ComposeResult:
         page = Page("help")
@@ -36,14 +35,14 @@ class HelpScreen(ModalScreen[None]):
         self.query_one(Page).show(self._write)
 
     def _write(self, palette: Palette, width: int) -> Iterator[Text]:
-        for mark, style, meaning in self._legend:
-            yield Text.assemble((f"{mark:5}", palette[style]), meaning)
+        yield Text("space or a right click lists what can be done at the cursor. ctrl+p finds anything by its name.")
         columns: list[list[Text]] = [[] for _ in range(max(1, width // _COLUMN_WIDTH))]
-        for title, bindings in self._sections.items():
+        for title, offers in groupby(self._offers, lambda offer: offer.group):
             column = min(columns, key=len)
             column += Text(), Text(title, palette["strong"])
-            for x in bindings:
-                column.append(
-                    Text.assemble((f"{spell_keys(self.app, x):12}", palette["shadowed"]), x.tooltip or x.description)
-                )
+            for offer in offers:
+                column.append(Text.assemble((f"{offer.spelled(self.app):13}", palette["shadowed"]), offer.title))
         yield from side_by_side(columns)
+        yield from (Text(), Text("Marks", palette["strong"]))
+        for mark, style, meaning in self._legend:
+            yield Text.assemble((f"{mark:5}", palette[style]), meaning)

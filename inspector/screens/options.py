@@ -10,8 +10,8 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
-from inspector.screens.prompt import Prompt
 from inspector.theme import palette_of
+from inspector.widgets.prompt import Prompt
 from translator import Options
 from translator.api.environment import Inherited
 from translator.api.targets import gpu_of
@@ -23,6 +23,12 @@ _STEPS = {
     "max_block": ("auto", 32, 64, 128, 256, 512, 1024, None),
     "compile_timeout": (60, 300, 1800, None),
 }
+
+
+def choices_of(name: str) -> tuple[Any, ...]:
+    """The values that are worth offering. There are none where only a kernel can say which."""
+    option = DESCRIPTIONS[name]
+    return _STEPS.get(name) or option.choices or ((False, True) if option.is_switch else ())
 
 
 class OptionsScreen(ModalScreen[None]):
@@ -87,7 +93,7 @@ class OptionsScreen(ModalScreen[None]):
             return *range(self._count_decisions()), None
         if name == "site_off":
             return ((),)
-        return _STEPS.get(name) or DESCRIPTIONS[name].choices or (False, True)
+        return choices_of(name)
 
     def _set(self, value: Any) -> None:
         options = self._inherited.change(self._options, self._current, value)

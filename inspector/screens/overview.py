@@ -1,29 +1,39 @@
 """All the kernels of an input, in a table that fills in while every core translates them."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
+from textual.binding import BindingType
 from textual.content import Content
 from textual.widgets import Static
 
 from inspector.model.library import Library
 from inspector.progress import bar
-from inspector.screens.telling import Telling
+from inspector.screens.base import FullScreen
+from inspector.screens.options import OptionsScreen
 from inspector.text import printable
 from inspector.theme import palette_of
 from inspector.widgets.kernels import KernelTable, describe_errors, describe_row
+from inspector.widgets.keys import Hint, Key
+from inspector.widgets.prompt import Prompt
 from inspector.widgets.rows import Page
-from translator import Options
+from translator import InputError, Options
 from translator.api.environment import Inherited
 from translator.api.library.table import WORST_FIRST
 from translator.api.summary import describe_options
 from translator.api.terms import counted, shortened
 
 _TICK_SECONDS = 0.1
+_FILTER_HINT = (
+    "Words that a kernel must have, or with - must not: a part of its name or its module's, or one of gaps hazards "
+    "spills mmas paired shadowed converted emulated launches failed. Nothing shows all."
+)
 
 
 @work(group="overview", exclusive=True)
@@ -32,19 +42,32 @@ async def _report(app: App[Any], library: Library, options: Options) -> None:
     await library.report(options)
 
 
-class Overview(Telling):
+class OverviewScreen(FullScreen):
     """The screen with a row for each kernel of a library, and a page on the one under the cursor."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Key("slash", "filter", "filter the kernels", words="search find")]
+    AUTO_FOCUS = "#kernels"
 
     def __init__(self, library: Library, options: Options, inherited: Inherited) -> None:
         super().__init__()
-        self.library, self.options = library, options
-        self.inherited = inherited
-        self.heading, self.table, self.about = Static(id="heading"), KernelTable(self.sort), Page("about")
-        self.table.moved = lambda _: self._follow_cursor()
+        self.library = library
+        self._options = options
+        self._inherited = inherited
+        self.heading = Static(id="heading")
+        self.table = KernelTable()
+        self.about = Page("about")
         #: Until the user points at a kernel, the cursor stays on the first row, whichever that comes to be.
         self._is_pointing = self._shows_errors = False
         self._wanted: tuple[str, str] | None = None
         self._shown: object = None
+
+    @property
+    def options(self) -> Options:
+        return self._options
+
+    @property
+    def inherited(self) -> Inherited:
+        return self._inherited
 
     @property
     def subject(self) -> str:
@@ -69,29 +92,42 @@ class Overview(Telling):
 
     def open(self, library: Library, options: Options, kernel: tuple[str, str] | None = None) -> None:
         """`kernel` is a module's name and its own."""
-        self.library, self.options, self._wanted = library, options, kernel
+        self.library, self._options, self._wanted = library, options, kernel
         self._is_pointing = self._shows_errors = False
         if self.is_current and self.is_mounted:
             self.set_options(options)
 
     def set_options(self, options: Options) -> None:
-        self.options = options
+        if options != replace(options, stop_after=None, site_off=()):
+            raise InputError("that numbers the sites or the decisions of one kernel; open it first")
+        self._options = options
         if self.library.options != options:
             self.library.options, self.library.outcomes = options, {}
             _report(self.app, self.library, options)
         self.update()
 
-    def sort(self, order: str) -> None:
-        """The same order again reverses it."""
+    def hints(self) -> Iterator[Hint]:
+        yield Hint("slash", "filter", "table", 1)
+
+    def on_kernel_table_sorted(self, message: KernelTable.Sorted) -> None:
         library, self._is_pointing = self.library, False
-        library.order, library.is_reversed = order, order == library.order and not library.is_reversed
+        library.is_reversed = message.order == library.order and not library.is_reversed
+        library.order = message.order
         self.update()
 
-    def filter(self, words: str) -> None:
-        self.library.filter, self._is_pointing = words, False
-        self.update()
+    def action_filter(self) -> None:
+        def accept(words: str) -> None:
+            self.library.filter, self._is_pointing = words, False
+            self.update()
+
+        self.app.push_screen(Prompt("Filter the kernels", accept, self.library.filter, _FILTER_HINT))
+
+    def action_options(self) -> None:
+        self.app.push_screen(OptionsScreen(self.options, self.inherited, lambda: 0, self.set_options))
 
     def show_errors(self) -> None:
+        if not self.library.contents.errors:
+            raise InputError("Every module could be read.")
         self._shows_errors = True
         self._describe()
 
@@ -140,7 +176,7 @@ class Overview(Telling):
         ]
         return Text("   ").join(Text(text, palette[style] if style else "") for text, style in parts if text)
 
-    def _follow_cursor(self) -> None:
+    def on_rows_moved(self) -> None:
         self._is_pointing, self._shows_errors, self._wanted = True, False, None
         self.key_bar.forget_messages()
         self._describe()

@@ -46,6 +46,8 @@ class Canvas(Widget):
         super().__init__(id=id)
         #: The rows that there are, and the first row and column in view.
         self.count = self.top = self.left = 0
+        #: The only rows to show, if not all.
+        self.window: range | None = None
         self._lines: list[Strip] = []
         self._painted_for: tuple[object, ...] = ()
         self._border: Style | None = None
@@ -65,21 +67,28 @@ class Canvas(Widget):
     def row_style(self, row: int) -> str:
         return "plain"
 
+    @property
+    def span(self) -> range:
+        return self.window or range(self.count)
+
     def row_above(self, row: int, lines: int) -> int:
         """The first of the rows before `row` that fit in so many lines."""
-        while row > 0 and (lines := lines - self.height_of(row - 1)) >= 0:
+        first = self.span.start
+        while row > first and (lines := lines - self.height_of(row - 1)) >= 0:
             row -= 1
         return row
 
     def row_below(self, row: int, lines: int) -> int:
         """The first, from `row` on, that does not fit in so many lines."""
-        while row < self.count and (lines := lines - self.height_of(row)) >= 0:
+        end = self.span.stop
+        while row < end and (lines := lines - self.height_of(row)) >= 0:
             row += 1
         return row
 
     def row_after(self, row: int, steps: int) -> int:
         """It counts only rows that are shown, and stops at the last of them."""
-        onward = range(row + 1, self.count) if steps > 0 else range(min(row, self.count) - 1, -1, -1)
+        first, end = self.span.start, self.span.stop
+        onward = range(max(row + 1, first), end) if steps > 0 else range(min(row, end) - 1, first - 1, -1)
         return [row, *islice(filter(self.height_of, onward), abs(steps))][-1]
 
     @property
@@ -88,10 +97,10 @@ class Canvas(Widget):
 
     @property
     def _last_top(self) -> int:
-        return self.row_above(self.count, self.rows_in_view)
+        return self.row_above(self.span.stop, self.rows_in_view)
 
     def scroll_view(self, top: int) -> None:
-        self.top = max(0, min(top, self._last_top))
+        self.top = max(self.span.start, min(top, self._last_top))
         self.repaint()
 
     def repaint(self) -> None:
@@ -112,7 +121,7 @@ class Canvas(Widget):
     def _paint(self) -> None:
         (width, height), palette, gutter = self.size, palette_of(self), self.gutter
         plain, thumb = palette["plain"], self._thumb(height)
-        rows = chain(range(-self.HEADINGS, 0), filter(self.height_of, range(self.top, self.count)))
+        rows = chain(range(-self.HEADINGS, 0), filter(self.height_of, range(self.top, self.span.stop)))
         drawn = (
             (tuple(segments), plain + palette[self.row_style(row)] if row >= 0 else plain)
             for row in rows
@@ -124,11 +133,11 @@ class Canvas(Widget):
         ]
 
     def _thumb(self, height: int) -> range:
-        hidden = self._last_top
+        hidden = self._last_top - self.span.start
         if hidden <= 0:
             return range(0)
-        length = max(1, height * self.rows_in_view // self.count)
-        start = round((height - length) * min(1, self.top / hidden))
+        length = max(1, height * self.rows_in_view // len(self.span))
+        start = round((height - length) * min(1, (self.top - self.span.start) / hidden))
         return range(start, start + length)
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -160,4 +169,5 @@ class Canvas(Widget):
         self.release_mouse()
 
     def _drag(self, y: int) -> None:
-        self.scroll_view((y - 1) * self._last_top // max(1, self.size.height - 1))
+        first = self.span.start
+        self.scroll_view(first + (y - 1) * (self._last_top - first) // max(1, self.size.height - 1))

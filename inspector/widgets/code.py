@@ -3,22 +3,26 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from pygments.lexer import Lexer
 from rich.segment import Segment
-from textual.content import Content
+from textual.binding import BindingType
+from textual.message import Message
 
 from inspector.abbreviations import abbreviated
+from inspector.model.background import in_background
 from inspector.text import printable
 from inspector.theme import Palette, palette_of
+from inspector.widgets.keys import Key
 from inspector.widgets.lines import LONGEST_LINE, drawn, wrapped
 from inspector.widgets.rows import Rows
-from translator.api.terms import Mention
+from translator import InputError
+from translator.api.terms import Flow, Mention, counted
 
 _HOT = 0.05
 _ROOM_BESIDE = 32  # for the gutter and the role
+_BRANCH = re.compile(r"\b(?:bra(?:\.uni)?|s_c?branch\w*|label)\s+%?([\w$.]+)")
 _NAME = re.compile(r"[%$\w]+")
 #: The columns to mark in a row, from the row and its text.
 Marker: TypeAlias = Callable[[int, str], Iterable[tuple[int, int]]]
@@ -45,8 +49,29 @@ def _heat_mark(share: float, palette: Palette) -> Segment:
 
 
 class CodePane(Rows):
-    def __init__(self, id: str, lexer: Lexer) -> None:
-        super().__init__(id)
+    """Text with a cursor, in which something may be marked: what a search has found, or a register's whole chain."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Key("enter", "go_in", "follow the branch or the register", label="follow", words="jump label definition go"),
+        Key("full_stop", "choose_register(1)", "mark the next register's uses", label="register", words="definitions"),
+        Key("comma", "choose_register(-1)", "mark the previous register's", words="uses definitions"),
+    ]
+
+    class Leaving(Message):
+        """The cursor is about to jump from this row, to which `esc` is to lead back."""
+
+        def __init__(self, pane: "CodePane") -> None:
+            super().__init__()
+            self.pane = pane
+            self.row = pane.cursor
+
+    def __init__(self, id: str, label: str, lexer: Lexer) -> None:
+        super().__init__(id, label)
+        #: False where the pane has nothing for the screen's place, so that its cursor was left behind.
+        self.is_at_the_place = True
+        #: What `n` goes through, and its name.
+        self.matches: Sequence[int] = ()
+        self._matched = ""
         self.texts: Sequence[str] = ()
         #: The rows that belong to the selection.
         self.lit: Collection[int] = ()
@@ -59,10 +84,10 @@ class CodePane(Rows):
         self._runs: Mapping[int, int] = {}
         self._runs_width = 0
         self._heat: Mapping[int, float] = {}
-        self._captions: dict[str, str] = {}
 
     def set_texts(self, texts: Sequence[str]) -> None:
         self.texts = texts
+        self.window = None
         self.forget_found()
         self.set_size(len(texts))
 
@@ -74,7 +99,7 @@ class CodePane(Rows):
             self.texts, self.count, self._painted_for = texts, len(texts), ()
             self.caption(status=status)
 
-        own = self.texts, self._captions.get("status", "")
+        own = self.texts, str(self._captions.get("status", ""))
         draw(texts, status)
         try:
             yield
@@ -90,13 +115,6 @@ class CodePane(Rows):
         """The share of the cycles that each line takes, by its index in the whole text."""
         self._heat = heat
         self.repaint()
-
-    def caption(self, **captions: str) -> None:
-        """What was `found` hides the `status` under the pane."""
-        if not captions.items() <= self._captions.items():
-            self._captions |= captions
-            text = self._captions.get("found") or self._captions.get("status")
-            self.border_subtitle = Content(printable(text)) if text else None
 
     def mark_registers(self, names: tuple[str, ...]) -> None:
         if names != self._registers:
@@ -121,7 +139,7 @@ class CodePane(Rows):
         return text if found and len([*found(row, text)]) > len([*found(row, short)]) else short
 
     def pointer_of(self, row: int) -> str:
-        return "▶" if row == self.cursor else " "
+        return "▶" if row == self.cursor and (self.is_at_the_place or self.has_focus) else " "
 
     def gutter_of(self, row: int, width: int, palette: Palette) -> list[Segment]:
         return []
@@ -178,40 +196,102 @@ class CodePane(Rows):
         rows = sorted(self.lit) if self.cursor in self.lit else [self.cursor][: self.count]
         return "\n".join(printable(self.texts[row]) for row in rows)
 
-    def watch_has_focus(self, has_focus: bool) -> None:
-        super().watch_has_focus(has_focus)
-        self.repaint()
-
     # Finding
 
-    def find(self, wanted: str, direction: int) -> bool:
-        """Goes to the next row that has `wanted`, in either case, going round at the end."""
+    def find(self, wanted: str) -> bool:
+        """Goes to the next row that has `wanted`, in either case."""
         pattern = re.compile(re.escape(wanted), re.IGNORECASE)
-        found = [row for row, text in enumerate(self.texts) if pattern.search(text)] if wanted else []
+        found = [row for row in self.span if pattern.search(self.texts[row])] if wanted else []
         if found:
-            row = self.next_among(found, direction)
-            self.show_found(
-                lambda row, text: (match.span() for match in pattern.finditer(text)),
-                f"{wanted}: {found.index(row) + 1} of {len(found)}",
-            )
-            self.go_to(row)
+            self.show_found(wanted, found, lambda row, text: (match.span() for match in pattern.finditer(text)))
+            self.go_to_match(1)
         return bool(found)
 
-    def next_among(self, rows: Sequence[int], direction: int = 1) -> int:
-        ordered = rows[::direction]
-        return next(chain((row for row in ordered if (row - self.cursor) * direction > 0), ordered))
+    def go_to_match(self, direction: int, is_from_the_start: bool = False) -> None:
+        """It goes round at the end."""
+        rows = self.matches
+        if is_from_the_start:
+            row = rows[0]
+        elif self.cursor in rows:
+            row = rows[(rows.index(self.cursor) + direction) % len(rows)]
+        else:
+            row = self.next_among(sorted(rows), direction)
+        self.caption(found=f"{self._matched}: {rows.index(row) + 1} of {len(rows)}")
+        if row not in self.span:
+            self.window = None
+        self.go_to(row)
 
     def marking(self, register: Mention, rows: Collection[int]) -> Marker:
         name = re.compile(rf"(?<![%$\w]){re.escape(register.name)}(?![\w$.])")
         return lambda row, text: (found.span() for found in name.finditer(text)) if row in rows else ()
 
-    def show_found(self, marker: Marker, caption: str, followed: Followed | None = None) -> None:
-        self.markers["match"], self.followed = marker, followed
-        self.caption(found=caption)
-        self.repaint()
+    def show_found(self, name: str, rows: Sequence[int], marker: Marker | None = None) -> None:
+        self.forget_found()
+        self._matched, self.matches = name, rows
+        if marker:
+            self.markers["match"] = marker
+        self.caption(found=name)
 
     def forget_found(self) -> None:
         self.markers.pop("match", None)
         self.followed = None
+        self.matches = ()
         self.caption(found="")
         self.repaint()
+
+    # Following
+
+    def flow(self) -> Flow:
+        """It may take a while, so it is not for the screen's thread."""
+        return Flow([], [], [])
+
+    async def action_choose_register(self, step: int) -> None:
+        await self._choose_register(step)
+
+    async def action_go_in(self) -> None:
+        if self.followed is None and (label := self._label_jumped_to()) is not None:
+            self._jump_to(label)
+            return
+        followed = await self._choose_register(0)
+        if not followed.definitions:
+            raise InputError(f"No instruction writes this {followed.start[1].name}.")
+        self._jump_to(self.next_among(followed.definitions, -1))
+
+    def _label_jumped_to(self) -> int | None:
+        """Several scopes may have a label of one name, so it is the nearest."""
+        branch = _BRANCH.search(self.texts[self.cursor][:LONGEST_LINE]) if self.count else None
+        if branch is None:
+            return None
+        label = f"{branch[1]}:"
+        rows = (row for row, text in enumerate(self.texts) if label in text and text.lstrip().startswith(label))
+        return min(rows, key=lambda row: abs(row - self.cursor), default=None)
+
+    def _jump_to(self, row: int) -> None:
+        self.screen.post_message(self.Leaving(self))
+        if row not in self.span:
+            self.window = None
+        self.go_to(row)
+
+    async def _choose_register(self, step: int) -> Followed:
+        """The next one of the cursor's line. A `step` of 0 keeps to a use that is marked, or takes the first source."""
+        flow, followed = await in_background(self.flow), self.followed
+        mentions = flow.mentions(self.index_in_text(self.cursor)) if self.count else []
+        if followed and not step and (self.cursor in followed.uses or followed.start in mentions):
+            return followed
+        if not mentions:
+            raise InputError("This line has no branch and no register to follow.")
+        if followed and followed.start in mentions:
+            chosen = mentions[(mentions.index(followed.start) + step) % len(mentions)]
+        else:
+            sources = (mention for mention in mentions if not step and not mention[2])
+            chosen = next(sources, mentions[min(step, 0)])
+        # LLVM's marks on undefined registers count as writes, and are no instructions.
+        definitions, uses = (
+            [self.row_of(index) for index in indices if self.index_in_text(self.row_of(index)) == index]
+            for indices in flow.chain(*chosen)
+        )
+        name = f"{chosen[1].name}: {counted(len(definitions), 'definition')}, {counted(len(uses), 'use')}"
+        rows = {*definitions, *uses}
+        self.show_found(name, sorted(rows), self.marking(chosen[1], rows))
+        self.followed = Followed(chosen, definitions, uses)
+        return self.followed

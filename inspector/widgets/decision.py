@@ -2,64 +2,80 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from rich.text import Text
 
-from inspector.model.built import Built
-from inspector.model.navigation import Place
 from inspector.model.planned import Planned
-from inspector.text import printable
-from inspector.theme import Palette
+from inspector.model.study import Scene
+from inspector.text import describe_error, printable
+from inspector.theme import Palette, palette_of
 from inspector.widgets.code import marking_names
+from inspector.widgets.following import Follower
 from inspector.widgets.rows import Page
 
 OUTCOME_STYLES = {"taken": "paired", "refused": "converted", "not needed": "shadowed", "dropped": "emulated"}
 _OTHERS_SHOWN = 8
 
 
-class DecisionPanel(Page):
+class DecisionPanel(Page, Follower):
     def __init__(self) -> None:
-        super().__init__("reasons")
+        super().__init__("reasons", "Decisions")
         self._shown: object = None
 
-    def show_message(self, title: str, message: str) -> None:
-        self._shown, self.border_title, self.border_subtitle = None, title, None
-        self.show(lambda palette, width: [Text(printable(line).expandtabs(2)) for line in message.split("\n")])
-
-    def show_place(self, planned: Planned, built: Built | None, place: Place) -> None:
-        plan, index, notes = planned.plan, place.decision, tuple(_about_line(planned, place.line))
-        if (
-            shown := (planned, built, built and built.timing and built.timing.cycles, index, place.site, notes)
-        ) == self._shown:
+    def show_place(self) -> None:
+        scene, planned = self.scene, self.study.planned
+        index = scene.place.decision if scene.decision else None
+        if (shown := (self.study, index, scene.place.line)) == self._shown:
             return
         self._shown = shown
-        if index is None:
-            self.border_title, self.border_subtitle = "Decisions", None
-        else:
-            kept = f" · {len(plan.decisions)} kept" if plan.dropped else ""
-            self.border_title = f"Decision {index + 1} of {len(plan.all_decisions)}{kept}"
-            self.border_subtitle = f"{plan.all_decisions[index].kind} · {plan.all_decisions[index].reason}"
-        self.show(partial(_explain, planned, built, place, notes))
+        self.border_title = "This kernel cannot be translated" if self.study.refusal else _title_of(scene)
+        self.caption(status=f"{scene.decision.kind} · {scene.decision.reason}" if planned and scene.decision else "")
+        self.show(partial(_explain, scene))
 
 
-def _explain(
-    planned: Planned,
-    built: Built | None,
-    place: Place,
-    notes: tuple[tuple[str, str], ...],
-    palette: Palette,
-    width: int,
-) -> Iterator[Text]:
+class DecisionLine(Follower):
+    """The first line of what the panel says, for a screen that has no room for more."""
+
+    def show_place(self) -> None:
+        self.refresh()
+
+    def render(self) -> Text:
+        if self._followed is None:
+            return Text()
+        palette, scene = palette_of(self), self.scene
+        number = f"{scene.place.decision + 1}. " if scene.decision and scene.place.decision is not None else ""
+        first = next(_explain(scene, palette, self.size.width))
+        return Text.assemble((number, palette["faint"]), first, no_wrap=True, overflow="ellipsis")
+
+
+def _title_of(scene: Scene) -> str:
+    if scene.study.planned is None or scene.decision is None or scene.place.decision is None:
+        return f"Line {scene.place.line}"
+    plan = scene.study.planned.plan
+    kept = f" · {len(plan.decisions)} kept" if plan.dropped else ""
+    return f"Decision {scene.place.decision + 1} of {len(plan.all_decisions)}{kept}"
+
+
+def _explain(scene: Scene, palette: Palette, width: int) -> Iterator[Text]:
+    study, place = scene.study, scene.place
+    planned, built = study.planned, study.built
+    if study.refusal:
+        lines = describe_error(Path(study.module.source.name).name, study.refusal).split("\n")
+        yield from (Text(line.expandtabs(2)) for line in lines)
+        return
+    if planned is None:
+        yield Text("Translating…")
+        return
     plan, index = planned.plan, place.decision
+    notes = list(_about_line(planned, place.line))
     for heading, note in notes:
         yield Text.assemble((f"{heading}: ", palette["problem"]), printable(note))
-    if index is None:
-        if not notes:
-            yield Text(
-                "Press ] for the first."
-                if plan.all_decisions
-                else "There is no MMA that we translate, so nothing is decided."
-            )
+    if index is None or scene.decision is None:
+        if not plan.all_decisions and not notes:
+            yield Text("There is no MMA that we translate, so nothing is decided.", palette["faint"])
+        elif not notes:
+            yield Text("Nothing is decided at this line. ] goes to the next decision.", palette["faint"])
         return
     decision = plan.all_decisions[index]
     yield _verdict(planned, index, palette, "strong")
@@ -76,7 +92,7 @@ def _explain(
         heading = "To compare: " if is_best or decision.is_overruled else "To be faster: "
         yield Text.assemble((heading, palette["shadowed"]), decision.remedy)
     else:
-        yield Text(f"--stop-after {len(plan.decisions)} leaves it out. Press a to rebuild as of this decision.")
+        yield Text(f"--stop-after {len(plan.decisions)} leaves it out. Press space a to rebuild as of this decision.")
     if place.site in decision.sites:
         others = [other for other in plan.decisions_of_site[place.site] if other != index]
         others.sort(key=lambda other: not plan.all_decisions[other].subjects)

@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.text import Text
 
 from inspector.model.built import Built
+from inspector.model.study import Study
 from inspector.text import printable
 from inspector.theme import Palette
 from inspector.widgets.blocks import flowed
@@ -16,12 +17,46 @@ from translator.api.comparing import Comparison
 from translator.api.summary import describe_options
 from translator.api.terms import Role, Site, counted, name_sites
 
+_HEADLINE = ("VGPRs", "AGPRs", "spills", "waves", "lane moves", "instructions", "cycles ≈")
+_BRIEF_HEADLINE = ("VGPRs", "spills", "waves", "cycles ≈")
+
+
+def headline_figures(built: Built) -> dict[str, int | None]:
+    figures = built.figures | {"lane moves": built.mix["lane moves"]}
+    return {name: figures[name] for name in _HEADLINE if name in figures}
+
+
+def draw_headline(study: Study, palette: Palette, is_brief: bool = False) -> Text:
+    """The chief figures, each with its difference from the baseline's, or from that of the build before."""
+    built = study.last_built
+    if built is None:
+        return Text()
+    # The quick mode's code differs for a reason of its own.
+    before = headline_figures(study.reference) if study.reference and not built.is_quick else {}
+    parts = []
+    for name, value in headline_figures(built).items():
+        if value is None or (is_brief and name not in _BRIEF_HEADLINE):
+            continue
+        is_bad = name == "spills" and value
+        part = Text.assemble((f"{name} ", palette["faint"]), (f"{value:,}", palette["problem"] if is_bad else ""))
+        if change := difference(name, value, before.get(name), palette):
+            part.append(f" ({change.plain})", change.style)
+        if name == "waves" and built.limits and not is_brief:
+            part.append(f" by {'+'.join(limit.resource for limit in built.limits)}", palette["faint"])
+        parts.append(part)
+    if study.baseline:
+        parts.append(Text("vs baseline", palette["faint"]))
+    headline = Text("  ").join(parts)
+    if study.is_stale:
+        headline.stylize(palette["faint"])
+    return headline
+
 
 def difference(name: str, value: int | None, before: int | None, palette: Palette) -> Text:
     if value is None or before is None or value == before:
         return Text()
     is_better = (value > before) == (name == "waves")
-    return Text(f"{value - before:+}".replace("-", "−"), palette["better" if is_better else "worse"])
+    return Text(f"{value - before:+,}".replace("-", "−"), palette["better" if is_better else "worse"])
 
 
 def draw_figures(
@@ -37,7 +72,7 @@ def draw_figures(
         if isinstance(baseline.kernel, ForeignKernel):
             what = Path(baseline.kernel.source.path).name
         else:
-            what = " · ".join(describe_options(baseline.options))
+            what = " · ".join([Path(baseline.kernel.module.name).name, *describe_options(baseline.options)])
         yield Text.assemble(("Baseline: ", palette["strong"]), printable(what))
         if isinstance(baseline.kernel, Kernel):
             yield from _changed_sites(comparison, palette)

@@ -1,90 +1,146 @@
-"""The top of the screen: what is shown, with which options, and what it costs."""
+"""The top of the screen: what is shown, with which options and launch, what it costs, and what is worst."""
 
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.style import Style
 from rich.text import Text
-from textual.widget import Widget
+from textual import events
+from textual.reactive import reactive
 
-from inspector.model.built import Built
+from inspector.model.checker import faults_of
+from inspector.model.study import Study
+from inspector.model.workspaces import CODE, WORKSPACES
 from inspector.text import printable
 from inspector.theme import Palette, palette_of
-from inspector.widgets.figures import difference
-from translator.api.summary import LETTERS
+from inspector.widgets.figures import draw_headline
+from inspector.widgets.following import Follower
+from inspector.widgets.verdict import verdict_of
+from translator.api.summary import LETTERS, count_verdicts
+from translator.api.terms import counted, plain_name
 
-_LONGEST_NAME = 48
-_HEADLINE = ("VGPRs", "AGPRs", "spills", "waves", "lane moves", "instructions", "cycles ≈")
-_ROOM_FOR_ALL_FIGURES = 100
+_LONGEST_NAME, _SHORT_NAME = 48, 20
+_GAP = "   "
+#: With less, the figures stand under the panes, where they take no line of their own.
+WIDTH_FOR_FIGURES = 100
 
 
-def headline_figures(built: Built) -> dict[str, int | None]:
-    figures = built.figures | {"lane moves": built.mix["lane moves"]}
-    return {name: figures[name] for name in _HEADLINE if name in figures}
+class Heading(Follower):
+    """A click on a workspace, the target, the rules, the launch or the worst problem leads there."""
 
+    ALLOW_SELECT = False
+    workspace = reactive(CODE)
 
-class Heading(Widget):
-    """What stands above the panes: the kernel, its options, its verdicts and its figures."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.file = self.kernel = ""
-        self.options: list[str] = []
-        self.counts: list[tuple[str, str]] = []
-        #: Each a text and its style, by what it is about.
-        self.status: dict[str, tuple[str, str]] = {}
-        self.built: Built | None = None
-        #: What the figures are compared with: the compile before, or the one that the user pinned.
-        self.reference: Built | None = None
-        self.is_pinned = self.is_stale = False
-
-    def set_status(self, subject: str, text: str, style: str = "faint") -> None:
-        if self.status.get(subject, ("", style)) != (text, style):
-            self.status[subject] = text, style
-            self.refresh(layout=True)
+    def show_study(self, before: Study | None) -> None:
+        self.refresh(layout=True)
 
     def render(self) -> Text:
-        palette, width = palette_of(self), self.app.size.width - 2
-        names = Text.assemble(_shortened(self.file), " › ", (_shortened(self.kernel), palette["strong"]))
-        options = Text(" · ").join(
-            Text(option, palette["converted"] if "changes results" in option else "") for option in self.options
-        )
-        if names.cell_len + 3 + options.cell_len > width and self.app.size.width < _ROOM_FOR_ALL_FIGURES:
-            names = Text(_shortened(self.kernel.rpartition("::")[2]), palette["strong"])
-        counts = Text(" · ").join(Text(text, palette[style]) for text, style in self.counts)
-        figures = self._figures(palette)
-        if counts.cell_len + 3 + figures.cell_len > width and self.app.size.width < _ROOM_FOR_ALL_FIGURES:
-            counts = Text(" · ").join(
-                Text(count.replace(style, LETTERS.get(style, style)), palette[style]) for count, style in self.counts
-            )
-        status = [Text(printable(text), palette[style]) for text, style in self.status.values()]
-        lines = [Text()]
-        for part in filter(None, (names, options, counts, figures, *status)):
-            if lines[-1] and lines[-1].cell_len + 3 + part.cell_len > width:
-                lines.append(Text())
-            lines[-1].append("   " if lines[-1] else "").append(part)
-        return Text("\n").join(lines)
-
-    def _figures(self, palette: Palette) -> Text:
-        if self.built is None:
+        if self._followed is None:
             return Text()
-        # The quick mode's code differs for a reason of its own.
-        before = headline_figures(self.reference) if self.reference and not self.built.is_quick else {}
+        palette, width = palette_of(self), self.app.size.width - 2
+        is_narrow = self.app.size.width < WIDTH_FOR_FIGURES
+        parts = [self._names(palette), self._options(palette), self._launch(palette), self._counts(palette)]
+        if is_narrow and _length_of(parts) > width:
+            parts[-1] = self._counts(palette, in_letters=True)
+        if is_narrow and _length_of(parts) > width:
+            parts[1] = self._options(palette, with_block=False)
+        if is_narrow and (excess := _length_of(parts) - width) > 0:
+            name = plain_name(self.study.kernel).partition("<")[0].rpartition("::")[2]
+            parts[0] = Text(_shortened(name, max(_SHORT_NAME, parts[0].cell_len - excess)), palette["strong"])
+        if not is_narrow:
+            parts.append(draw_headline(self.study, palette))
+        if self.study.why_not_reloaded:
+            parts.append(Text(printable(f"not reloaded: {self.study.why_not_reloaded}"), palette["problem"]))
+        return Text("\n").join([*_flowed(parts, width, "  " if is_narrow else _GAP), self._tabs(palette, width)])
+
+    async def on_click(self, event: events.Click) -> None:
+        if action := event.style.meta.get("action"):
+            await self.run_action(action)
+
+    def _names(self, palette: Palette) -> Text:
+        file, kernel = Path(self.study.module.name).name, plain_name(self.study.kernel)
+        return Text.assemble(_shortened(file), " › ", (_shortened(kernel), palette["strong"]))
+
+    def _options(self, palette: Palette, with_block: bool = True) -> Text:
         parts = []
-        for name, value in headline_figures(self.built).items():
-            if value is None or (name == "instructions" and self.app.size.width < _ROOM_FOR_ALL_FIGURES):
-                continue
-            is_bad = name == "spills" and value
-            parts.append(
-                part := Text.assemble(
-                    (f"{name} ", palette["faint"]), (str(value), palette["problem"] if is_bad else "")
-                )
-            )
-            if change := difference(name, value, before.get(name), palette):
-                part.append(f" ({change.plain})", change.style)
-            if name == "waves" and self.built.limits and self.app.size.width >= _ROOM_FOR_ALL_FIGURES:
-                part.append(f" by {'+'.join(limit.resource for limit in self.built.limits)}", palette["faint"])
-        figures = Text("  ").join([*parts, *([Text("vs baseline", palette["faint"])] if self.is_pinned else [])])
-        if self.is_stale:
-            figures.stylize(palette["faint"])
-        return figures
+        for index, option in enumerate(self.study.described_options):
+            if index == 0 or option.endswith(" rules"):
+                parts.append(Text(f"{option} ▾", _leading_to(f"app.perform({'r' if index else 'T'!r})")))
+            elif with_block or not option.startswith("block"):
+                style = palette["converted"] if "changes results" in option else Style()
+                parts.append(Text(option, style + _leading_to("screen.options")))
+        return Text(" · " if with_block else " ").join(parts)
+
+    def _launch(self, palette: Palette) -> Text:
+        origin = _shortened(self.study.launch.origin, _SHORT_NAME)
+        style = palette["converted"] if origin.startswith("made up") else Style()
+        return Text.assemble((f"launch: {origin} ▾" if origin else "launch ▾", style + _leading_to("app.perform('E')")))
+
+    def _counts(self, palette: Palette, in_letters: bool = False) -> Text:
+        planned, built = self.study.planned, self.study.built
+        if planned is None:
+            return Text()
+        counts = [
+            (f"{count} {LETTERS[verdict] if in_letters else verdict}", verdict)
+            for verdict, count in count_verdicts(planned.plan).items()
+        ]
+        faults = {"gap": planned.gaps, "hazard": planned.plan.hazards, "missing wait": built and built.missing_waits}
+        counts += [(counted(len(found), noun), "problem") for noun, found in faults.items() if found]
+        return Text(" " if in_letters else " · ").join(Text(text, palette[style]) for text, style in counts)
+
+    def _tabs(self, palette: Palette, width: int) -> Text:
+        line = Text()
+        for number, workspace in enumerate(WORKSPACES, 1):
+            style = palette["strong"] + Style(reverse=True) if workspace is self.workspace else Style()
+            line.append(f" {number} {workspace.name} ", style + _leading_to(f"screen.workspace({workspace.name!r})"))
+        room = width - line.cell_len - 1
+        words, style_name = verdict_of(self.study)
+        verdict = Text.assemble((words, palette[style_name] + _leading_to("screen.workspace('Check')")))
+        worst = self._worst(palette, room)
+        news = Text(_GAP).join(filter(None, (verdict, worst)))
+        if news.cell_len > room:
+            news = verdict or worst
+        news.truncate(max(0, room), overflow="ellipsis")
+        return Text.assemble(line, " " * (room + 1 - news.cell_len), news)
+
+    def _worst(self, palette: Palette, room: int) -> Text:
+        """What is wrong comes before what is slow."""
+        study = self.study
+        if study.why_unbuilt:
+            return Text("worst: it cannot be built", palette["problem"])
+        if study.current and (faults := faults_of(study.current)):
+            text = f"worst: {faults[0].kind}, line {faults[0].place.line}"
+            return Text.assemble((text, palette["problem"] + _leading_to("screen.workspace('Check')")))
+        link = _leading_to("screen.workspace('Speed')")
+        if study.why_untimed:
+            return Text.assemble(("not profiled", palette["problem"] + link))
+        if not (study.built and study.built.problems):
+            return Text()
+        problem = study.built.problems[0]
+        text = f"worst: {problem.share:.0%} {problem.title}"
+        if problem.line and len(longer := f"{text}, line {problem.line}") <= room:
+            text = longer
+        return Text.assemble((printable(text), palette["converted"] + link))
 
 
-def _shortened(name: str) -> str:
-    return printable(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…").replace("\t", " ")
+def _leading_to(action: str) -> Style:
+    """Not Textual's own `@click`, which would draw it as a link."""
+    return Style(meta={"action": action})
+
+
+def _length_of(parts: Iterable[Text]) -> int:
+    return sum(part.cell_len + 2 for part in parts if part) - 2
+
+
+def _flowed(parts: Iterable[Text], width: int, gap: str) -> Iterator[Text]:
+    line = Text()
+    for part in filter(None, parts):
+        if line and line.cell_len + len(gap) + part.cell_len > width:
+            yield line
+            line = Text()
+        line.append(gap if line else "").append(part)
+    yield line
+
+
+def _shortened(name: str, longest: int = _LONGEST_NAME) -> str:
+    return printable(name if len(name) <= longest else f"{name[: longest - 1]}…").replace("\t", " ")

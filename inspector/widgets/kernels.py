@@ -1,33 +1,50 @@
 """The table of an input's kernels, and what is said of the one under its cursor."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
+from typing import ClassVar
 
 from rich.segment import Segment
 from rich.text import Text
+from textual.binding import BindingType
+from textual.message import Message
 
 from inspector.kernel_table import cells_of, heading_cells, widths_for
 from inspector.model.library import Library
 from inspector.text import describe_error, printable
 from inspector.theme import Palette
+from inspector.widgets.keys import Key
 from inspector.widgets.rows import Rows
 from translator import InputError
 from translator.api.library.table import FIGURES, WORST_FIRST, Row
 from translator.api.terms import counted, plain_name, shortened, some_of
 
 _MOST_OF_A_KIND = 5
+_ABOUT_CYCLES = "Rough cycles are one warp's, with no launch, and only rank kernels. Open one for those of a launch."
 
 
 class KernelTable(Rows):
     """The overview's table, whose headings sort it when they are clicked."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Key("enter", "app.open_chosen", "open this kernel", label="open"),
+        Key("O", "sort", "order by the next column", label="order", words="sort"),
+        Key("tilde", "reverse", "reverse the order", words="sort"),
+    ]
     HEADINGS = 1
 
-    def __init__(self, sort: Callable[[str], None]) -> None:
+    class Sorted(Message):
+        """Asks for an order. The same one again reverses it."""
+
+        def __init__(self, order: str) -> None:
+            super().__init__()
+            self.order = order
+
+    def __init__(self) -> None:
         super().__init__("kernels")
         self.rows: list[Row] = []
         self.widths: dict[str, int] = {}
-        self._sort, self._order = sort, WORST_FIRST
+        self._order = WORST_FIRST
 
     @property
     def chosen(self) -> Row | None:
@@ -67,7 +84,16 @@ class KernelTable(Rows):
     def click_heading(self, x: int) -> None:
         ends = accumulate(map(len, heading_cells(self.widths).values()))
         if heading := next((name for name, end in zip(self.widths, ends, strict=True) if x <= end), None):
-            self._sort(heading)
+            self.post_message(self.Sorted(heading))
+
+    def action_sort(self) -> None:
+        orders, order = [WORST_FIRST, *self.widths], self._order
+        self.post_message(
+            self.Sorted(orders[(orders.index(order) + 1) % len(orders)] if order in orders else orders[0])
+        )
+
+    def action_reverse(self) -> None:
+        self.post_message(self.Sorted(self._order))
 
     def copied(self) -> str:
         return self.chosen.kernel.name if self.chosen else ""
@@ -102,6 +128,7 @@ def describe_row(row: Row, palette: Palette, width: int) -> Iterator[Text]:
             yield paragraph(f"A hazard at line {hazard.line}", hazard.message, "problem")
         for refusal, sites in report.refusals.most_common(_MOST_OF_A_KIND):
             yield paragraph(counted(sites, "site"), refusal.finding, "converted")
+        yield Text(_ABOUT_CYCLES, palette["faint"])
     if plain_name(kernel.name) != kernel.name:
         yield Text(shortened(kernel.name, width), palette["faint"])
 

@@ -1,12 +1,16 @@
-"""The bottom line: the keys that are of use now, in groups, and the version, which so reaches every export."""
+"""Keys, and the bottom line: those that are of use now, the work under way, and the version for every export."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.text import Text
 from textual import events
+from textual.app import App
 from textual.binding import Binding
+from textual.dom import DOMNode
+from textual.reactive import reactive
 from textual.timer import Timer
 from textual.widget import Widget
 
@@ -16,6 +20,31 @@ from translator import __version__
 
 _ROOM_FOR_THE_NAME = 120
 _MESSAGE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Key(Binding):
+    """A binding that the help and the palette list, under its `description`."""
+
+    #: Such a binding is run before the next key is read, so keys that come in a burst keep their order.
+    priority: bool = True
+    #: What the bottom line calls it, if it is to be there.
+    label: str = ""
+    #: Others that a user may look for it by.
+    words: str = ""
+    #: Whether the menu lists it. It leaves out what only moves a cursor.
+    is_in_menu: bool = True
+
+
+def keys_of(owner: DOMNode) -> list[Key]:
+    own = (binding for kind in type(owner).__mro__ for binding in vars(kind).get("BINDINGS", ()))
+    return [binding for binding in own if isinstance(binding, Key)]
+
+
+def spell(app: App[Any], keys: str) -> str:
+    """The font of the exports lacks Textual's sign for enter, and few would know its `^p`."""
+    names = (key if key == "enter" or "+" in key else app.get_key_display(Binding(key, "")) for key in keys.split(","))
+    return " ".join(names)
 
 
 class Hint(NamedTuple):
@@ -31,6 +60,9 @@ class KeyBar(Widget):
 
     A message takes the place of the keys for a while, and so covers nothing that the user is reading.
     """
+
+    #: The long work that is under way.
+    work = reactive("")
 
     def __init__(self, hints: Callable[[], Iterable[Hint]]) -> None:
         super().__init__()
@@ -63,6 +95,10 @@ class KeyBar(Widget):
     def render(self) -> Text:
         palette, width = palette_of(self), self.app.size.width - 2
         version = Text(f" {'ptx-inspect ' if width >= _ROOM_FOR_THE_NAME else 'v'}{__version__}", palette["faint"])
+        if self.work:
+            version = Text.assemble(
+                (f" {printable(self.work)[: width - len(version) - 24]} ", palette["converted"]), version
+            )
         room, hints = max(1, width - len(version)), self._hints.copy()
         if self._messages:
             self._ends = {}
@@ -79,13 +115,9 @@ class KeyBar(Widget):
         for _, group in groupby(hints, lambda hint: hint.group):
             for index, hint in enumerate(group):
                 line.append("  " if index else " │ " if line else "", palette["faint"])
-                line.append(self._spelled(hint.key), palette["converted"])
-                self._ends[line.append(f" {hint.label}").cell_len] = hint.key
+                line.append(spell(self.app, hint.key), palette["converted"])
+                self._ends[line.append(f" {hint.label}").cell_len] = hint.key.partition(",")[0]
         return line
-
-    def _spelled(self, key: str) -> str:
-        """The font of the exports lacks Textual's sign for enter."""
-        return key if key == "enter" else self.app.get_key_display(Binding(key, ""))
 
     def on_click(self, event: events.Click) -> None:
         if key := next((key for end, key in self._ends.items() if event.x <= end), None):

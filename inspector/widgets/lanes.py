@@ -17,7 +17,7 @@ _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def draw_lane_map(kernel: Kernel, index: int | None, palette: Palette, width: int) -> Iterator[Text]:
     if index is None:
-        yield Text("A site's lane map shows here. Press n to go to one.")
+        yield Text("A site's lane map shows here. This line is no MMA; n goes to the next.")
         return
     site, noun = kernel.plan.sites[index], kernel.plan.scheme.noun.word
     yield Text.assemble((f"Site {index}", palette["strong"]), f", {describe_lowering(site)}: {describe_form(site)}")

@@ -6,13 +6,15 @@ from pygments.lexer import Lexer
 from rich.segment import Segment
 
 from inspector.lexers import AssemblyLexer
+from inspector.model import navigation
 from inspector.model.built import Built
 from inspector.model.navigation import Place
+from inspector.model.study import Scene
 from inspector.theme import Palette
 from inspector.widgets.code import CodePane, Marker
 from translator.api.costs import SHORT_ROLES
 from translator.api.listings import Listing
-from translator.api.terms import Line, Mention, Role
+from translator.api.terms import Flow, Line, Mention, Role
 
 _ROOM_FOR_ROLES, _ROOM_FOR_BARS = 62, 44
 _BAR_CELLS = 4
@@ -26,8 +28,8 @@ def upright_bar(value: int, most: int) -> str:
 class ListingPane(CodePane):
     """It can show a message in place of a listing."""
 
-    def __init__(self, id: str, lexer: Lexer) -> None:
-        super().__init__(id, lexer)
+    def __init__(self, id: str, label: str, lexer: Lexer) -> None:
+        super().__init__(id, label, lexer)
         self.listing = Listing([])
         self.view = self.listing.brief
         self.is_stale = False
@@ -50,13 +52,27 @@ class ListingPane(CodePane):
     def row_of(self, index: int) -> int:
         return self.view.row_of(index)
 
+    def flow(self) -> Flow:
+        return self.listing.flow
+
+    def place_under_cursor(self, scene: Scene) -> Place | None:
+        origin = self.view.origins[self.cursor] if self.count else None
+        planned = scene.study.planned
+        return navigation.at_line(planned.plan, scene.place, origin.line, origin) if planned and origin else None
+
+    def has_branches(self) -> bool:
+        """Whether the edges of its flow are those of the code."""
+        return False
+
     def follow(self, place: Place, move_cursor: bool) -> None:
         """Lights what belongs to `place`, and goes to the line that says the most about it."""
         view, rows = self.view, self.view.rows_of_line.get(place.line, [])
         if place.site is not None:
             others = [row for row in rows if not (origin := view.origins[row]) or not origin.sites]
             rows = sorted([*others, *view.rows_of_site.get(place.site, [])])
+        rows = [row for row in rows if row in self.span]
         self.lit = set(rows)
+        self.is_at_the_place = bool(rows)
         if rows and move_cursor:
             self.place_cursor(max(rows, key=lambda row: self._relevance(row, place)))
         self.repaint()
@@ -73,7 +89,7 @@ class ListingPane(CodePane):
 
 class MachineCodePane(ListingPane):
     def __init__(self, id: str) -> None:
-        super().__init__(id, AssemblyLexer())
+        super().__init__(id, id, AssemblyLexer())
 
     def note_of(self, row: int, width: int, palette: Palette) -> Segment:
         origin = self.view.origins[row]
@@ -87,6 +103,9 @@ class AssemblyPane(MachineCodePane):
     """The gutter plots the live VGPRs, against those that the kernel is given."""
 
     built: Built | None = None
+
+    def has_branches(self) -> bool:
+        return bool(self.built and self.built.target.abilities.allocates_registers)
 
     def _lacks_a_wait(self, row: int) -> bool:
         return bool(self.built and not self.is_stale and self.index_in_text(row) in self.built.missing_waits)

@@ -1,96 +1,106 @@
 """What each of the panes shows, and how they follow the selection."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from operator import itemgetter
+from pathlib import PureWindowsPath
+
+from rich.text import Text
 
 from inspector.lexers import IrLexer
-from inspector.model.built import Built
 from inspector.model.heat import heat_of_assembly, heat_of_cuda, heat_of_ir, heat_of_ptx
-from inspector.model.navigation import Place
-from inspector.model.planned import Planned
+from inspector.model.structure import OutlinedLoop, span_in
+from inspector.model.study import Study
 from inspector.text import WithoutFolders
 from inspector.widgets.arrangement import Arrangement
 from inspector.widgets.code import CodePane
+from inspector.widgets.debugger import ValuesPane
 from inspector.widgets.figures import draw_figures
+from inspector.widgets.following import Follower
 from inspector.widgets.lanes import draw_lane_map
 from inspector.widgets.listings import AssemblyPane, DiffPane, ListingPane
 from inspector.widgets.profile import draw_profile
 from inspector.widgets.rows import Page, Rows
 from inspector.widgets.sources import CudaPane, PtxPane
-from translator.api.comparing import Comparison
 from translator.api.cuda import CudaSources
 from translator.api.listings import anatomy_of_ptx
 from translator.api.targets import gpu_of
 from translator.api.terms import Anatomy
 
 
-class Panes(Arrangement):
+class Panes(Arrangement, Follower):
     """The PTX and all that can stand beside it, kept on one selection."""
 
     def __init__(self) -> None:
-        self.ptx, self.ir, self.assembly = PtxPane(), ListingPane("ir", IrLexer()), AssemblyPane("assembly")
-        self.lanes, self.figures, self.diff, self.cuda = Page("lanes"), Page("figures"), DiffPane("diff"), CudaPane()
-        self.profile, self.values = Page("profile"), Page("values")
-        between = self.ir, self.lanes, self.figures, self.profile, self.values, self.diff, self.cuda
+        self.ptx = PtxPane()
+        self.ir = ListingPane("ir", "LLVM IR", IrLexer())
+        self.cuda = CudaPane()
+        self.lanes = Page("lanes", "lanes")
+        self.profile = Page("profile", "profile")
+        self.figures = Page("figures", "figures")
+        self.diff = DiffPane("diff")
+        self.values = ValuesPane(self.ptx)
+        self.assembly = AssemblyPane("assembly")
+        between = self.ir, self.cuda, self.lanes, self.profile, self.figures, self.diff, self.values
         super().__init__(self.ptx, between, self.assembly)
-        self.shows_optimised = self.shows_details = False
+        self.shows_optimised = False
+        self.shows_details = False
         self.sources: CudaSources | None = None
-        self._place = Place()
-        self._planned: Planned | None = None
-        self._built: Built | None = None
-        self._comparison: Comparison[Built] | None = None
-        self._failure: str | None = None
-        self._is_stale = True
+        #: The loop that is shown alone.
+        self.loop: OutlinedLoop | None = None
         self._mapped: object = None
 
     # What they show
 
-    def clear(self) -> None:
-        self._planned = self._built = self._comparison = self.sources = None
-        self._is_stale = True
-        self.ptx.mark(None, ())
-        self.cuda.set_texts([])
-        self.lanes.show(lambda palette, width: ())
+    def show_study(self, before: Study | None) -> None:
+        study, planned = self.study, self.study.planned
+        lines = (planned.module if planned else study.module).source.lines
+        if before is None or before.planned is None or planned is None or before.planned.module is not planned.module:
+            self.loop = self.ptx.window = None
+        if self.ptx.texts is not lines:
+            self.ptx.show_edited(lines, self.scene.place.line - 1)
+        if before is None or before.planned is not planned:
+            has_source = planned and planned.locations.starts
+            self.sources = CudaSources(planned.kernel, study.request.source_folders) if planned and has_source else None
+            if self.sources is None:
+                self.cuda.set_texts([])
+        refused = [self.scene.place.line] if study.refusal else []
+        self.ptx.mark(planned, planned.problems_and_bugs if planned else refused)
+        self._show_runs()
         self.fill()
 
-    def expect_new(self) -> None:
-        """What LLVM made stays in view until the next arrives, marked as stale."""
-        self._is_stale = True
-        self.fill()
+    def isolate(self, loop: OutlinedLoop | None) -> None:
+        self.loop = loop
+        self.ptx.window = loop.nest.span if loop else None
+        self.ptx.place_cursor(self.ptx.cursor)
+        for pane in (self.ir, self.assembly):
+            self._narrow(pane)
 
-    def show_planned(self, planned: Planned, source_folders: Sequence[Path]) -> None:
-        self._planned = planned
-        self.sources = CudaSources(planned.kernel, source_folders) if planned.locations.starts else None
-        self.ptx.mark(planned, planned.problems)
-        self.fill()
+    def _narrow(self, pane: ListingPane) -> None:
+        span = span_in(pane.listing, self.loop, pane.has_branches()) if self.loop else None
+        pane.window = range(pane.row_of(span.start), pane.row_of(span.stop)) if span else None
+        pane.place_cursor(pane.cursor)
 
-    def show_built(self, built: Built | None, failure: str | None = None) -> None:
-        self._built, self._failure, self._is_stale, self._comparison = built, failure, False, None
-        self.fill()
+    def show_figures(self, figures: Text | None) -> None:
+        """Under the PTX, for a screen whose heading has no room for them."""
+        self.ptx.caption(figures=figures or "")
 
-    def show_comparison(self, comparison: Comparison[Built] | None) -> None:
-        self._comparison = comparison
-        self.fill()
-
-    @property
-    def is_comparing(self) -> bool:
-        return self._comparison is not None
-
-    def show_progress(self, text: str) -> None:
-        """Under each pane that waits for LLVM."""
-        gutter = "live VGPRs on the left" if self._built and self._built.live else ""
-        self.assembly.caption(status=text or ("failed" if self._failure else gutter))
-        self.ir.caption(status=text if self.shows_optimised else "")
+    def _show_runs(self) -> None:
+        verified = self.study.verified
+        reference, gfx = (verified.result.reference, verified.result.gfx) if verified else (None, None)
+        # A line with several instructions shows how often it ran, and not their sum.
+        runs = sorted(reference.counts.items(), key=itemgetter(1)) if reference else []
+        self.ptx.show_runs({instruction.line - 1: count for instruction, count in runs})
+        self.assembly.show_runs(gfx.counts if gfx and self.study.finished else {})
 
     @contextmanager
     def as_exported(self) -> Iterator[None]:
         """Meanwhile they show no absolute path, and no source file that may not leave the machine."""
         sources = self.sources and self.sources.for_export()
         with ExitStack() as stack:
-            cuda_line = sources.describe(self._place.line) if sources else ""
+            cuda_line = sources.describe(self.scene.place.line) if sources else ""
             stack.enter_context(self.ptx.standing_in(WithoutFolders(self.ptx.texts), cuda_line))
             if sources and self.cuda.path is not None:
                 lines = sources.lines_of(self.cuda.path)
@@ -113,56 +123,61 @@ class Panes(Arrangement):
         self.fill()
 
     def fill(self) -> None:
-        built, comparison = self._built, self._comparison
-        lowered = self._planned.ir if self._planned and not self.shows_optimised else None
+        """What LLVM made stays in view until the next arrives, marked as stale, unless its lines have moved."""
+        study, planned, built = self.study, self.study.planned, self.study.last_built
+        if built and planned and built.kernel is not planned.kernel and study.edit:
+            built = None
+        lowered = planned.ir if planned and not self.shows_optimised else None
         listings = {self.ir: lowered or (built and built.optimised_ir), self.assembly: built and built.assembly}
         self.assembly.built = built
+        self.assembly.label = (
+            f"{built.options.arch}{' · quick mode' if built.is_quick else ''}" if built else "assembly"
+        )
+        self.ir.label = "optimised IR" if self.shows_optimised else "LLVM IR"
         for pane, listing in listings.items():
-            pane.is_stale = self._is_stale and listing is not lowered
+            pane.is_stale = study.is_stale and listing is not lowered
             if not listing:
-                paragraphs = (self._failure or "").split("\n") if not self._is_stale else []
-                pane.show_message(
-                    "\n".join(textwrap.fill(paragraph, max(32, pane.size.width - 2)) for paragraph in paragraphs)
-                )
+                width = max(32, pane.size.width - 2)
+                pane.show_message("\n".join(textwrap.fill(line, width) for line in study.why_unbuilt.split("\n")))
             elif pane.view is not (listing.detailed if self.shows_details else listing.brief):
                 pane.show(listing, self.shows_details)
-                pane.follow(self._place, move_cursor=True)
+                self._narrow(pane)
+                pane.follow(self.scene.place, move_cursor=True)
             pane.repaint()
         self._fill_diff()
         self._fill_profile()
-        self.figures.show(partial(draw_figures, None if self._is_stale else built, comparison), from_top=False)
+        self.figures.show(partial(draw_figures, study.built, study.comparison), from_top=False)
         self.choose_panes()
 
     def _fill_profile(self) -> None:
-        built = None if self._is_stale else self._built
+        planned, built = self.study.planned, self.study.built
         timing = built.timing if built else None
         self.profile.show(partial(draw_profile, built, self.ptx.texts), from_top=False)
         self.ptx.show_heat(heat_of_ptx(timing) if timing else {})
-        self.ir.show_heat(
-            heat_of_ir(self._planned.costs_in(built), self.ir.listing) if self._planned and timing else {}
-        )
+        self.ir.show_heat(heat_of_ir(planned.costs_in(built), self.ir.listing) if planned and timing else {})
         self.assembly.show_heat(heat_of_assembly(timing) if timing else {})
         self._heat_cuda()
 
     def _heat_cuda(self) -> None:
-        timing = self._built.timing if self._built and not self._is_stale else None
+        timing = self.study.built.timing if self.study.built else None
         self.cuda.show_heat(heat_of_cuda(timing, self.sources, self.cuda.path) if timing and self.sources else {})
 
     def _fill_diff(self) -> None:
-        comparison, self.diff.is_stale = self._comparison, self._is_stale
+        comparison, self.diff.is_stale = self.study.comparison, self.study.is_stale
         if comparison and comparison.diff.lines:
             self.diff.show(comparison.diff, with_details=False)
-            self.diff.follow(self._place, move_cursor=True)
+            self.diff.follow(self.scene.place, move_cursor=True)
         else:
-            self.diff.show_message(
-                "No instruction differs." if comparison else "Nothing is compared. b pins a baseline.", "plain"
-            )
+            message = "No instruction differs." if comparison else "Nothing is compared. b pins a baseline."
+            self.diff.show_message(message, "plain")
         counts = f"+{comparison.added} −{comparison.removed}; not registers, order or waits" if comparison else ""
         self.diff.caption(status=counts)
 
-    def select(self, place: Place, source: object) -> None:
+    def show_place(self) -> None:
         """The pane that the selection comes from keeps its cursor."""
-        self._place = place
+        place, source = self.scene.place, self.scene.source
+        if self.loop and place.line not in self.loop.lines and source not in (self.ir, self.assembly):
+            self.isolate(None)
         if source is not self.ptx:
             self.ptx.place_cursor(place.line - 1)
         for pane in (self.ir, self.diff, self.assembly):
@@ -171,26 +186,29 @@ class Panes(Arrangement):
         self.cuda.follow(self.sources, place.line, move_cursor=source is not self.cuda)
         if self.cuda.path != shown_file:
             self._heat_cuda()
-        self.ptx.caption(status=self.sources.describe(place.line) if self.sources else "")
-        self.ptx.lit = self.ptx.blamed = ()
-        if self._planned:
-            self._light(self._planned, place)
+        alone = f"lines {self.loop.lines[0]} to {self.loop.lines[-1]} alone" if self.loop else ""
+        self.ptx.caption(status=alone or (self.sources.describe(place.line) if self.sources else ""))
+        self._light()
         self.ptx.repaint()
 
-    def _light(self, planned: Planned, place: Place) -> None:
+    def _light(self) -> None:
         """The sites of the selection, and the registers and blamed lines of its decision."""
-        plan, site = planned.plan, place.site
-        decision = None if place.decision is None else plan.all_decisions[place.decision]
-        sites: list[int | None] = [*place.origin.sites] if place.origin else []
-        sites += () if site is None else (plan.sites[site].partner, plan.sites[site].chained, *plan.sites[site].square)
-        if decision:
-            sites += decision.sites if site in decision.sites else ()
-            self.ptx.blamed = {line - 1 for line in decision.lines}
-            # The lane map stays with the decision while the cursor is on other lines.
-            site = decision.sites[0] if site is None and decision.sites else site
-        self.ptx.lit = {plan.sites[each].line - 1 for each in sites if each is not None}
+        planned, place, decision = self.study.planned, self.scene.place, self.scene.decision
+        self.ptx.blamed = {line - 1 for line in decision.lines} if decision else ()
         for pane in (self.ptx, self.ir):
             pane.mark_registers(decision.registers if decision else ())
+        if planned is None:
+            self.ptx.lit, self._mapped = (), None
+            self.lanes.show(lambda palette, width: ())
+            return
+        plan, site = planned.plan, place.site
+        sites: list[int | None] = [*place.origin.sites] if place.origin else []
+        sites += () if site is None else (plan.sites[site].partner, plan.sites[site].chained, *plan.sites[site].square)
+        sites += decision.sites if decision and site in decision.sites else ()
+        lines = [plan.sites[each].line for each in sites if each is not None]
+        self.ptx.lit = {line - 1 for line in (self.cuda.ptx_lines if self.scene.source is self.cuda else lines)}
+        if site is None and decision and decision.subjects:
+            site = decision.subjects[0]  # The cursor is on the line that the decision blames.
         if self._mapped != (planned, site):
             self._mapped = planned, site
             self.lanes.show(partial(draw_lane_map, planned.kernel, site), from_top=False)
@@ -208,18 +226,12 @@ class Panes(Arrangement):
             return anatomy_of_ptx(pane.texts, pane.cursor)
         text = pane.texts[pane.cursor]
         is_instruction = pane is self.assembly and self.assembly.view.origins[pane.cursor]
-        return self._built.target.assembly.take_apart(text) if self._built and is_instruction else Anatomy(text.strip())
-
-    # Their tabs
+        built = self.assembly.built
+        return built.target.assembly.take_apart(text) if built and is_instruction else Anatomy(text.strip())
 
     def has_a_tab(self, pane: Rows) -> bool:
+        if self._followed is None:
+            return False
         if pane is self.profile:
-            return not self._planned or gpu_of(self._planned.options).can_be_profiled
-        return bool(self._comparison if pane is self.diff else self.sources if pane is self.cuda else True)
-
-    def label_of(self, pane: Rows, is_shown: bool) -> str:
-        if pane is self.ir:
-            return f"LLVM IR · {'optimised' if self.shows_optimised else 'lowered'}" if is_shown else "IR"
-        if pane is self.assembly and self._built:
-            return f"{self._built.options.arch}{' · quick mode' if self._built.is_quick else ''}"
-        return str(pane.id).upper() if pane in (self.ptx, self.cuda) else str(pane.id)
+            return gpu_of(self.study.options).can_be_profiled
+        return bool(self.study.baseline if pane is self.diff else self.sources if pane is self.cuda else True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from inspector.hot_spots import advice, notable_loops, summarise, tables
+from inspector.hot_spots import notable_loops, summarise, tables
 from inspector.model.built import Built
 from inspector.text import printable
 from inspector.theme import Palette
@@ -28,14 +28,12 @@ _MARKS: dict[str, tuple[str, str]] = {
 
 def draw_profile(built: Built | None, source: Sequence[str], palette: Palette, width: int) -> Iterator[Text]:
     if not (built and (timing := built.timing)):
-        yield Text("H runs the kernel, and estimates where its cycles go.")
+        yield Text("The loops, the hottest lines and a timeline show here once there is a profile.")
         return
     first, *others = summarise(timing)
     yield from (Text(first, palette["strong"]), *map(Text, others), Text())
     yield from _timeline(built, timing, palette, width)
     yield from (Text(printable(line), no_wrap=True) for line in tables(timing, source))
-    for finding in advice(timing, source):
-        yield from (Text(), Text(finding, palette["converted"]))
 
 
 def _timeline(built: Built, timing: Timing, palette: Palette, width: int) -> Iterator[Text]:

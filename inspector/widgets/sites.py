@@ -1,30 +1,35 @@
-"""The table of sites, by themselves or grouped by reason."""
+"""The table of sites, and that of the findings, in which they are grouped by reason."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import accumulate
 from typing import ClassVar
 
 from rich.segment import Segment
-from textual import events
-from textual.binding import Binding, BindingType
-from textual.content import Content
+from textual.binding import BindingType
 
 from inspector.model import navigation
 from inspector.model.built import Built
 from inspector.model.navigation import Place
 from inspector.model.planned import Planned
-from inspector.model.survey import Survey
-from inspector.text import printable
+from inspector.model.study import Scene, Study
+from inspector.model.survey import ORDERS, Survey
 from inspector.theme import Palette, palette_of
 from inspector.widgets.decision import OUTCOME_STYLES
+from inspector.widgets.following import Follower, Jump
+from inspector.widgets.keys import Key
+from inspector.widgets.prompt import Prompt
 from inspector.widgets.rows import Rows
 from translator.api.costs import SHORT_ROLES, Group
-from translator.api.summary import describe_lowering, describe_verdicts
+from translator.api.summary import describe_lowering
 
 _ROOM_FOR_WORDS, _ROOM_FOR_ROLES = 52, 76
 _ORDER_OF_COLUMN = {"#": "line", " lowering": "verdict", "all": "instructions"}
 _ORDER_OF_COLUMN |= {name: str(role) for role, name in SHORT_ROLES.items()}
+_FILTER_HINT = (
+    "Words that a site must have, or with - must not: paired single emulated shadowed converted free refused "
+    "in-loop changed, a reason such as different-a, or a modifier such as f32. Nothing shows all."
+)
 
 
 def _columns(width: int) -> dict[str, str]:
@@ -71,138 +76,155 @@ def draw_group(group: Group, width: int, palette: Palette) -> list[Segment]:
     ]
 
 
-class SiteTable(Rows):
-    """The sites of a kernel, one by one or grouped by reason."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [*Rows.BINDINGS, Binding("enter,space", "fold", "open or close a group")]
+class _SiteRows(Rows, Follower):
+    """Its cursor shows only while it has the focus, or is on the screen's site."""
 
     HEADINGS = 1
 
-    def __init__(self) -> None:
-        super().__init__("sites")
-        self.survey = Survey()
-        #: Each row's group, its site, or both.
-        self.rows: list[tuple[Group | None, int | None]] = []
-        self._sites: list[int] = []
-        self._open: set[tuple[str, str]] = set()
-        self._planned: Planned | None = None
-        self._built: Built | None = None
-        self._changed: Collection[int] = ()
-
-    def show(self, planned: Planned | None, built: Built | None, changed: Collection[int] = ()) -> None:
-        self._planned, self._built, self._changed = planned, built, changed
-        self._fill()
-
-    def change_survey(self, **changes: str | bool) -> None:
-        self.survey = replace(self.survey, **changes)  # type: ignore[arg-type]
-        self._fill()
-        self.place_cursor(0)
-
-    def _fill(self) -> None:
-        planned, was = self._planned, self._group_under_cursor
-        self._sites = self.survey.sites(planned, self._built, self._changed) if planned else []
-        self.rows = [(None, site) for site in self._sites]
-        if planned and self.survey.is_grouped:
-            self.rows = [
-                (group, site)
-                for group in planned.costs_in(self._built).by_reason(self._sites)
-                for site in (None, *(group.decision_of_site if group.key in self._open else ()))
-            ]
-        self.set_size(len(self.rows))
-        keys = [group and group.key for group, _ in self.rows]
-        if was and was.key in keys:
-            self.place_cursor(keys.index(was.key))
-        survey, self.border_title = self.survey, describe_verdicts(planned.plan, " · ") if planned else "Sites"
-        notes = [f"{len(self._sites)} match {survey.filter}"] if survey.filter else []
-        notes += [f"by {survey.order}"] if survey.order != "line" else []
-        notes += ["reversed"] * survey.is_reversed
-        notes += ["no decision costs anything"] if survey.is_grouped and self._sites and not self.rows else []
-        self.border_subtitle = Content(printable(" · ".join(notes))) if notes else None
+    def __init__(self, id: str, label: str) -> None:
+        super().__init__(id, label)
+        self._is_at_the_place = False
 
     @property
-    def _group_under_cursor(self) -> Group | None:
-        return self.rows[self.cursor][0] if self.rows else None
+    def _changed(self) -> Collection[int]:
+        return self.study.comparison.changed if self.study.comparison else ()
 
-    @property
-    def first_refusal(self) -> int:
-        """Its row among the groups, or else 0."""
-        return next(
-            (row for row, (group, _) in enumerate(self.rows) if group and group.example.outcome == "refused"), 0
-        )
+    def row_style(self, row: int) -> str:
+        return "cursor" if row == self.cursor and (self.has_focus or self._is_at_the_place) else "plain"
 
-    @property
-    def order(self) -> Sequence[int]:
-        """The sites that `n` goes through: those of the cursor's group, or all that are listed."""
-        group = self._group_under_cursor
-        return list(group.decision_of_site) if group else self._sites
+    def _point_at(self, row: int | None) -> None:
+        self._is_at_the_place = row is not None
+        if row is not None and row != self.cursor and self.scene.source is not self:
+            self.place_cursor(row)
+        self.repaint()
 
-    def place_under_cursor(self) -> Place | None:
-        if not (self._planned and self.rows):
-            return None
-        site = self.rows[self.cursor][1]
-        return self.with_decision_of_group(
-            navigation.at_site(self._planned.plan, self.order[0] if site is None else site)
-        )
-
-    def with_decision_of_group(self, place: Place) -> Place:
-        group = self._group_under_cursor
-        return (
-            replace(place, decision=group.decision_of_site[place.site]) if group and place.site is not None else place
-        )
-
-    def follow(self, place: Place) -> None:
-        """Among groups, it goes to that of the decision on show."""
-        if self._planned and place.site is not None:
-            decision = None if place.decision is None else self._planned.plan.all_decisions[place.decision]
-            key = (decision.kind, decision.reason) if decision and self.survey.is_grouped else None
-            rows = [
-                row
-                for row, (group, site) in enumerate(self.rows)
-                if site in (place.site, None) and (group and group.key) == key
-            ]
-            if rows and rows[-1] != self.cursor:
-                self.place_cursor(rows[-1])
-
-    def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
-        if row < 0 and self._has_only_groups:
-            instructions = ("cycles ≈" if self._built and self._built.timing else "instructions").rjust(
-                min(width, _ROOM_FOR_ROLES + 2) - 13
-            )
-            return [Segment(f"sites finding{instructions}", palette["faint"])]
-        if row < 0:
-            return draw_headings(width, palette)
-        assert self._planned
-        group, site = self.rows[row]
-        if group and site is None:
-            return [Segment("▾" if group.key in self._open else "▸"), *draw_group(group, width, palette)]
-        assert site is not None
+    def _draw_site(self, site: int, width: int, palette: Palette) -> list[Segment]:
         mark = Segment("Δ" if site in self._changed else " ", palette["converted"])
-        return [mark, *draw_site(self._planned, self._built, site, width, palette)]
-
-    @property
-    def _has_only_groups(self) -> bool:
-        return self.survey.is_grouped and all(site is None for _, site in self.rows)
-
-    def click_heading(self, x: int) -> None:
-        """A second click reverses the order."""
-        columns, survey = _columns(self.size.width), self.survey
-        ends = accumulate(len(format(name, spec)) for name, spec in columns.items())
-        name = next((name for name, end in zip(columns, ends, strict=True) if x <= end), None)
-        if name and not self._has_only_groups:
-            order = _ORDER_OF_COLUMN.get(name, name)
-            self.change_survey(order=order, is_reversed=order == survey.order and not survey.is_reversed)
-            self.go_to(0)
+        return [mark, *draw_site(self.study.translated(), self.study.built, site, width, palette)]
 
     def copied(self) -> str:
         """The whole table."""
         rows = (self.draw_row(row, _ROOM_FOR_ROLES, palette_of(self)) for row in range(-1, self.count))
         return "\n".join("".join(segment.text for segment in row).rstrip() for row in rows)
 
-    def action_fold(self) -> None:
-        if group := self._group_under_cursor:
-            self._open ^= {group.key}
-            self._fill()
 
-    def on_click(self, event: events.Click) -> None:
-        if event.chain == 2 and event.screen_y > self.content_region.y:
-            self.action_fold()
+class SiteTable(_SiteRows):
+    """The sites of a kernel, as the user has filtered and ordered them."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Key("enter", "choose", "go to this MMA's code", label="go"),
+        Key("f", "filter", "filter the MMAs", label="filter", words="sites"),
+        Key("O", "sort", "order the MMAs by the next column", label="order", words="sort sites"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__("sites", "MMAs")
+        self.survey = Survey()
+        self.order: list[int] = []
+
+    def show_study(self, before: Study | None) -> None:
+        planned, survey = self.study.planned, self.survey
+        self.order = survey.sites(planned, self.study.built, self._changed) if planned else []
+        self.label = f"MMAs: {len(planned.plan.sites)}" if planned else "MMAs"
+        self.set_size(len(self.order))
+        notes = [
+            f"{len(self.order)} match {survey.filter}" if survey.filter else "",
+            f"by {survey.order}" if survey.order != "line" else "",
+            "reversed" if survey.is_reversed else "",
+        ]
+        self.caption(status=" · ".join(filter(None, notes)))
+
+    def show_place(self) -> None:
+        site = self.scene.place.site
+        self._point_at(self.order.index(site) if site in self.order else None)
+
+    def place_under_cursor(self, scene: Scene) -> Place | None:
+        return navigation.at_site(scene.study.translated().plan, self.order[self.cursor]) if self.order else None
+
+    def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        return draw_headings(width, palette) if row < 0 else self._draw_site(self.order[row], width, palette)
+
+    def click_heading(self, x: int) -> None:
+        """A second click reverses the order."""
+        columns, survey = _columns(self.size.width), self.survey
+        ends = accumulate(len(format(name, spec)) for name, spec in columns.items())
+        if name := next((name for name, end in zip(columns, ends, strict=True) if x <= end), None):
+            order = _ORDER_OF_COLUMN.get(name, name)
+            self._rearrange(replace(survey, order=order, is_reversed=order == survey.order and not survey.is_reversed))
+
+    def action_choose(self) -> None:
+        self.post_message(Jump(self.place_under_cursor(self.scene), "Code"))
+
+    def action_filter(self) -> None:
+        def accept(words: str) -> None:
+            self._rearrange(replace(self.survey, filter=words))
+
+        self.app.push_screen(Prompt("Filter the MMAs", accept, self.survey.filter, _FILTER_HINT))
+
+    def action_sort(self) -> None:
+        orders, order = list(ORDERS), self.survey.order
+        following = orders[(orders.index(order) + 1) % len(orders)] if order in orders else orders[0]
+        self._rearrange(replace(self.survey, order=following, is_reversed=False))
+
+    def _rearrange(self, survey: Survey) -> None:
+        self.survey = survey
+        self.show_study(self.study)
+        self.go_to(0)
+
+
+class FindingTable(_SiteRows):
+    """The decisions that cost something, by reason: refusals first, and then the dearest."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Key("enter", "fold", "open or close this finding", label="open")]
+
+    def __init__(self) -> None:
+        super().__init__("findings", "Findings")
+        #: Each row's group, and its site unless it is the group's own row.
+        self.rows: list[tuple[Group, int | None]] = []
+        self._open: set[tuple[str, str]] = set()
+
+    def show_study(self, before: Study | None) -> None:
+        planned, groups = self.study.planned, []
+        was = self.rows[self.cursor][0].key if self.rows else None
+        if planned and self.display:
+            groups = planned.costs_in(self.study.built).by_reason(range(len(planned.plan.sites)))
+            groups.sort(key=lambda group: group.example.outcome != "refused")
+        self.rows = [
+            (group, site)
+            for group in groups
+            for site in (None, *(group.decision_of_site if group.key in self._open else ()))
+        ]
+        self.set_size(len(self.rows))
+        self.place_cursor(next((row for row, (group, _) in enumerate(self.rows) if group.key == was), 0))
+        self.caption(status="" if groups else "no decision costs anything")
+
+    def on_show(self) -> None:
+        self.show_study(self.study)
+        self.show_place()
+
+    def show_place(self) -> None:
+        decision, here = self.scene.decision, self.scene.place.site
+        key = (decision.kind, decision.reason) if decision else None
+        rows = [row for row, (group, site) in enumerate(self.rows) if group.key == key and site in (here, None)]
+        self._point_at(rows[-1] if rows else None)
+
+    def place_under_cursor(self, scene: Scene) -> Place | None:
+        if not self.rows:
+            return None
+        group, site = self.rows[self.cursor]
+        site = next(iter(group.decision_of_site)) if site is None else site
+        return replace(navigation.at_site(scene.study.translated().plan, site), decision=group.decision_of_site[site])
+
+    def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
+        if row < 0:
+            unit = "cycles ≈" if self.study.built and self.study.built.timing else "instructions"
+            return [Segment(f" MMAs finding{unit:>{max(0, min(width, _ROOM_FOR_ROLES + 2) - 13)}}", palette["faint"])]
+        group, site = self.rows[row]
+        if site is None:
+            return [Segment("▾" if group.key in self._open else "▸"), *draw_group(group, width, palette)]
+        return self._draw_site(site, width, palette)
+
+    def action_fold(self) -> None:
+        if self.rows:
+            self._open ^= {self.rows[self.cursor][0].key}
+            self.show_study(self.study)

@@ -8,13 +8,16 @@ from itertools import chain, islice
 from rich.segment import Segment
 
 from inspector.lexers import CudaLexer, PtxLexer
+from inspector.model import navigation
+from inspector.model.navigation import Place
 from inspector.model.planned import Planned
+from inspector.model.study import Scene
 from inspector.theme import Palette
 from inspector.widgets.code import CodePane
 from inspector.widgets.lines import LONGEST_LINE
 from translator.api.cuda import CudaSources
 from translator.api.summary import LETTERS
-from translator.api.terms import Location
+from translator.api.terms import Flow, Location
 
 _CLUTTER = re.compile(r"\s*(?:// (?:begin|end) inline asm|\.loc\s[^;]*|\$L__(?:tmp|func_begin|func_end)\d+:)?\s*")
 #: More clutter than this in a row is shown, so that a screenful never takes long to find.
@@ -30,7 +33,8 @@ class PtxPane(FilePane):
     """The whole file. The gutter has the verdicts as letters, and joins partners."""
 
     def __init__(self) -> None:
-        super().__init__("ptx", PtxLexer())
+        super().__init__("ptx", "PTX", PtxLexer())
+        self._planned: Planned | None = None
         self.blamed: Collection[int] = ()
         self.folds = True
         self._folded: dict[int, bool] = {}
@@ -52,6 +56,13 @@ class PtxPane(FilePane):
         is_folded = self.folds and self._folded[row] and row != self.cursor and row not in self._problems
         return 0 if is_folded else super().height_of(row)
 
+    def flow(self) -> Flow:
+        return self._planned.kernel.flow if self._planned else super().flow()
+
+    def place_under_cursor(self, scene: Scene) -> Place:
+        line = self.cursor + 1
+        return navigation.at_line(self._planned.plan, scene.place, line) if self._planned else Place(line)
+
     def show_edited(self, lines: Sequence[str], row: int) -> None:
         """The cursor's line is now `row`, and stays where it is on the screen."""
         above = sum(map(self.height_of, range(self.top, min(self.cursor, self.row_below(self.top, self.rows_in_view)))))
@@ -60,6 +71,7 @@ class PtxPane(FilePane):
         self.scroll_view(self.row_above(self.cursor, above))
 
     def mark(self, planned: Planned | None, problem_lines: Collection[int]) -> None:
+        self._planned = planned
         self._verdicts, self._joins, self._conversions = defaultdict(set), {}, {}
         self._problems = {line - 1 for line in problem_lines}
         if planned:
@@ -95,12 +107,15 @@ class CudaPane(FilePane):
     """The source file of the PTX line that is selected."""
 
     def __init__(self) -> None:
-        super().__init__("cuda", CudaLexer())
+        super().__init__("cuda", "CUDA", CudaLexer())
+        self._sources: CudaSources | None = None
         self.path: str | None = None
         self.abbreviates = False
 
     def follow(self, sources: CudaSources | None, line: int, move_cursor: bool) -> None:
+        self._sources = sources
         location = sources.outermost(line) if sources else None
+        self.is_at_the_place = location is not None
         if move_cursor and sources and location:
             if location.path != self.path or sources.lines_of(location.path) is not self.texts:
                 self.path = location.path
@@ -111,8 +126,18 @@ class CudaPane(FilePane):
         self.repaint()
 
     @property
-    def location(self) -> Location:
-        return Location(self.path or "", self.cursor + 1)
+    def ptx_lines(self) -> Sequence[int]:
+        """Those that come from the cursor's line."""
+        return self._sources.ptx_lines(Location(self.path or "", self.cursor + 1)) if self._sources else ()
+
+    def place_under_cursor(self, scene: Scene) -> Place | None:
+        """An MMA if the line has one, or else a line that has assembly."""
+        planned, built, lines = scene.study.planned, scene.study.last_built, self.ptx_lines
+        if not (planned and lines):
+            return None
+        sites = [line for line in lines if line in planned.plan.sites_on_line]
+        compiled = [line for line in lines if built and line in built.assembly.brief.rows_of_line]
+        return navigation.at_line(planned.plan, scene.place, (sites or compiled or lines)[0])
 
     def gutter_of(self, row: int, width: int, palette: Palette) -> list[Segment]:
         return [*super().gutter_of(row, width, palette), Segment(" ")]

@@ -118,10 +118,10 @@ def toggling_back(folder):
     command = [sys.executable, "-c", f"{noting}\n{WITH_PEAK_MEMORY}", SAMPLES / "conv_mlp.ptx"]
     with Terminal(command, PTX_INSPECT_CACHE=str(unusable)) as terminal:
         terminal.wait_for("live VGPRs")
-        terminal.press("r")
+        terminal.press("p")
         terminal.wait_for("live VGPRs")
         terminal.press("j", quiet=1)
-        before, times = len(log.read_text()), [terminal.press("r", quiet=0.3) for _ in range(10)]
+        before, times = len(log.read_text()), [terminal.press(key, quiet=0.3) for key in "uU" * 5]
         print(f"toggling back with 256 sites: {len(log.read_text()) - before} compiles, {1000 * median(times):.0f} ms")
 
 

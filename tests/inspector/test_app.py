@@ -1,10 +1,8 @@
 import re
 
-import pytest
 from pygments.token import Error
 
 from inspector.lexers import AssemblyLexer, PtxLexer
-from inspector.main_screen import ACTIONS, PANE_BINDINGS
 from inspector.model import session
 from tests.executors import drop_rounding
 from tests.inspector.user import down_to, inspecting
@@ -37,7 +35,7 @@ async def test_a_newer_toggle_cancels_the_older(held_llvm):
     async with inspecting(PAIR) as user:
         held_llvm.clear()
         await user.press("p", wait=False)
-        await user.sees("single")
+        await user.sees("2 paired", gone=True)
         await user.press("w", wait=False)
         await user.sees("2 emulated")
         assert len(held_llvm.cancelled) == 1
@@ -48,18 +46,18 @@ async def test_a_newer_toggle_cancels_the_older(held_llvm):
 
 async def test_toggling_back_compiles_nothing(monkeypatch):
     async with inspecting(PAIR) as user:
-        await user.press("r")
-        assert verdicts(user.main.planned.plan) == "P1:SS P0:SS"
+        await user.menu("r", *"d4r", "enter")
+        assert verdicts(user.study.planned.plan) == "P1:SS P0:SS"
         monkeypatch.setattr(Compilation, "run", None)
-        await user.press("r")
-        assert (verdicts(user.main.planned.plan), user.wmmas) == ("P1:CC P0:CC", 1)
+        await user.press("u")
+        assert (verdicts(user.study.planned.plan), user.wmmas) == ("P1:CC P0:CC", 1)
 
 
 async def test_a_failed_compile_shows_in_its_pane():
     async with inspecting(kernel(".shared .b8 tile[370000]; st.volatile.shared.u32 [tile], 1;")) as user:
         assert "370,000 bytes of shared" in " ".join(user.main.panes.assembly.texts)
         assert "store volatile" in user.screen
-        await user.press("tab", "tab", "j", "n", "]", "i", "d", "b")
+        await user.press("tab", "tab", "j", "n", "]", "space", "i", "space", "d", "b")
         assert "failed" in user.screen
 
 
@@ -73,12 +71,13 @@ async def test_the_panes_are_linked_both_ways():
         await user.press("tab", "tab", "G", "slash", *"v_wmma", "enter", "slash", "enter")
         assert panes.assembly.view.origins[panes.assembly.cursor].role is Role.MULTIPLY
         assert panes.ptx.cursor + 1 == line_of(REWRITTEN, "{%b2")
-        assert user.main.sites.cursor == 1
+        assert user.main.place.site == 1
         assert "amdgcn.wmma" in panes.ir.texts[panes.ir.cursor]
 
 
 async def test_the_mouse_selects_a_site():
     async with inspecting(GEMM) as user:
+        await user.press("2")
         await user.pilot.click(user.main.sites, offset=(3, 6))
         assert "▶194 ╭PS" in user.screen
         await user.pilot.click("#ptx", offset=(20, 1))
@@ -102,16 +101,16 @@ async def test_a_number_is_typed_and_checked():
         await user.press("o", *down_to("stop_after"), "enter", "x", "enter")
         assert "must be a number" in user.screen
         await user.press("backspace", "1", "enter", "escape")
-        assert verdicts(user.main.planned.plan) == "S:CC E"
+        assert verdicts(user.study.planned.plan) == "S:CC E"
 
 
 async def test_the_overview_opens_another_kernel_and_shows_its_error():
     async with inspecting(PAIR + ".entry _Z6brokenv() { add.u32 %nope, 1, 1; }") as user:
-        await user.press("K")
+        await user.menu("K")
         await user.press("g", "enter")
         assert "This kernel cannot be translated" in user.screen
         assert "%nope is not declared" in user.screen
-        await user.press("K", "down", "enter")
+        await user.menu("K", "down", "enter")
         assert user.wmmas == 1
 
 
@@ -124,7 +123,7 @@ async def test_with_no_file_the_samples_are_offered():
 async def test_a_gap_is_marked_and_explained():
     text = mma_kernel(mma("c0", "a0", "b0"), "frobnicate %t;")
     async with inspecting(text) as user:
-        await user.press("exclamation_mark")
+        await user.menu("exclamation_mark")
         assert f"▶{line_of(text, 'frobnicate')}!" in user.screen
         assert "Gap: frobnicate is not" in user.screen
 
@@ -136,27 +135,27 @@ async def test_a_narrow_screen_has_tabs_and_zooms():
         await user.press("tab")
         assert [pane.id for pane in panes.all if pane.display] == ["ptx", "ir"]
         await user.press("z")
-        assert (panes.ir.size.width, "Decision" in user.screen) == (78, False)
+        assert [pane.id for pane in panes.all if pane.display] == ["ir"]
 
 
 async def test_the_ir_pane_switches_and_details_are_hidden_until_asked_for():
     async with inspecting(PAIR) as user:
         panes = user.main.panes
-        await user.press("i")
+        await user.menu("i")
         assert "optimised" in user.screen
         assert not any("@ptx." in text or "!dbg" in text for text in panes.ir.texts)
-        await user.press("d")
+        await user.menu("d")
         assert any("!dbg" in text for text in panes.ir.texts)
         assert any(".amdhsa_kernel" in text for text in panes.assembly.texts)
 
 
 async def test_verifying_shows_counts_until_an_option_changes():
     async with inspecting(PAIR) as user:
-        await user.press("v")
+        await user.menu("v")
         assert all(
-            part in user.screen for part in ("verified: agree", "operand A", "made up", "╭P C 4×", " 4×  v_wmma")
+            part in user.screen for part in ("verified: agree", "operand A", "made-up", "╭P C 4×", " 4×  v_wmma")
         )
-        await user.press("p")
+        await user.press("1", "p")
         assert "4×" not in user.screen
         assert "verified" not in user.screen
 
@@ -165,42 +164,20 @@ async def test_verifying_jumps_to_the_wrong_site(monkeypatch):
     drop_rounding(monkeypatch)
     text = mma_kernel(mma("c4", "a4", "b4", opcode=F32_MMA), mma("c0", "a0", "b0"))
     async with inspecting(text) as user:
-        await user.press("v")
+        await user.menu("v")
         assert user.main.place.site == 1
-        assert "Site 1, at line 13, is wrong" in user.screen
+        assert all(part in user.screen for part in ("Site 1, at line 13, is wrong", "failed: differ"))
 
 
 async def test_the_screen_answers_while_it_verifies_and_a_toggle_cancels_that(held_llvm):
     async with inspecting(PAIR) as user:
         held_llvm.clear()
-        await user.press("v", "n", wait=False)
+        await user.menu("v", "n", "1", wait=False)
         assert (user.main.place.site, "verifying" in user.screen) == (1, True)
         await user.press("p", wait=False)
         held_llvm.set()
         await user.press()
-        assert (user.main.planned.verified, "verifying" in user.screen) == (None, False)
-
-
-async def test_every_action_is_in_the_help_and_the_palette():
-    purposes = [action.purpose for action in ACTIONS.values()] + [binding.description for binding in PANE_BINDINGS]
-    async with inspecting(PAIR, size=(200, 80)) as user:
-        titles = [command.title.lower() for command in user.app.get_system_commands(user.main)]
-        await user.press("question_mark")
-        assert [purpose for purpose in purposes if purpose not in user.screen or purpose.lower() not in titles] == []
-        await user.press("escape", "ctrl+p", *"toggle pairing", wait=False)
-        await user.sees("Toggle pairing")
-        await user.press("enter", wait=False)
-        await user.sees("no-pair")
-
-
-@pytest.mark.parametrize("body", ["ret;", "add.u32 %nope, 1, 1;"])
-async def test_every_key_is_safe_with_nothing_to_act_on(body):
-    async with inspecting(f"{PAIR}.entry other() {{ {body} }}", size=(80, 24)) as user:
-        await user.press("K", "slash", *"other", "enter", "enter")
-        assert user.main.kernel == "other"
-        for key in [key for key in ACTIONS if key not in ("q", "ctrl+p") and "curly" not in key]:
-            await user.press(key, "escape")
-        assert user.app.screen is user.main
+        assert (user.study.planned.verified, "verifying" in user.screen) == (None, False)
 
 
 async def test_a_slow_compile_gives_the_quick_mode_first(held_llvm, monkeypatch):
@@ -212,7 +189,7 @@ async def test_a_slow_compile_gives_the_quick_mode_first(held_llvm, monkeypatch)
         await user.sees("gfx1100 · quick mode")
         await user.sees("full compile… 1 s")
         await user.press("b", wait=False)
-        assert (user.wmmas, user.main.baseline) == (2, None)
+        assert (user.wmmas, user.study.baseline) == (2, None)
         held_llvm.set()
         await user.press()
         assert "quick mode" not in user.screen

@@ -87,7 +87,7 @@ def test_extract_adds_files_and_replaces_none(cli, library, dump, tmp_path):
 async def test_the_overview_has_every_module(library):
     async with inspecting(library) as user:
         assert "lib.dll[1.sm_86] › k" in user.screen
-        await user.press("K")
+        await user.menu("K")
         assert [row.module for row in user.app.overview.table.rows if row.name == "plain"] == ["0.sm_80"]
         await user.press("slash", *"k sm_90", "enter", "enter")
         await user.sees("lib.dll[1.sm_75] › k")  # It is the same kernel.

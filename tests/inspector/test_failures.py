@@ -98,7 +98,7 @@ async def test_the_inspector_tries_a_killed_compile_again(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Compilation, "run", raising(CompileError("killed")))
         async with inspecting(kernel("ret;"), size=(80, 24)) as user:
-            assert user.main.built is None
+            assert user.study.built is None
             patch.undo()
             await user.press("p", "p")
             assert "block ≤ 1024" in user.screen

@@ -62,7 +62,7 @@ async def test_the_screen_shows_what_its_exports_leave_out(home, monkeypatch):
         user.main.panes.cuda.focus()
         await user.press()
         assert user.screen.count(SECRET) == 3  # in its pane, under the PTX, and under the panes
-        await user.press("e", *"s.txt", "enter", "R", "enter", "enter")
+        await user.press("e", *"s.txt", "enter", "space", "R", "enter", "enter")
         assert user.screen.count(SECRET) == 3
     for name in ("s.txt", "full-report/screen.txt", "full-report/report.md"):
         assert SECRET not in (home / name).read_text()

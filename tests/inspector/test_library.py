@@ -82,16 +82,17 @@ async def test_the_overview_sorts_filters_and_leads_to_each_kernel(dump):
         assert (names(), "A gap at line" in user.screen) == (["odd", "k", "plain"], True)
         for expected in (["k", "odd", "plain"], ["plain", "odd", "k"]):
             await user.pilot.click(table, (8, 1))
+            await user.press()
             assert names() == expected
         await user.press("slash", *"-gaps", "enter")
         assert names() == ["plain", "k"]
         await user.press("enter")
-        assert user.main.kernel == "plain"
-        await user.press("right_curly_bracket")
-        assert (user.main.kernel, user.wmmas) == ("k", 1)
-        await user.press("right_curly_bracket")
+        assert user.study.kernel == "plain"
+        await user.menu("right_curly_bracket")
+        assert (user.study.kernel, user.wmmas) == ("k", 1)
+        await user.menu("right_curly_bracket")
         assert "This is the last kernel" in user.screen
-        await user.press("K")
+        await user.press("escape")
         assert (table.chosen.name, "and the same in" in user.screen) == ("k", True)
 
 
@@ -99,8 +100,8 @@ async def test_a_traces_bound_stays_with_its_kernel(traced):
     async with inspecting(traced, overview=True) as user:
         await user.press("down", "enter")
         assert ("block ≤ 96" in user.screen, "waves 2 by LDS" in user.screen) == (True, True)
-        await user.press("right_curly_bracket")
-        assert (user.main.kernel, "block ≤ 1024" in user.screen) == ("odd", True)
+        await user.menu("right_curly_bracket")
+        assert (user.study.kernel, "block ≤ 1024" in user.screen) == ("odd", True)
 
 
 async def test_the_overview_refuses_an_option_that_is_for_one_kernel(dump):
@@ -111,11 +112,11 @@ async def test_the_overview_refuses_an_option_that_is_for_one_kernel(dump):
 
 async def test_any_file_can_be_opened(dump):
     async with inspecting(PAIR) as user:
-        await user.press("ctrl+o")
+        await user.menu("ctrl+o")
         await user.paste(dump / "module_0002")
         await user.press("tab", "enter")
-        assert user.main.kernel == "odd"
-        await user.press("ctrl+o")
+        assert user.study.kernel == "odd"
+        await user.menu("ctrl+o")
         await user.paste(dump)
         await user.press("enter")
         assert "4 kernels" in user.screen
@@ -170,8 +171,8 @@ def test_a_file_that_is_no_baseline_is_refused(cli, saved, text):
 
 async def test_the_overview_starts_again_when_the_target_changes_meanwhile(dump):
     async with inspecting(dump, overview=True) as user:
-        await user.press("T", "T", wait=False)
-        await user.press("T")
+        await user.menu("T", *"1200", "enter", wait=False)
+        await user.menu("T", *"942", "enter")
         library = user.app.overview.library
         assert (library.options.arch, len(library.outcomes)) == (user.app.overview.options.arch, 4)
         assert [row.outcome.as_json()["launch_factor"] for row in library.rows] == [2] * 3

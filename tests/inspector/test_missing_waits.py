@@ -59,7 +59,7 @@ def test_the_api_raises(llvm_by_itself):
 def test_the_inspector_marks_the_line(llvm_by_itself):
     async def look():
         async with inspecting(DOUBLE_BUFFERING) as user:
-            await user.press("exclamation_mark")
+            await user.menu("exclamation_mark")
             assert user.main.place.line == BARRIER_LINE
             assert "1 missing wait" in user.screen and re.search(r"▶.*s_barrier +missing wait", user.screen)
             assert "the barrier comes before the wait" in user.text_of(user.main.reasons)

@@ -21,7 +21,7 @@ def test_no_color_gives_none_at_all_unless_a_theme_is_asked_for(saved):
         terminal.wait_for("live VGPRs")
         seen = terminal.output
         terminal.press("\x10")
-        terminal.wait_for("Bisect")
+        terminal.wait_for("Do anything")
         assert colours_in(seen + terminal.output) == set()
         assert b"\x1b[7;" in seen  # the cursor, in reverse
     with Terminal([*INSPECTOR, saved(PAIR), "--theme", "light"], NO_COLOR="1") as terminal:

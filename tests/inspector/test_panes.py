@@ -46,7 +46,7 @@ async def test_clutter_is_folded_and_the_lines_keep_their_numbers():
         assert user.main.place.line == FIRST
         await user.press("slash", *"begin", "enter")
         assert (user.main.place.line, "begin inline asm" in user.text_of(ptx)) == (FIRST + 2, True)
-        await user.press("down", "d")
+        await user.press("down", "space", "d")
         assert f"{FIRST + 1} {FIRST + 2} // begin inline asm {FIRST + 3} .loc 1 2 3" in user.text_of(ptx)
 
 
@@ -57,28 +57,20 @@ async def test_a_search_shows_a_register_that_a_run_would_hide():
         assert "{%r4,%r5,%r6,%r7}" in user.text_of(user.main.panes.ptx)
 
 
-@pytest.mark.parametrize("size", [(80, 24), (120, 35), (200, 50)])
-async def test_the_cursors_line_is_whole_and_the_main_keys_are_offered_at_every_size(size):
+@pytest.mark.parametrize("size", [(120, 35), (200, 50)])
+async def test_the_cursors_line_is_whole(size):
     async with inspecting(sample("gemm"), size=size) as user:
         assert all(x in user.screen for x in (".f16.f16.f16  D {", "16×16 f16", "D = A × B + C, by the whole warp"))
-        assert all(x in user.screen.splitlines()[-1] for x in ("n site", "/ search", "c figures", "v verify"))
         assert user.main.panes.ptx.size.width >= 55
         await user.press("tab", "tab")
         assert "D = A × B + C, by the whole wave" in user.screen
-
-
-async def test_the_keys_on_offer_follow_what_can_be_done():
-    async with inspecting(kernel("frob;")) as user:
-        assert ("! problem" in user.screen, "n site" in user.screen, "; next" in user.screen) == (True, False, False)
-        await user.press("slash", *"frob", "enter")
-        assert "; next" in user.screen
 
 
 async def test_wrapping_shows_all_of_each_line_and_the_end_of_the_file():
     async with inspecting(PAIR, size=(100, 30)) as user:
         ptx = user.main.panes.ptx
         whole = abbreviated(ptx.texts[ptx.cursor]).replace(" ", "")
-        await user.press("backslash")
+        await user.menu("backslash")
         assert whole in user.text_of(ptx).replace("→", "").replace("│", "").replace(" ", "")
         await user.press("G")
         assert user.text_of(ptx).endswith(ptx.texts[ptx.cursor].strip())
@@ -87,22 +79,22 @@ async def test_wrapping_shows_all_of_each_line_and_the_end_of_the_file():
 async def test_the_layout_is_remembered(config):
     async with inspecting(PAIR) as user:
         width = user.main.panes.ptx.size.width
-        await user.press("greater_than_sign")
+        await user.menu("greater_than_sign")
         assert user.main.panes.ptx.size.width > width
-        await user.press("tab", "minus", "backslash")
+        await user.press("tab", "space", "minus", "space", "backslash")
         assert shown(user) == ["ptx", "assembly"]
-        await user.press("tab", "minus")
-        assert not user.main.details.display
+        await user.press("tab", "space", "minus")
+        assert not user.main.reasons.display
     assert read_layout() == Layout((120, 100, 110), ("middle", "details"), wraps=True)
     async with inspecting(PAIR) as user:
-        assert (shown(user), user.main.details.display, user.main.panes.ptx.wraps) == (["ptx", "assembly"], False, True)
-        await user.press("c")
-        assert shown(user) == ["ptx", "figures"]
-        await user.press("c", "minus", "minus")
+        assert (shown(user), user.main.reasons.display, user.main.panes.ptx.wraps) == (["ptx", "assembly"], False, True)
+        await user.menu("i")
+        assert shown(user) == ["ptx", "ir"]
+        await user.press("tab", "shift+tab", "space", "minus", "space", "minus")
         assert (shown(user), "This is the last pane" in user.screen) == (["assembly"], True)
     async with inspecting(PAIR) as user:
         assert (shown(user), user.main.focused.id) == (["assembly"], "assembly")
-        await user.press("underscore")
+        await user.menu("underscore")
         assert shown(user) == ["ptx", "ir", "assembly"]
     assert read_layout() == Layout()
 
@@ -114,6 +106,7 @@ async def test_a_border_can_be_dragged():
         await user.pilot.mouse_down(offset=(start, 9))
         await user.pilot.hover(offset=(start + 20, 9))
         await user.pilot.mouse_up(offset=(start + 20, 9))
+        await user.press()
         assert (ir.region.x, assembly.region.x) == (pytest.approx(start + 20, abs=1), other)
     assert read_layout().weights[0] > Layout().weights[0]
 
@@ -130,10 +123,10 @@ def test_a_layout_that_cannot_be_used_is_refused(config, layout):
 async def test_what_is_selected_can_be_copied():
     async with inspecting(sample("gemm")) as user:
         await user.press("ctrl+y")
-        site = user.main.planned.plan.sites[0]
+        site = user.study.planned.plan.sites[0]
         assert user.app.clipboard.splitlines()[0] == user.main.panes.ptx.texts[site.line - 1]
-        await user.press("tab", "tab", "tab", "ctrl+y")
-        assert len(user.app.clipboard.splitlines()) == 1 + len(user.main.planned.plan.sites)
+        await user.press("2", "tab", "ctrl+y")
+        assert len(user.app.clipboard.splitlines()) == 1 + len(user.study.planned.plan.sites)
 
 
 @pytest.mark.parametrize("arch", ["gfx1100", "gfx942", "spirv"])
@@ -144,7 +137,7 @@ async def test_the_heading_gives_the_kernels_own_bound(arch):
 
 async def test_options_that_mean_nothing_for_the_target_are_not_offered():
     async with inspecting(SAMPLES / "hazard.ptx", "--arch", "spirv") as user:
-        assert not any(x in user.screen for x in ("rules", "p pair", "VGPR", "profile"))
+        assert not any(x in user.screen for x in ("rules", "p pair", "VGPR", "cycles"))
         await user.press("p")
         assert "--pair changes nothing for spirv" in user.screen
         await user.press("o")

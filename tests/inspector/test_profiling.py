@@ -14,7 +14,7 @@ CONFLICTS = mma_kernel(
     loop(mma("c0", "a0", "b0"), mma("c2", "a0", "b2"), "st.volatile.shared.u32 [%n1], %n0;"),
 )
 LAUNCH = launch_of(small_halves(), 20)
-CYCLES = re.compile(r"cycles ≈ (\d+)(?: \(([−+]\d+)\))?")
+CYCLES = re.compile(r"cycles ≈ ([\d,]+)(?: \(([−+][\d,]+)\))?")
 
 
 @pytest.fixture
@@ -41,19 +41,18 @@ def test_tune_prints_a_command_that_has_its_gain(cli, files):
 
 
 async def test_the_cycles_follow_the_toggles_and_tuning_wins_them_back(files):
-    async with inspecting(*files) as user:
-        await user.press("H")
-        await user.sees("An estimated")
-        first = int(CYCLES.search(user.screen)[1])
-        await user.press("g", "percent_sign")
-        lines = user.main.built.timing.lines
+    async with inspecting(*files, profiles=True) as user:
+        first = int(CYCLES.search(user.screen)[1].replace(",", ""))
+        await user.press("space", "percent_sign")
+        lines = user.study.built.timing.lines
         assert user.main.place.line == max(filter(None, lines), key=lambda line: lines[line].cycles)
-        await user.press("p")
-        slower, change = map(int, CYCLES.search(user.screen).groups())
+        await user.press("1", "p")
+        slower, change = (int(text.replace(",", "")) for text in CYCLES.search(user.screen).groups())
         assert slower - first == change > 0
-        await user.press("X")
+        await user.menu("X")
         await user.sees("The best of")
         assert user.main.options.pair
+        assert " tune " in user.text_of(user.main.builds)
 
 
 @pytest.mark.parametrize("words", [["--no-wmma"], ["--site-off", "0:wmma"]])
@@ -64,17 +63,18 @@ async def test_undoing_what_tuning_may_have_chosen_is_not_called_faster(files, w
 
 
 async def test_another_compilers_assembly_is_a_baseline(files, saved):
-    async with inspecting(*files, "--baseline", saved(assembly_of(CONFLICTS, wmma=False), "other.s")) as user:
+    async with inspecting(
+        *files, "--baseline", saved(assembly_of(CONFLICTS, wmma=False), "other.s"), profiles=True
+    ) as user:
         await user.sees("vs baseline")
         assert CYCLES.search(user.screen)[2].startswith("−")
 
 
 async def test_a_baseline_for_cdna_is_timed_with_all_its_threads(files, saved):
     same = saved(assembly_of(CONFLICTS, arch="gfx942"), "same.s")
-    async with inspecting(*files, "--arch", "gfx942", "--baseline", same) as user:
+    async with inspecting(*files, "--arch", "gfx942", "--baseline", same, profiles=True) as user:
         await user.sees("vs baseline")
-        workbench = user.app.screen
-        assert workbench.baseline.timing.cycles == workbench.built.timing.cycles
+        assert user.study.baseline.timing.cycles == user.study.built.timing.cycles
 
 
 def test_emit_says_that_cdna_takes_twice_the_threads(cli, files):

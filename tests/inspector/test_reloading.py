@@ -16,7 +16,7 @@ async def test_the_cursor_and_the_baseline_outlast_an_edit(saved):
         await user.sees("2 paired")
         await user.press()
         assert (user.main.place.site, user.main.panes.ptx.cursor + 1) == (1, line_of(PAIR, "{%b2") + 2)
-        assert (user.wmmas, list(user.main.comparison.changed)) == (1, [0, 1])
+        assert (user.wmmas, list(user.study.comparison.changed)) == (1, [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ async def test_vetoes_are_lifted_when_the_sites_are_others(saved):
         saved(PAIR)
         await user.sees("The sites have changed")
         await user.press()
-        assert verdicts(user.main.planned.plan) == "P1:CC P0:CC"
+        assert verdicts(user.study.planned.plan) == "P1:CC P0:CC"
 
 
 def test_lines_are_followed_though_every_register_has_a_new_number():

@@ -111,7 +111,7 @@ def test_a_redacted_report_is_the_same_whatever_the_names(cli, saved, tmp_path):
 async def test_the_report_key_offers_both_forms_and_wants_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with inspecting(PAIR) as user:
-        await user.press("R", "enter", "enter", "R", "down", "enter", *"full-report", "enter")
+        await user.menu("R", "enter", "enter", "space", "R", "down", "enter", *"full-report", "enter")
         assert "a new or empty folder" in user.screen
         await user.press("2", "enter")
     assert [len(list(folder.iterdir())) for folder in sorted(tmp_path.iterdir())] == [6, 3]

@@ -25,7 +25,8 @@ def test_the_reader_of_a_report_sees_the_same_screen_and_no_other_code(cli, save
     monkeypatch.setenv("D4R_ZLUDA_WMMA", "0")
     cli("screenshot", report, "-o", seen)
     # The scroll bar is that of a shorter text.
-    assert seen.read_text().replace("┃", "│") == (report / "screen.txt").read_text().replace("┃", "│")
+    reported = (report / "screen.txt").read_text().replace("hazard.json", "kernel.json")
+    assert seen.read_text().replace("┃", "│") == reported.replace("┃", "│")
     verified = json.loads(cli("verify", report, "--json").out)
     assert (verified["outcome"], verified["launch"]["data"]) == ("agree", "kernel.npz")
     options = json.loads(cli("report", report, "--json", "--pair").out)["options"]

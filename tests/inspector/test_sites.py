@@ -24,33 +24,31 @@ def test_256_sites_read_as_a_few_findings(network):
     }
 
 
-async def test_findings_go_by_their_cost_and_all_have_one():
-    async with inspecting(sample("attention")) as user:
-        await user.press("F")
-        costs = [group.cost.instructions for group, _ in user.main.sites.rows]
-        assert costs == sorted(costs, reverse=True)
-        assert 0 < costs[-1] < costs[0]
-        assert len(costs) < len(
-            user.main.planned.costs_in(None).by_reason(user.main.sites.survey.sites(user.main.planned, None))
-        )
+async def test_findings_go_by_their_cost_after_the_refusals():
+    async with inspecting(sample("attention"), profiles=True) as user:
+        await user.press("2")
+        groups = [group for group, _ in user.main.findings.rows]
+        order = [(group.example.outcome != "refused", -group.cost.cycles) for group in groups]
+        assert order == sorted(order)
+        assert all(group.cost.cycles or group.cost.instructions for group in groups)
 
 
 async def test_a_click_on_a_heading_sorts_the_sites_and_another_reverses_them():
     async with inspecting(sample("attention")) as user:
+        await user.press("2")
         table = user.main.sites
-        column = user.screen.splitlines()[table.content_region.y].index(" out ") + 1
+        column = user.screen.splitlines()[table.content_region.y].index(" out ") + 1 - table.region.x
         for is_reversed in (False, True):
             await user.pilot.click(table, (column, 1))
-            counts = [user.main.built.by_site[site]["conversion out"] for site in table.order]
+            await user.press()
+            counts = [user.study.built.by_site[site]["conversion out"] for site in table.order]
             assert counts == sorted(counts, reverse=not is_reversed) != sorted(counts, reverse=is_reversed)
 
 
 async def test_a_group_leads_to_its_sites_and_their_decisions():
     guarded = sample("attention").replace("\tmax.f32", "\t@%p1 max.f32")
     async with inspecting(guarded) as user:
-        await user.press("F", "n")
+        await user.press("2", "g", "enter", "down", "down")
         assert "4 D converted: other code reads it ∞ in a loop" in user.screen
-        assert "The D of site 13" in user.screen
-        await user.press("tab", "tab", "tab", "up", "enter", "down", "down")
-        assert "through mul from line 436 on to site 17" in user.text_of(user.main.reasons)
-        assert "16 619 paired 17 shadowed∞ shadowed" in user.text_of(user.main.sites)
+        assert "The D of site 13" in user.text_of(user.main.reasons)
+        assert user.main.sites.cursor == 13

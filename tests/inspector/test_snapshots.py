@@ -10,13 +10,19 @@ from translator import __version__
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 #: Each follows on from the one before.
-VIEWS = {"first": [], "findings": ["F"], "lanes": ["m"], "figures": ["F", "b", "P", "c"], "diff": ["D"], "help": ["?"]}
+VIEWS = {
+    "code": [],
+    "menu": ["space"],
+    "rewrite": ["escape", "2"],
+    "diff": ["1", "b", "p", "space", "D"],
+    "help": ["?"],
+}
 
 
 @pytest.mark.parametrize("size", ["80x24", "200x50"])
 async def test_snapshots(size, request):
     screens = {}
-    async with inspecting(SAMPLES / "attention.ptx", size=tuple(map(int, size.split("x")))) as user:
+    async with inspecting(SAMPLES / "attention.ptx", size=tuple(map(int, size.split("x"))), profiles=True) as user:
         for name, keys in VIEWS.items():
             for key in keys:
                 await user.press(key)

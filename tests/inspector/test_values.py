@@ -81,11 +81,9 @@ def test_a_buffers_name_cannot_lead_out_of_the_folder(tmp_path):
 
 async def test_the_guides_way_from_a_race_to_its_nan():
     async with inspecting(*SHARPEN) as user:
-        await user.press("V")
-        assert "A, 16×16 f16" in user.screen
-        await user.press("v")
+        await user.menu("V")
         assert f"At line {STORE}, block (0, 0, 0), warp 1" in user.screen
-        await user.press("exclamation_mark", "at", "ctrl+u", *"0 0 0 0 0", "enter")
+        await user.press("right_square_bracket", "at", "ctrl+u", *"0 0 0 0 0", "enter")
         assert f"At line {LOAD}, block (0, 0, 0), warp 0" in user.screen
         await user.press("J")
         assert "Nothing in this block wrote what %f17 has in lane 3" in user.screen
@@ -99,10 +97,9 @@ async def test_the_guides_way_from_a_race_to_its_nan():
 
 async def test_the_turns_are_stepped_through_and_a_wrong_element_is_marked():
     async with inspecting(sample("gemm"), "--wide-accumulators") as user:
-        await user.press("right_parenthesis")
-        assert "which V shows" in user.screen
-        await user.press("v", "V")
-        turns = user.main.debugger.found.turns
+        await user.menu("V")
+        assert "D, 16×8 f16" in user.screen
+        turns = user.main.panes.values.found.turns
         screens = [user.screen]
         for turn in range(1, turns):
             await user.press("right_parenthesis")

@@ -31,7 +31,7 @@ async def test_they_come_and_go_with_the_rules_in_the_inspector(monkeypatch):
     monkeypatch.setenv("D4R_ZLUDA_WMMA_F32ACC", "1")
     async with inspecting(REWRITTEN) as user:
         assert not user.main.options.wide_accumulators
-        await user.press("r")
+        await user.menu("r", "down", "enter")
         assert WIDE in user.main.described_options
         await user.press("o", "down", "right")
         assert (user.main.options.rules, user.main.options.wide_accumulators) == ("full", False)
@@ -40,5 +40,5 @@ async def test_they_come_and_go_with_the_rules_in_the_inspector(monkeypatch):
 async def test_a_flag_stays_under_either_rules(monkeypatch):
     monkeypatch.setenv("D4R_ZLUDA_WMMA_F32ACC", "1")
     async with inspecting(REWRITTEN, "--rules", "d4r", "--wide-accumulators") as user:
-        await user.press("r")
+        await user.menu("r", "up", "enter")
         assert (user.main.options.rules, user.main.options.wide_accumulators) == ("full", True)

@@ -50,15 +50,15 @@ def test_an_overflow_is_in_the_first_line(cli, saved, launch):
 async def test_the_heading_follows_the_launch_as_it_is_edited(launch):
     async with inspecting(SQUARE, "--launch", launch(dynamic_shared=32768), size=(160, 30)) as user:
         assert "waves 1 by LDS" in user.screen
-        await user.press("v")
+        await user.menu("v")
         assert "verified: agree" in user.marked("paired")
         launch(1e30, block=[128], dynamic_shared=32768)
-        await user.press("v")
+        await user.menu("v")
         assert "verified: agree, but an infinity arises" in user.marked("converted")
         assert "waves 4 by LDS" in user.screen
         launch(4, expect=EXPECT)
-        await user.press("v")
-        assert "verified: not as expected" in user.marked("problem")
+        await user.menu("v")
+        assert "failed: not as expected" in user.marked("problem")
 
 
 def test_a_redacted_report_tells_of_an_unmet_expectation_and_of_no_data(cli, saved, launch, tmp_path):

@@ -2,13 +2,17 @@
 
 import asyncio
 import os
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from textual import events
 
 from inspector.arguments import parse_arguments
 from inspector.commands.inspect import make_app
+from inspector.model.profiler import Profiler
+from inspector.reports import export
 from tests.kernels import module_of
 from translator.api.catalogue import Catalogue
 from translator.options import DESCRIPTIONS, Options
@@ -22,6 +26,16 @@ class User:
     @property
     def main(self):
         return self.app.main
+
+    @property
+    def study(self):
+        return self.main.study
+
+    async def menu(self, key, *others, wait=True):
+        """What `space` and the key do, without the two frames that the menu itself would take."""
+        await self.app.run_action(f"perform({key!r})")
+        await self.pilot.pause()
+        await self.press(*others, wait=wait)
 
     async def press(self, *keys, wait=True):
         await self.pilot.press(*keys)
@@ -43,6 +57,10 @@ class User:
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
+    def picture(self):
+        """Unlike an export, it has any dialog that is open."""
+        return replace(export.capture(self.app.front), rows=self.app.screen._compositor.render_strips())
+
     def text_of(self, widget):
         """What is in view within its border, as one line."""
         strips = widget.render_lines(widget.outer_size.region)[1:-1]
@@ -60,18 +78,22 @@ class User:
 
 
 @asynccontextmanager
-async def inspecting(source, *words, size=(200, 50), overview=False):
-    """`source` is PTX, its path, or None as with no FILE; `words` are the rest of a command line."""
+async def inspecting(source, *words, size=(200, 50), overview=False, profiles=False):
+    """`source` is PTX, its path, or None as with no FILE; `words` are the rest of a command line.
+
+    The profile that starts unasked would slow every test, so it does that only if it `profiles`.
+    """
     arguments = parse_arguments(list(map(str, words)), os.environ)
     if isinstance(source, Path):
         arguments.input = Catalogue(str(source))
     module = arguments.input.first(None) if arguments.input else source and module_of(source)
     app = make_app(None if overview else module, arguments)
-    async with app.run_test(size=size) as pilot:
-        user = User(pilot)
-        await user.press()
-        await user.press()
-        yield user
+    with nullcontext() if profiles else patch.object(Profiler, "keep_up"):
+        async with app.run_test(size=size) as pilot:
+            user = User(pilot)
+            await user.press()
+            await user.press()
+            yield user
 
 
 def down_to(option):
