@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from translator.checking import whole_number
@@ -18,6 +18,11 @@ SWIZZLES = (0, 32, 64, 128)
 _BYTES_OF = {"u8": 1, "s8": 1, "e4m3": 1, "e5m2": 1, "bf16": 2} | {
     f"{kind}{8 * n}": n for n in (2, 4, 8) for kind in "usf"
 }
+#: In place of the bytes of an element, for those of 4 bits. These are also their numbers as an `.elemtype`.
+PACKED_NIBBLES, PADDED_NIBBLES = 13, 14
+_NIBBLES = {"b4x16": PACKED_NIBBLES, "b4x16_p64": PADDED_NIBBLES}
+#: The box of a padded map has rows of so many bytes. In shared memory a gap of 8 follows each 8 of them.
+PADDED_ROW_BYTES = 64
 #: The fields of `tensormap.replace`, and where each lies. Those that lie nowhere have only one value here.
 REPLACED = {
     "global_address": ADDRESS,
@@ -31,7 +36,7 @@ REPLACED = {
 }
 #: For those that take only some values, what we store for each.
 CODES = {
-    "elemtype": dict(enumerate((1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2))),
+    "elemtype": dict(enumerate((1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2))) | {code: code for code in _NIBBLES.values()},
     "swizzle_mode": {mode: mode for mode in range(len(SWIZZLES))},
     "element_stride": {1: 1},
     "interleave_layout": {0: 0},
@@ -41,13 +46,15 @@ _KEYS = ("buffer", "dtype", "dims", "strides", "box", "swizzle")
 
 
 class TensorMap(NamedTuple):
-    """The innermost dimension comes first. Its stride is the size of an element."""
+    """The innermost dimension comes first. Its stride is the size of an element, and two of 4 bits count as one."""
 
     address: int
     swizzle: int
     dims: tuple[int, ...]
     box: tuple[int, ...]
     strides: tuple[int, ...]
+    has_nibbles: bool = False
+    is_padded: bool = False
 
 
 def encode_tensor_map(spec: Mapping[str, Any], address: int) -> bytes:
@@ -58,23 +65,26 @@ def encode_tensor_map(spec: Mapping[str, Any], address: int) -> bytes:
     _require(isinstance(spec, Mapping) and set(spec) <= set(_KEYS), f"is an object with the keys {', '.join(_KEYS)}")
     address = whole_number("address", address, least=0)
     dtype, swizzle = spec.get("dtype"), spec.get("swizzle", 0)
-    _require(isinstance(dtype, str) and dtype in _BYTES_OF, f"needs a dtype, one of {', '.join(_BYTES_OF)}")
+    codes = _BYTES_OF | _NIBBLES
+    _require(isinstance(dtype, str) and dtype in codes, f"needs a dtype, one of {', '.join(codes)}")
     _require(isinstance(swizzle, int) and swizzle in SWIZZLES, "has a swizzle of 0, 32, 64 or 128")
     dims, box = _numbers(spec, "dims", 1, 2**32), _numbers(spec, "box", 1, 256)
     strides = _numbers(spec, "strides", 0, 2**40 - 1)
     _require(1 <= len(dims) == len(box) <= MOST_DIMENSIONS, "needs one to five dims, and a box of as many")
     _require(len(strides) == len(dims) - 1, "needs a stride for each dimension but the first")
-    element = _BYTES_OF[str(dtype)]
+    element = codes[str(dtype)]
+    if fault := _fault_of_nibbles(element, address, dims[0], box[0], strides, swizzle):
+        raise LaunchError(f"a tensor map of {dtype} {fault}")
+    row_bytes = box[0] // 2 if dtype in _NIBBLES else box[0] * element
     _require(
-        not math.gcd(address, box[0] * element, *strides) % 16,
+        not math.gcd(address, row_bytes, *strides) % 16,
         "needs its address, its strides and the rows of its box to be multiples of 16 bytes",
     )
-    _require(not swizzle or box[0] * element <= swizzle, "cannot have rows in its box that are longer than its swizzle")
-    # No coordinate reaches the last element of 2^32.
+    _require(not swizzle or row_bytes <= swizzle, "cannot have rows in its box that are longer than its swizzle")
+    # No coordinate reaches the last elements of 2^32.
+    most = 2**32 - (2 * PADDED_ROW_BYTES if dtype in _NIBBLES else 1)
     fields = [
-        number
-        for size, *others in zip(dims, box, [0, *strides], strict=True)
-        for number in (min(size, 2**32 - 1), *others)
+        number for size, *others in zip(dims, box, [0, *strides], strict=True) for number in (min(size, most), *others)
     ]
     unused = [0] * 3 * (MOST_DIMENSIONS - len(dims))
     return _LAYOUT.pack(address, len(dims) - 1, element, SWIZZLES.index(swizzle), *fields, *unused)
@@ -84,10 +94,31 @@ def decode_tensor_map(data: bytes) -> TensorMap | None:
     """None if the bytes are no tensor map."""
     address, last, element, mode, *fields = _LAYOUT.unpack(data)
     dims, box, strides = (tuple(fields[first::3][: last + 1]) for first in range(3))
-    if last >= MOST_DIMENSIONS or element not in (1, 2, 4, 8) or mode >= len(SWIZZLES) or box[0] * element % 16:
+    has_nibbles = element in _NIBBLES.values()
+    if last >= MOST_DIMENSIONS or not (has_nibbles or element in (1, 2, 4, 8)) or mode >= len(SWIZZLES):
         return None
     is_sound = all(1 <= size <= 256 for size in box) and max(strides[1:], default=0) < 2**40 and address < 2**62
-    return TensorMap(address, SWIZZLES[mode], dims, box, (element, *strides[1:])) if is_sound else None
+    if not is_sound or _fault_of_nibbles(element, address, dims[0], box[0], strides[1:], SWIZZLES[mode]):
+        return None
+    if has_nibbles:
+        dims, box = (dims[0] // 2, *dims[1:]), (box[0] // 2, *box[1:])
+    size = 1 if has_nibbles else element
+    tensor = TensorMap(address, SWIZZLES[mode], dims, box, (size, *strides[1:]), has_nibbles, element == PADDED_NIBBLES)
+    return None if box[0] * size % 16 else tensor
+
+
+def _fault_of_nibbles(
+    element: int, address: int, extent: int, width: int, strides: Sequence[int], swizzle: int
+) -> str | None:
+    if element == PACKED_NIBBLES and (extent % 2 or width % 2):
+        return "needs an even number of elements in its rows, and in those of its box"
+    if element != PADDED_NIBBLES:
+        return None
+    if extent % (2 * PADDED_ROW_BYTES) or width != 2 * PADDED_ROW_BYTES:
+        return "needs 128 elements in the rows of its box, and a multiple of that in its own"
+    if math.gcd(address, *strides) % 32:
+        return "needs its address and its strides to be multiples of 32 bytes"
+    return None if swizzle in (0, 128) else "has a swizzle of 0 or 128"
 
 
 def offset_of_field(field: str, dimension: int) -> int | None:
@@ -97,9 +128,8 @@ def offset_of_field(field: str, dimension: int) -> int | None:
 
 
 def why_not_replaced(field: str, value: int) -> str:
-    return (
-        f"our tensor maps have no .{field} of {value}: they are tiled, with whole bytes, strides of one and zero fill"
-    )
+    ours = "they are tiled, with whole bytes or fp4, strides of one and zero fill"
+    return f"our tensor maps have no .{field} of {value}: {ours}"
 
 
 def _numbers(spec: Mapping[str, Any], key: str, least: int, most: int) -> list[int]:

@@ -123,6 +123,8 @@ class SiteChecker:
 
         def outside(error: Array) -> Finding | None:
             wrong = ~_is_within(seen, product.d, error, result)
+            if site.form.a.scale:
+                wrong &= np.isfinite(seen) | ~_may_overflow(product)
             self.latest = self.latest or (got, wrong)
             if not (at := _first(wrong)):
                 return None
@@ -156,6 +158,12 @@ def _error_bound(product: Product) -> Array:
     """What is not finite in B makes the result so too, unless a sparse A skips it."""
     terms = np.abs(product.a) @ np.abs(np.nan_to_num(product.b, posinf=0, neginf=0)) + np.abs(product.c)
     return terms * (product.a.shape[-1] + 1) * _UNIT + 2.0**-149
+
+
+def _may_overflow(product: Product) -> Array:
+    """Scales can take a partial sum past the range of f32, though the whole is within it."""
+    terms = np.abs(product.a) @ np.abs(product.b) + np.abs(np.nan_to_num(product.c, posinf=0, neginf=0))
+    return terms > floats.FORMATS["f32"].largest
 
 
 def _is_within(got: Array, exact: Array, error: Array, type: str) -> Array:

@@ -139,6 +139,15 @@ def test_scales_keep_their_whole_range(on, arch):
     np.testing.assert_array_equal(found[:3, :3], expected)
 
 
+def test_a_block_may_overflow_though_the_next_cancels_it():
+    data = np.zeros((24, 128), np.uint8)
+    data[:C], data[B + 1], data[SCALES], data[SCALES + 1] = 0x22, 0xAA, 254, 127
+    text = kernel_of(statement(decode_opcode(FORMS["mxfp4"]), scales="%s0, {0, 0}, %s1, {0, 0}"))
+    assert not result_of("ptx", text, launch_of(data))[C].any()
+    assert np.isnan(result_of("gfx", text, launch_of(data))[C].view(np.float32)).all()
+    assert verified(text, launch_of(data)).outcome == "agree"
+
+
 def test_a_selector_out_of_range_is_refused():
     with pytest.raises(InputError, match="the byte-id-b of this form must be 0 or 2"):
         plan_of(kernel_of(statement(decode_opcode(FORMS["mxfp4"]), scales="%s0, {0, 0}, %s1, {1, 0}")))

@@ -110,15 +110,19 @@ def _copy_tensor(request: _Request, *sources: Any) -> None:
     )
     if tensor is None or len(tensor.dims) != len(corner):
         raise Fault(f"there is no tensor map of {len(corner)} dimensions at {address:#x}")
+    if tensor.has_nibbles:
+        corner = _corner_in_bytes(tensor, corner, is_store)
     size, count = tensor.strides[0], math.prod(tensor.box)
     # A row that is narrower than the swizzle is padded to it, and the padding is left as it was.
-    pitch = max(size * tensor.box[0], tensor.swizzle)
+    pitch = max(size * tensor.box[0] * (2 if tensor.is_padded else 1), tensor.swizzle)
     if (tile_bytes := pitch * math.prod(tensor.box[1:])) > threads.shared.size:
         raise Fault(f"the box has {tile_bytes} bytes, and shared memory only {threads.shared.size}")
     # Each row of this is an element of the box, in the order that they have in shared memory.
     elements = np.indices(tensor.box[::-1]).reshape(len(corner), -1).T[:, ::-1] + corner
     inside = ((elements >= 0) & (elements < tensor.dims)).all(1)
     row, column = np.divmod(np.arange(count), tensor.box[0])
+    if tensor.is_padded:
+        column += column // 8 * 8
     _, plain = _places(threads, "shared", tile, pitch * row + size * column, 128)
     in_shared = plain ^ plain // 128 % max(1, tensor.swizzle // 16) * 16
     region, in_global = _places(threads, "global", tensor.address, elements[inside] @ tensor.strides, 16)
@@ -128,6 +132,14 @@ def _copy_tensor(request: _Request, *sources: Any) -> None:
         rows = np.zeros((count, size), np.uint8)
         rows[inside] = request.load(region, in_global, size)
         request.store_and_signal(in_shared, rows, sources[3])
+
+
+def _corner_in_bytes(tensor: maps.TensorMap, corner: list[int], is_store: bool) -> list[int]:
+    if tensor.is_padded and is_store:
+        raise Fault("a tensor map of .b4x16_p64 can only be loaded from")
+    if corner[0] % (step := 2 * maps.PADDED_ROW_BYTES if tensor.is_padded else 2):
+        raise Fault(f"the first coordinate in this tensor of 4-bit elements must be a multiple of {step}")
+    return [corner[0] // 2, *corner[1:]]
 
 
 def _replace_field(request: _Request, address: int, *operands: int) -> None:

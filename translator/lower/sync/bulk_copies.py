@@ -99,8 +99,12 @@ def _copy_tensor(is_store: bool, ir: Emitter, *sources: Value) -> Value:
             in_memory = ir.offset(row_in_memory, ir.resize(byte, 64))
             return (in_lds, in_memory) if is_store else (in_memory, in_lds)
 
-        count = _chunks_at_once(ir, is_store)
-        with ir.counting(box.row_bytes, i32(_CHUNK * count)) as first:
+        count, unpadded_bytes = _chunks_at_once(ir, is_store), box.row_bytes
+        if not is_store:
+            unpadded_bytes = ir.select(box.is_padded, 0, box.row_bytes)
+            with ir.only_if(box.is_padded):
+                _load_padded_row(ir, box, row_in_memory, has_row, row_in_lds)
+        with ir.counting(unpadded_bytes, i32(_CHUNK * count)) as first:
             starts = _chunks_from(ir, first, count, box.row_bytes)
             moves = [(ir.and_(has_row, box.has_chunk(byte)), *places(byte)) for byte in starts]
             if is_store:
@@ -121,6 +125,17 @@ def _copy_tensor(is_store: bool, ir: Emitter, *sources: Value) -> Value:
     return ir.mul(box.rows, box.row_bytes)
 
 
+def _load_padded_row(ir: Emitter, box: "_Box", source: Value, has_row: Value, target: Value) -> None:
+    """Each 8 bytes get a chunk of their own. The row lies wholly within the tensor, or wholly outside."""
+    is_inside = ir.and_(has_row, box.has_chunk(i32(0)))
+    sources = (ir.offset(source, offset) for offset in range(0, maps.PADDED_ROW_BYTES, _CHUNK))
+    chunks = [load_or_zeros(ir, is_inside, _CHUNK_TYPE, address, _CHUNK) for address in sources]
+    halves = (ir.shuffle(chunk, chunk, words) for chunk in chunks for words in ((0, 1), (2, 3)))
+    for index, words in enumerate(halves):
+        place = ir.memory.pointer_at(box.swizzle.applied(ir.add(target, _CHUNK * index)), "shared")
+        ir.store(words, place, _CHUNK // 2)
+
+
 class _Box:
     """A box of a tensor, from its map and the coordinates of its corner."""
 
@@ -132,16 +147,22 @@ class _Box:
         column, *self._corner = (ir.resize(coordinate, 64, is_signed=True) for coordinate in corner)
         self._strides = [self._field(I64, start + maps.STRIDE) for start in starts[1:]]
         element = self._field(I32, maps.ELEMENT_BYTES)
-        self._base = ir.offset(self._field(self._map.type, maps.ADDRESS), ir.mul(column, ir.resize(element, 64)))
+        self.is_padded = ir.icmp("eq", element, maps.PADDED_NIBBLES)
+        nibbles = ir.select(ir.icmp("uge", element, maps.PACKED_NIBBLES), 1, ir.shl(element, 1))
+
+        def bytes_in(elements: Value) -> Value:
+            return ir.ashr(ir.mul(elements, ir.resize(nibbles, elements.bits)), 1)
+
+        self._base = ir.offset(self._field(self._map.type, maps.ADDRESS), bytes_in(column))
         self.swizzle = Swizzle(ir, self._field(I32, maps.SWIZZLE_MODE), maps.SWIZZLES)
         self.rows = reduce(ir.mul, self._sizes, i32(1))
-        self.row_bytes = ir.mul(width, element)
+        self.row_bytes = bytes_in(width)
         #: From one row to the next in shared memory, where a narrow one is padded to its swizzle's span.
-        self.pitch = ir.intrinsic("umax", self.row_bytes, self.swizzle.span)
+        self.pitch = ir.intrinsic("umax", ir.select(self.is_padded, width, self.row_bytes), self.swizzle.span)
 
         def byte_of(edge: Value | int) -> Value:
             within = ir.intrinsic("smin", ir.intrinsic("smax", ir.sub(edge, column), 0), ir.resize(width, 64))
-            return ir.mul(ir.resize(within, 32), element)
+            return bytes_in(ir.resize(within, 32))
 
         #: The bytes of a row that lie in the tensor.
         self.start, self.end = byte_of(0), byte_of(extent)
