@@ -64,6 +64,8 @@ def make_app(module: Module | None, arguments: Namespace) -> Inspector:
         traced_launches(opened, kernel)
         if kernel in blocks:
             options = Kernel(opened, kernel, options).for_dynamic_shared(blocks[kernel].dynamic_shared).options
+        elif known := Kernel(opened, kernel, options).known_block:
+            blocks[kernel] = known
         baseline = build_file(arguments.baseline, kernel, arguments.options) if arguments.baseline else None
         request, shown = replace(request, baseline=baseline, blocks=blocks), (opened, kernel)
     app = Inspector(shown, options, request, palette)

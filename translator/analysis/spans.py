@@ -5,7 +5,7 @@ index of a ring is bounded by the select that wraps it round.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from translator.graphs import reachable
@@ -17,6 +17,8 @@ from translator.ptx.program import Address, Immediate, Instruction, Operand, Reg
 
 #: A value that still grows after so many iterations may be anything. No ring has as many stages.
 _MOST_ITERATIONS = 20
+#: A select may choose the next index, or its offset, by a test of the counter that they are computed from.
+_STEPS_FROM_A_COUNTER = 2
 _OPPOSITES = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 
 
@@ -127,26 +129,41 @@ class Spans:
         bits = value.type.bits
         if not _is_followed(writer):
             return Span.anything(bits)
-        slots = writer.signature.sources
-        sources = [self.of(source, slot.type.bits) for source, slot in zip(writer.sources, slots, strict=True)]
         if writer.opcode.name == "selp":
-            sources[:2] = self._when_chosen(writer, sources[0], True), self._when_chosen(writer, sources[1], False)
-        span = _RULES[writer.opcode.name](writer.opcode, *sources) or Span.anything(bits)
-        return reduce(Span.joined, (self.of(old, bits) for old in writer.otherwise), span.wrapped(bits))
+            first, second, predicate = writer.sources
+            span = self._if(predicate, True, first, bits).joined(self._if(predicate, False, second, bits))
+        else:
+            span = _result_of(writer, self.of)
+        return reduce(Span.joined, (self.of(old, bits) for old in writer.otherwise), span)
 
-    def _when_chosen(self, select: Instruction, span: Span, truth: bool) -> Span:
-        """What is left of one source's span, if the predicate holds that source against a constant."""
-        chosen, predicate = select.sources[0 if truth else 1], select.sources[2]
+    def _if(self, predicate: Operand, truth: bool, chosen: Operand, bits: int) -> Span:
+        """What is left of a span under a predicate that holds it, or what it is computed from, against a constant."""
         comparison = self._writers.get(predicate) if isinstance(predicate, Register) else None
         if not isinstance(comparison, Instruction) or not _is_plain_comparison(comparison, predicate):
-            return span
-        op, (left, right) = comparison.opcode, comparison.sources[:2]
-        limit = self.of(right, op.type.bits)
-        if left != chosen or not isinstance(right, Immediate) or op.type.bits != select.opcode.type.bits:
-            return span
-        if not (test := op.one_of(_OPPOSITES)) or not _are_read_as_signed(op, span, limit):
-            return span
-        return _passing(span, test if truth else _OPPOSITES[test], limit.low)
+            return self.of(chosen, bits)
+        op, (compared, constant) = comparison.opcode, comparison.sources[:2]
+        span, limit = self.of(compared, op.type.bits), self.of(constant, op.type.bits)
+        test = op.one_of(_OPPOSITES)
+        if not (test and isinstance(constant, Immediate) and _are_read_as_signed(op, span, limit)):
+            return self.of(chosen, bits)
+        passing = _passing(span, test if truth else _OPPOSITES[test], limit.low)
+
+        def narrowed(steps: int, operand: Operand, bits: int) -> Span:
+            if operand == compared and bits == op.type.bits:
+                return passing
+            writer = self._writers.get(operand) if isinstance(operand, Register) else None
+            if steps and isinstance(writer, Instruction) and not writer.guard and _is_followed(writer):
+                return _result_of(writer, partial(narrowed, steps - 1)).wrapped(bits)
+            return self.of(operand, bits)
+
+        return narrowed(_STEPS_FROM_A_COUNTER, chosen, bits)
+
+
+def _result_of(writer: Instruction, span_of: Callable[[Operand, int], Span]) -> Span:
+    slots, bits = writer.signature.sources, writer.signature.results[0].type.bits
+    sources = [span_of(source, slot.type.bits) for source, slot in zip(writer.sources, slots, strict=True)]
+    span = _RULES[writer.opcode.name](writer.opcode, *sources)
+    return span.wrapped(bits) if span else Span.anything(bits)
 
 
 def _is_plain_comparison(instruction: Instruction, predicate: Operand) -> bool:

@@ -59,7 +59,7 @@ class Build:
 
     def resources_with(self, block: LaunchedBlock | None) -> Resources:
         """Its occupancy is that of such blocks, or else of the largest that the code allows."""
-        if isinstance(self.kernel, Kernel):
+        if block and isinstance(self.kernel, Kernel):
             return self.kernel.when_launched(self._resources, block)
         return self.target.when_launched(self._resources, block) if block else self._resources
 

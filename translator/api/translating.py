@@ -1,5 +1,6 @@
 """A translated kernel, as other programs and `ptx-inspect report` see it."""
 
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -182,6 +183,18 @@ class Kernel:
     @cached_property
     def shared(self) -> SharedMemory:
         return shared_memory_of(self.plan, known_launch(self.module.source.path, self.name, self.options), self.target)
+
+    @property
+    def known_block(self) -> LaunchedBlock | None:
+        """What the options or Triton's metadata say that it is launched with, if its threads are known too."""
+        known = known_launch(self.module.source.path, self.name, self.options)
+        function = self.module.function(self.name)
+        assert function
+        stated = function.tuning.get("reqntid") or function.tuning.get("maxntid")
+        threads = known.threads or (stated and math.prod(stated))
+        if known.dynamic_shared is None or known.source == "trace" or not threads:
+            return None
+        return LaunchedBlock(threads, known.dynamic_shared)
 
     def when_launched(self, own: Resources, block: LaunchedBlock | None) -> Resources:
         """The resources of its code with such blocks, or else with all that is known of its launches."""

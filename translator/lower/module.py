@@ -16,6 +16,7 @@ from translator.lower.function import FunctionLowering
 from translator.lower.plain import PlainEmitter
 from translator.lower.probes import Probe
 from translator.lower.split.emitter import SplitEmitter, SplitKernel
+from translator.lower.split.sizing import gaps_of_crowded_lds
 from translator.lower.sync.barrier_choice import BarrierChoice
 from translator.lower.sync.clusters import gaps_of_cluster
 from translator.lower.variables import Globals
@@ -72,6 +73,7 @@ def lower_module(
                 )
                 definitions[name] = lowering.lower(_attributes(graph, target, options))
                 gaps += lowering.gaps
+    gaps += gaps_of_crowded_lds(plans, common_barriers, options)
     for variable in variables:
         try:
             globals.pointer(variable)

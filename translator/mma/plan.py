@@ -140,6 +140,8 @@ class Plan:
     graphs: list[Graph] = field(default_factory=list)
     #: None if the kernel's shared memory fits, or is not known not to.
     split_shared: SplitShared | None = None
+    #: Its dynamic shared memory, if that is known, and was found to fit in a large part of LDS.
+    fitting_dynamic_shared: int | None = None
 
     @cached_property
     def all_decisions(self) -> list[Decision]:

@@ -40,6 +40,7 @@ def random_step(rng, index):
             f"rem.{sign}32 {own}, {value()}, {rng.choice([3, 16])};",
             f"{test} selp.b32 {own}, {held}, {operand()}, %p1;",
             f"{test} selp.b32 {own}, {operand()}, {held}, %p1;",
+            f"{test} mad.lo.s32 %r1, {held}, {operand()}, {operand()}; selp.b32 {own}, 0, %r1, %p1;",
             f"{test} mov.b32 {own}, {operand()}; @%p1 add.s32 {own}, {value()}, 7;",
             f"mul.wide.{sign}32 %d3, {value()}, {operand()}; shr.s64 %d3, %d3, 9; cvt.u32.u64 {own}, %d3;",
             f"cvt.u16.u32 %h1, {value()}; cvt.{sign}32.{sign}16 {own}, %h1;",
@@ -67,6 +68,7 @@ def test_no_value_lies_outside_its_span(seed):
     [
         ("setp.gt.s32 %p1, %r1, 3; selp.b32 %r1, 0, %r1, %p1;", (0, 3)),
         ("setp.ne.u32 %p1, %r1, 5; selp.b32 %r1, %r1, 0, %p1;", (0, 4)),
+        ("setp.ge.u32 %p1, %r1, 4; add.u32 %r3, %r1, 1; selp.b32 %r1, 0, %r3, %p1;", (0, 4)),
         ("rem.u32 %r1, %r1, 3;", (0, 2)),
         ("and.b32 %r1, %r1, 7;", (0, 7)),
         ("", (-(2**31), 2**31 - 1)),

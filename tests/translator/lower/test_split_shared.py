@@ -4,12 +4,25 @@ import numpy as np
 import pytest
 
 from tests.executors import executed, launch_of, result_of, verified
-from tests.kernels import kernel, line_of, module_of, plan_of, translated
+from tests.kernels import (
+    FORGET_OPERANDS,
+    TILE,
+    kernel,
+    ldmatrix,
+    line_of,
+    loop,
+    mma,
+    mma_kernel,
+    module_of,
+    plan_of,
+    translated,
+)
 from translator import pipeline
 from translator.analysis.shared_layout import Home
 from translator.errors import LaunchError
 from translator.execute.grid import Limits
 from translator.execute.launch import Launch
+from translator.mma.instructions import LoadRows, Multiply
 from translator.options import MOST_SHARED_BYTES, Options
 
 SIZE, THREADS = MOST_SHARED_BYTES - 1024, 64
@@ -118,6 +131,27 @@ def test_a_kernel_that_just_fits_beside_our_barriers_keeps_its_code(barrier, mos
     assert plan_of(text, dynamic_shared=most + 1).split_shared
     for size in (most, most + 1):
         executed("gfx", text, launch_of(data_for(1), threads=THREADS, dynamic_shared=size), dynamic_shared=size)
+
+
+def test_a_kernel_that_fits_only_without_another_kernels_barriers_is_a_gap_beside_it():
+    tight = kernel("st.shared.u32 [all], 1; bar.sync 1, 64;", ARRAY, directives=".reqntid 64")
+    module, options = module_of(tight + ".entry other() { bar.arrive 1, 32; }"), Options(dynamic_shared=65536)
+    assert not pipeline.translate(module, ["k"], options).lowered.gaps
+    (gap,) = pipeline.translate(module, ["k", "other"], options).lowered.gaps
+    assert "translate it alone" in gap.message
+
+
+def test_a_loop_reads_from_the_slice_one_operand_ahead():
+    def rounds(tile):
+        return [f"{ldmatrix('a0', 4, tile + 512 * index)} {mma('c0', 'a0', 'b0')}" for index in range(3)]
+
+    busier = loop(*rounds(0), *rounds(0), depth=1)
+    text = mma_kernel(TILE.replace("[2048]", "[99000]"), loop(busier, "bar.sync 0;", *rounds(90112)), FORGET_OPERANDS)
+    (graph,) = plan_of(text).graphs
+    block = [block for block in graph.blocks if any(isinstance(step, Multiply) for step in block.code)][-1]
+    order = "".join("R" if isinstance(step, LoadRows) else "M" * isinstance(step, Multiply) for step in block.code)
+    # The schedule has read one ahead already.
+    assert order == "RRRRRRMMM"
 
 
 def test_kernels_that_fit_and_that_do_not_may_call_one_function():

@@ -1,9 +1,11 @@
 """Finds out whether a kernel's shared memory fits, beside what its barriers take of LDS."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from translator.analysis.shared_layout import GRANULE, SplitShared, lay_out, shared_variables
+from translator.errors import Gap
 from translator.lower.sync.barrier_choice import BarrierChoice
+from translator.mma.plan import Plan
 from translator.mma.planner import Planning
 from translator.options import MOST_SHARED_BYTES, Options
 from translator.ptx.blocks import largest_block
@@ -38,8 +40,29 @@ def split_shared_memory(planning: Planning) -> None:
     )
     own_bytes = barriers.lds_bytes(functions)
     if lay_out(functions, variables, start=own_bytes)[1] + dynamic_bytes <= target.shared_bytes:
+        plan.fitting_dynamic_shared = dynamic_bytes
         return
     # A later pass may move a store to where it makes a warpgroup meet.
     has_wgmmas = any(site.is_wgmma for site in plan.sites)
     window = range(target.shared_bytes - (GRANULE if own_bytes or has_wgmmas else 0))
     plan.split_shared = SplitShared(addresses, size, dynamic_bytes, window)
+
+
+def gaps_of_crowded_lds(plans: Sequence[Plan], barriers: BarrierChoice, options: Options) -> Iterator[Gap]:
+    """The kernels of a module agree on their barriers and on the alignment of dynamic shared memory.
+
+    So one that fits by itself may not fit among the others, and HIP would launch it all the same.
+    """
+    sizes = [(plan, size) for plan in plans if (size := plan.fitting_dynamic_shared)]
+    if not sizes:
+        return
+    everything = [graph.function for plan in plans for graph in plan.graphs]
+    dynamic = [variable for variable in shared_variables(everything) if variable.is_extern]
+    for plan, size in sizes:
+        functions = [graph.function for graph in plan.graphs]
+        _, static = lay_out(everything, shared_variables(functions) + dynamic, start=barriers.lds_bytes(functions))
+        if static + size > target_for(options).shared_bytes:
+            kernel = next(function for function in functions if function.is_kernel)
+            remedy = "translate it alone, with --kernel" if len(plans) > 1 else "try --no-overlap"
+            why = f"the shared memory of {kernel.name} leaves no LDS for its barriers or its padding here; {remedy}"
+            yield Gap(kernel.position.line, ".shared", why)
