@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from translator.api.mma_forms import count_multiplications
 from translator.mma.decisions import sharable_operands
 from translator.options import Options
 from translator.pipeline import translate
@@ -58,8 +59,8 @@ def _lowering(form: object) -> str:
     if target_for(Options()).scheme.needs_partner(mma_form(opcode)):
         kernel = re.sub(rf"{re.escape(opcode.text)}[^;]*;", r"\g<0>\g<0>", kernel)
     module = Module(Source("example.ptx", kernel))
-    texts = (translate(module, module.kernels, Options(arch=arch)).lowered.text for arch in ("gfx1100", "gfx1201"))
-    older, newer = (text.count("@llvm.amdgcn.wmma.") for text in texts)
+    translations = (translate(module, module.kernels, Options(arch=arch)) for arch in ("gfx1100", "gfx1201"))
+    older, newer = map(count_multiplications, translations)
     in_brackets = f" ({newer or 'emulated'})" if newer != older else ""
     shared = " a pair" * bool(sharable_operands(mma_form(opcode)))
     return f"{older}{in_brackets}{shared}" if older else "emulated"

@@ -19,6 +19,7 @@ from translator.ptx.module import Module
 from translator.ptx.opcodes import Opcode, decode_opcode
 from translator.ptx.types import PADDED_E2M1
 from translator.source import Source
+from translator.translation import Translation
 from translator.wording import counted
 
 #: It runs only for infinities and the like.
@@ -46,6 +47,11 @@ def describe_mma(text: str, options: Options) -> Iterator[str]:
     return _describe(opcode, example_kernel(opcode), options)
 
 
+def count_multiplications(translation: Translation) -> int:
+    """The WMMAs or MFMAs that ordinary values take."""
+    return translation.target.scheme.count_in(_COLD_HELPER.sub("", translation.lowered.text))
+
+
 def _valid_opcode(text: str) -> Opcode:
     """A whole line of PTX may be pasted."""
     opcode = decode_opcode(next((word for word in text.split() if not word.startswith("@")), "").rstrip(";"))
@@ -67,8 +73,7 @@ def _describe(opcode: Opcode, kernel: str, options: Options) -> Iterator[str]:
     form, (target, version) = mma_form(opcode), valid_since(opcode)
     module = Module(Source("example.ptx", kernel))
     translation = translate(module, module.kernels, options)
-    (plan,) = translation.plans
-    wmmas = translation.target.scheme.count_in(_COLD_HELPER.sub("", translation.lowered.text))
+    (plan,), wmmas = translation.plans, count_multiplications(translation)
     yield from (f"{opcode.text} is valid from {target} and PTX {version}.", "")
     if is_wgmma(opcode):
         yield "This is what each of its four warps does. B is in shared memory, and A may be."
