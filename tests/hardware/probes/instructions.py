@@ -17,7 +17,7 @@ from translator.ptx.types import TYPES
 _BATCH = 60
 #: ptxas emulates the scalar video instructions, and these forms otherwise than the manual says. We follow the manual.
 _UNLIKE_THE_MANUAL = re.compile(r"vmad|v[a-z]+\.\S*(\.sat|\.min | %r0\.h1)")
-_AFTER_HOPPER = re.compile(r"f32x2|e2m|e3m2|ue8m0|m\dx2\.bf16x2|^(add|sub|fma).*\.f32\.b?f16")
+_AFTER_HOPPER = re.compile(r"f32x2|e2m|e3m2|ue8m0|m\dx2\.bf16x2|bf16x2\.e|^(add|sub|fma).*\.f32\.b?f16")
 _WARP_WIDE = [
     *(
         f"shfl.sync.{mode}.b32 %r0|%p1, %r1, %r2, %r3, -1{then}"

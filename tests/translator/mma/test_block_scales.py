@@ -148,6 +148,16 @@ def test_a_block_may_overflow_though_the_next_cancels_it():
     assert verified(text, launch_of(data)).outcome == "agree"
 
 
+@pytest.mark.parametrize(("selectors", "is_right"), [("{0, 1}", True), ("{2, 1}", False), ("{0, 0}", False)])
+def test_only_the_chosen_scales_need_be_written(selectors, is_right):
+    text = kernel_of(
+        "mov.u32 %row, tile; mad.lo.u32 %row, %t, 4, %row; and.b32 %t, %t, 2; .reg .pred %p; setp.ne.u32 %p, %t, 0;",
+        "@%p st.shared.u16 [%row], 0x7F7F; ld.shared.u32 %s0, [%row];",
+        statement(decode_opcode(FORMS["mxfp4"]), scales=f"%s0, {selectors}, %s1, {{0, 0}}"),
+    )
+    assert (verified(text, launch_of(random_data("mxfp4"))).verdict == "agree") == is_right
+
+
 def test_a_selector_out_of_range_is_refused():
     with pytest.raises(InputError, match="the byte-id-b of this form must be 0 or 2"):
         plan_of(kernel_of(statement(decode_opcode(FORMS["mxfp4"]), scales="%s0, {0, 0}, %s1, {1, 0}")))

@@ -122,17 +122,15 @@ def _sparse_matrix(fragment: Fragment, words: Sequence[Array], metadata: Array, 
     return decoder(fragment.type)(dense.view(np.uint32).ravel()).reshape(1, 16, -1).astype(np.float64)
 
 
-def _scales(fragment: Fragment, data: Array, selectors: Sequence[Array]) -> Array:
-    """The manual's chapter 9.7.14.3. The scale of each element of A or B, for each warp."""
-    assert fragment.scale
+def scale_codes(fragment: Fragment, data: Array, selectors: Sequence[Array]) -> Array:
+    """The manual's chapter 9.7.14.3. The byte that scales each element of A or B, for each warp."""
     byte, thread = (selector[::32, None].astype(int) for selector in selectors)
     line = np.arange(16 if fragment.matrix == "a" else 8)
     lanes = 4 * (line % 8) + line // 8 + 2 * thread if fragment.matrix == "a" else 4 * line + thread
-    words = np.take_along_axis(data.reshape(-1, 32), lanes % 32, 1)
+    words = np.take_along_axis(data.reshape(-1, 32), lanes % 32, 1).astype(np.int64)
     blocks = np.arange(fragment.shape.k) // fragment.block_size
     codes = (words[..., None] >> 8 * (byte[..., None] % 4 + blocks)).astype(np.uint8)
-    scales = floats.decode(codes, fragment.scale.name)
-    return scales if fragment.matrix == "a" else scales.swapaxes(1, 2)
+    return codes if fragment.matrix == "a" else codes.swapaxes(1, 2)
 
 
 class Product(NamedTuple):
@@ -176,7 +174,8 @@ def multiplier(op: Opcode) -> Callable[..., Product]:
         sparsity = others[:2] if form.a.is_sparse else ()
         a, b, c = read_a(a_words, *sparsity), read_b(b_words), read_c(c_words)
         if form.a.scale:
-            a, b = a * _scales(form.a, *others[-4:-2]), b * _scales(form.b, *others[-2:])
+            a = a * floats.decode(scale_codes(form.a, *others[-4:-2]), form.a.scale.name)
+            b = b * floats.decode(scale_codes(form.b, *others[-2:]), form.a.scale.name)
         if form.a.is_sparse and not np.isfinite(b).all():
             # NVIDIA's GPUs skip the zeros that were dropped from A, so those make no NaN of an infinity in B.
             is_kept = read_a([np.full_like(word, _NO_ZEROS) for word in a_words], *sparsity) != 0

@@ -37,6 +37,8 @@ def convert(ir: Emitter, op: Opcode, a: Value, b: Value | None = None) -> Value:
         return ue8m0_to_bf16(ir, a)
     if source.kind in MINIFLOATS:
         x = to_halves(ir, ir.reinterpret(a, I32), source)[0]
+        if target.kind == "bf":
+            return _rounded(ir, op, ir.cast("fpext", x, FLOAT.times(2)), target)
         return clamp(ir, op, ir.select(is_nan(ir, x), canonical_nan(ir, x.type), x) if source.kind == "e4m3" else x)
     # Of two sources, the first goes to the upper half.
     x = widen(ir, ir.vector([b, a]) if b else a, source)

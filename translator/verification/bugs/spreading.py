@@ -14,7 +14,7 @@ import numpy as np
 
 from translator.execute.lanes import ALL_LANES, Array
 from translator.execute.reference.collectives import collective_meaning
-from translator.execute.reference.fragments import matrix_reader, matrix_writer, multiplier
+from translator.execute.reference.fragments import matrix_reader, matrix_writer, multiplier, scale_codes
 from translator.execute.reference.program import computation_of
 from translator.ptx.facts import Lanes, Trait
 from translator.ptx.matrices import is_mma, is_wgmma, mma_form
@@ -133,6 +133,10 @@ def _through_product(instruction: Instruction) -> Rule:
 
     def rule(index: int, doubt: Any, read: Callable[[], list[Any]]) -> Any:
         sources = read()
+        if form.a.scale and (fragment := {4: form.a, 2: form.b}.get(len(sources) - index)):
+            # The selectors leave most lanes and bytes unread.
+            unsure = scale_codes(fragment, doubt, sources[index + 1]).any(2 if fragment is form.a else 1, keepdims=True)
+            return result_doubt(instruction, np.broadcast_to(unsure, (1, form.shape.m, form.shape.n)))
         if not isinstance(doubt, list) or index > 2:
             return everywhere(doubt)
         if index == 2:
