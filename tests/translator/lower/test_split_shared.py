@@ -34,13 +34,14 @@ START = """ld.param.u64 %d1, [out]; mov.u32 %r1, %tid.x; mov.u32 %r2, all; mov.u
 #: Each thread has a cell, and they are spread over the whole array. It adds to its neighbour's by a generic pointer.
 ADD = """.func (.reg .b32 old) add(.reg .b64 at, .reg .b32 by) { atom.add.u32 old, [at], by; }"""
 GENERIC = f"""{START} ld.global.u32 %r4, [%d1];
-    mad.lo.u32 %r5, %r1, 3600, %r2; st.shared.v2.u32 [%r5], {{%r4, 1}}; bar.sync 0;
+    mad.lo.u32 %r5, %r1, 3600, %r2; st.shared.v2.u32 [%r5], {{%r4, 1}}; st.shared.u32 [all+230004], 0; bar.sync 0;
     cvta.shared.u64 %d2, all; xor.b32 %r6, %r1, 33; mad.wide.u32 %d2, %r6, 3600, %d2;
-    call (%r7), add, (%d2, %r3); red.add.f32 [%d2+4], 0f00000002;
+    call (%r7), add, (%d2, %r3); red.add.f32 [%d2+4], 0f00000002; red.shared.add.f32 [all+230004], 0f00000001;
     isspacep.shared %p1, %d2; cvta.to.shared.u64 %d3, %d2; cvt.u32.u64 %r8, %d3; sub.u32 %r8, %r8, %r2;
     @%p1 st.global.v2.u32 [%d1], {{%r7, %r8}};
     setp.eq.u32 %p2, %r1, 5; bar.sync 0; @%p2 exit;
-    ld.volatile.shared.u64 %d3, [%r5]; st.global.u64 [%d1+8], %d3;"""
+    ld.volatile.shared.v2.u32 {{%r4, %r6}}, [%r5]; ld.shared.u32 %r7, [all+230004]; add.u32 %r6, %r6, %r7;
+    st.global.v2.u32 [%d1+8], {{%r4, %r6}};"""
 
 
 def data_for(blocks):
@@ -49,7 +50,7 @@ def data_for(blocks):
 
 def after_generic(data):
     threads, blocks = np.arange(THREADS), np.arange(len(data))[:, None]
-    columns = data[:, threads ^ 33, 0], (threads ^ 33) * 3600, data[..., 0] + blocks, 3
+    columns = data[:, threads ^ 33, 0], (threads ^ 33) * 3600, data[..., 0] + blocks, 3 + THREADS
     expected = np.stack(np.broadcast_arrays(*columns), -1)
     expected[:, 5, 2:] = data[:, 5, 2:]
     return expected
@@ -61,7 +62,7 @@ def large_launch(data, **others):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"arch": "gfx1201", "cu_mode": False}, {"arch": "gfx950", "device_atomics": True}, {"stop_after": 0}],
+    [{}, {"arch": "gfx1201", "cu_mode": False}, {"arch": "gfx942", "device_atomics": True}, {"stop_after": 0}],
     ids=str,
 )
 def test_generic_pointers_atomics_and_calls(options):

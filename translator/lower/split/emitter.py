@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from translator.analysis.shared_layout import GRANULE, Home, SplitShared
 from translator.llvm.builder import Builder, Definitions
-from translator.llvm.types import I32, I64, IrType
+from translator.llvm.types import FLOAT, I32, IrType
 from translator.llvm.values import Value, i32
 from translator.lower.emitter import Emitter
 from translator.lower.split import pool
@@ -154,7 +154,8 @@ class _SplitSync(SyncOperations):
 
     def __init__(self, ir: SplitEmitter, plain: SyncOperations) -> None:
         super().__init__(ir)
-        self._resolved, self._plain, self._generic = ir.resolved, plain, ir.pointer_type("generic")
+        self._resolved, self._plain = ir.resolved, plain
+        self._lds = ir.pointer_type("shared")
 
     def fence(self, scope: Scope, order: str) -> None:
         self._plain.fence(scope, order)
@@ -166,10 +167,20 @@ class _SplitSync(SyncOperations):
         self._plain.store(value, self._resolved(pointer), ordering, alignment)
 
     def update(self, name: str, pointer: Value, value: Value, ordering: Ordering, not_on_host: bool = False) -> Value:
-        if pointer.type in (I32, self._generic):
-            # A slice is on the GPU, but to say so lets the hardware flush subnormals, which shared memory keeps.
-            not_on_host = value.type in (I32, I64) and (not_on_host or pointer.type is I32)
-        return self._plain.update(name, self._resolved(pointer), value, ordering, not_on_host)
+        resolved = self._resolved(pointer)
+        if value.type is FLOAT and resolved != pointer and resolved.type is not self._lds:
+            assert name == "fadd"
+            return self._add_in_a_loop(resolved, value, ordering)
+        return self._plain.update(name, resolved, value, ordering, not_on_host or pointer.type is I32)
+
+    def _add_in_a_loop(self, pointer: Value, addend: Value, ordering: Ordering) -> Value:
+        """Shared memory keeps the subnormals of f32, which an atomic addition in global memory may flush."""
+        ir = self.ir
+        with ir.repeating() as until:
+            before = self._plain.load(FLOAT, pointer, Ordering(ordering.scope), 4)
+            total = ir.fadd(before, addend)
+            until(self._plain.swap_if_equal(pointer, ir.as_integers(before), ir.as_integers(total), ordering)[1])
+        return before
 
     def swap_if_equal(self, pointer: Value, expected: Value, new: Value, ordering: Ordering) -> tuple[Value, Value]:
         return self._plain.swap_if_equal(self._resolved(pointer), expected, new, ordering)
