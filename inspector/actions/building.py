@@ -52,8 +52,10 @@ def _offer_launch(screen: KernelScreen, current: str | None = None) -> None:
         else:
             screen.bench.set_launch(LaunchChoice(choice.limit, looks_for_a_file=False))
 
-    labels = {name: f"{name:34}{setting.text}" for name, setting in settings.items()}
-    labels |= {name: name for name in ([_SAVE] if settings else []) + [_OPEN, _MAKE_UP]}
+    # A kernel may have dozens of scalars, so they come last.
+    sizes = [name for name, setting in settings.items() if len(setting.keys) == 1]
+    names = [*sizes, *([_SAVE] if settings else []), _OPEN, _MAKE_UP, *settings]
+    labels = {name: f"{name:34}{settings[name].text}" if name in settings else name for name in names}
     screen.app.push_screen(Picker(f"Launch: {choice.origin or 'none'}", labels, accept, current))
 
 
@@ -88,12 +90,12 @@ def _tune(screen: KernelScreen) -> None:
     if not _has_a_model(screen):
         raise InputError(f"There is no timing model for {screen.options.arch}.")
     screen.profiler.tune()
-    screen.reveal(screen.builds)
+    screen.reveal(screen.workspaces.builds)
 
 
 def check(screen: KernelScreen, bisects: bool = False) -> None:
     screen.checker.check(bisects)
-    screen.workspace = CHECK
+    screen.workspaces.enter(CHECK)
 
 
 def _has_a_model(screen: KernelScreen) -> bool:
@@ -110,6 +112,6 @@ ACTIONS: list[Action[KernelScreen]] = [
     Action("X", "tune: search for faster options", _tune, "autotune optimise optimize speed up", _has_a_model),
     Action("v", "verify on the CPU", check, "check test run correct"),
     Action("B", "bisect: find the wrong decision", partial(check, bisects=True), "blame", _differs),
-    Action("H", "history of the builds", lambda screen: screen.reveal(screen.builds), "trials compare list"),
+    Action("H", "history of the builds", lambda screen: screen.reveal(screen.workspaces.builds), "trials compare list"),
     Action("F", "a file as the baseline…", _pin_file, "compare other ptx assembly"),
 ]

@@ -6,6 +6,7 @@ from functools import partial
 from inspector.actions import Action
 from inspector.model.workspaces import CHECK
 from inspector.screens.kernel import KernelScreen
+from inspector.widgets.decision import VETO_KEYS
 from translator import InputError, Veto
 from translator.api.terms import VETOED
 
@@ -82,20 +83,17 @@ def _is_on_a_site(screen: KernelScreen) -> bool:
     return screen.place.site is not None
 
 
-def _veto_action(key: str, kind: str, what: str) -> Action[KernelScreen]:
-    return Action(key, f"veto or allow its {what}", partial(_veto, kind), "site off disable", partial(_to_veto, kind))
+def _veto_action(kind: str) -> Action[KernelScreen]:
+    character, name = VETO_KEYS[kind]
+    key = {"+": "plus", "&": "ampersand"}.get(character, character)
+    return Action(key, f"veto or allow its {name}", partial(_veto, kind), "site off disable", partial(_to_veto, kind))
 
 
 ACTIONS: list[Action[KernelScreen]] = [
     Action("V", "values at this line", _show_values, "debug registers print watch"),
     Action("m", "lane map of this MMA", lambda screen: screen.reveal(screen.panes.lanes), "layout", _is_on_a_site),
     Action("x", "go to the line to blame", _go_to_blamed, "cause why", _blamed_lines),
-    _veto_action("W", "wmma", "WMMA or MFMA"),
-    _veto_action("P", "pair", "pairing"),
-    _veto_action("S", "shadow", "shadow"),
-    _veto_action("Y", "direct", "direct loads"),
-    _veto_action("plus", "chain", "chain"),
-    _veto_action("ampersand", "shape", "32x32 MFMA"),
+    *map(_veto_action, VETO_KEYS),
     Action("a", "rebuild as of this decision", _as_of, "stop after", lambda screen: screen.scene.decision),
     Action("A", "keep all decisions, lift vetoes", _keep_all, "reset", _is_partial),
 ]

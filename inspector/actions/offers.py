@@ -52,8 +52,10 @@ def actions_of(screen: FullScreen) -> Iterator[Offer]:
 
 
 def open_menu(screen: FullScreen) -> None:
-    in_view = [_of_widget(screen, holder, key, _AT_THE_CURSOR) for holder, key in screen.keys_in_view().values()]
-    screen.app.push_screen(Menu([*in_view, *actions_of(screen)]))
+    in_view = [_of_widget(screen, holder, key, "In view") for holder, key in screen.keys_in_view().values()]
+    actions = list(actions_of(screen))
+    at_the_cursor = [offer for offer in actions if offer.group == _AT_THE_CURSOR]
+    screen.app.push_screen(Menu([*at_the_cursor, *in_view, *actions[len(at_the_cursor) :]]))
 
 
 def open_help(screen: FullScreen) -> None:
@@ -71,8 +73,10 @@ def open_palette(screen: FullScreen) -> None:
 
 
 def all_offers(screen: FullScreen) -> Iterator[Offer]:
-    for key in keys_of(screen):
-        yield Offer(key.key, key.description, "Everywhere", partial(screen.run_action, key.action), key.words, True)
+    for owner in screen.global_keyholders():
+        for key in keys_of(owner):
+            run = partial(screen.app.run_action, key.action, owner)
+            yield Offer(key.key, key.description, "Everywhere", run, key.words, is_direct=True)
     yield from actions_of(screen)
     holders = [*screen.keyholders(), *screen.query(Rows)]
     owned = {key.description: (holder, key) for holder in reversed(holders) for key in keys_of(holder)}

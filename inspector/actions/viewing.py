@@ -27,25 +27,25 @@ def _hide(screen: KernelScreen) -> None:
     panes = screen.panes
     if screen.workspace is not CODE:
         raise InputError("Panes are hidden in workspace 1. Here z gives one the whole screen.")
-    slot = "details" if screen.reasons.has_focus else SLOTS[panes.slot_of(panes.current)]
+    slot = "details" if screen.workspaces.reasons.has_focus else SLOTS[panes.slot_of(panes.current)]
     if slot in panes.chosen.hidden:
         panes.close_middle()
     elif slot != "details" and len(panes.stops) == 1:
         raise InputError("This is the last pane. space _ brings the others back.")
     else:
-        screen.rearrange(replace(panes.chosen, hidden=(*panes.chosen.hidden, slot)))
+        screen.workspaces.rearrange(replace(panes.chosen, hidden=(*panes.chosen.hidden, slot)))
 
 
 def _resize(factor: float, screen: KernelScreen) -> None:
-    screen.rearrange(screen.panes.resized(screen.panes.current, factor))
+    screen.workspaces.rearrange(screen.panes.resized(screen.panes.current, factor))
 
 
 def _wrap(screen: KernelScreen) -> None:
-    screen.rearrange(replace(screen.panes.chosen, wraps=not screen.panes.chosen.wraps))
+    screen.workspaces.rearrange(replace(screen.panes.chosen, wraps=not screen.panes.chosen.wraps))
 
 
 def _reset(screen: KernelScreen) -> None:
-    screen.rearrange(Layout())
+    screen.workspaces.rearrange(Layout())
 
 
 def _is_in_code(screen: KernelScreen) -> bool:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:  # It brings NumPy, which is slow to load.
     from translator import Verification
 
 VERIFYING, BISECTING = "verifying", "bisecting"
+#: A bug has an entry for each of its lines.
+OTHER_END = "its other end"
 
 
 class Checked(Message):
@@ -49,7 +51,7 @@ def faults_of(planned: Planned) -> list[Fault]:
         for bug in result.bugs:
             lines = dict.fromkeys([bug.line, *(end.line for end in bug.accesses)])
             kind = {"uninitialised": "uninitialised read", "barrier": "divergent barrier"}.get(bug.kind, bug.kind)
-            faults += [Fault(kind if line == bug.line else "its other end", at(line), str(bug)) for line in lines]
+            faults += [Fault(kind if line == bug.line else OTHER_END, at(line), str(bug)) for line in lines]
         for kind, clue in (("results differ", result.difference), ("NaN or infinity", result.non_finite)):
             if clue and clue.kind == "site" and clue.site is not None:
                 faults.append(Fault(kind, navigation.at_site(plan, clue.site), clue.message))

@@ -72,6 +72,7 @@ class Profiler:
                 if (options := await task.do(needed_options)) != planned.options:
                     bench.study.history.amend(options)
                     bench.rebuild(options=options)
+                    bench.jobs.tell("It is built again for the launch's dynamic shared memory, which space E edits.")
                     return
                 built.timing = await task.do(partial(call, built))
             except Exception as error:  # Nobody has asked for this work, so no fault in it may end the program.

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from textual import events
 from textual.binding import BindingType
+from textual.dom import DOMNode
 from textual.screen import Screen
 
 from inspector.model.jobs import Told
@@ -63,6 +64,10 @@ class FullScreen(Screen[None]):
         """Of its own keys, those that are of use now."""
         return ()
 
+    def global_keyholders(self) -> list[DOMNode]:
+        """Those whose keys work wherever the focus is."""
+        return [self]
+
     def keyholders(self) -> list[Rows]:
         """The widgets in view whose keys work now. Where two have the same key, it is for the first."""
         return [self.focused] if isinstance(self.focused, Rows) else []
@@ -110,7 +115,7 @@ class FullScreen(Screen[None]):
         yield Hint("space", "menu", "general", 0)
         for holder, key in self.keys_in_view().values():
             if label := holder.label_of_key(key):
-                yield Hint(key.key, label, "widgets", 2 if key.key == "enter" else 5)
+                yield Hint(key.key, label, "widgets", key.rank)
         yield from self.hints()
         yield from (Hint("o", "options", "last", 2), Hint("e", "export", "last", 4))
         yield from (Hint("question_mark", "help", "last", 0), Hint("q", "quit", "last", 3))

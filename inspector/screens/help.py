@@ -14,7 +14,7 @@ from inspector.theme import Palette
 from inspector.widgets.blocks import side_by_side
 from inspector.widgets.rows import Page
 
-_COLUMN_WIDTH = 56
+_COLUMN_WIDTH = 53
 
 
 class HelpScreen(ModalScreen[None]):

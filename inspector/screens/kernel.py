@@ -4,13 +4,14 @@ import asyncio
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.dom import DOMNode
 from textual.reactive import var
 from textual.widget import Widget
 
@@ -24,27 +25,19 @@ from inspector.model.request import Request
 from inspector.model.session import Session
 from inspector.model.study import Scene, Study
 from inspector.model.workbench import FINDING_A_LAUNCH, PINNING, Workbench
-from inspector.model.workspaces import CHECK, CODE, REWRITE, SPEED, WORKSPACES, Workspace, workspace_with
+from inspector.model.workspaces import CHECK, CODE, SPEED, Workspace
 from inspector.screens.base import FullScreen
 from inspector.screens.options import OptionsScreen
-from inspector.settings import Layout, remember
 from inspector.theme import palette_of
-from inspector.widgets.anatomy import AnatomyLine
 from inspector.widgets.arrangement import WIDTH_FOR_THREE, WIDTH_FOR_TWO
-from inspector.widgets.builds import BuildList
 from inspector.widgets.code import CodePane
-from inspector.widgets.decision import DecisionLine, DecisionPanel
 from inspector.widgets.figures import draw_headline
 from inspector.widgets.following import Apply, Jump
 from inspector.widgets.heading import WIDTH_FOR_FIGURES, Heading
 from inspector.widgets.keys import Hint, Key
-from inspector.widgets.panes import Panes
-from inspector.widgets.problems import ProblemList
 from inspector.widgets.prompt import Prompt
 from inspector.widgets.rows import Rows
-from inspector.widgets.shelf import Shelf
-from inspector.widgets.sites import FindingTable, SiteTable
-from inspector.widgets.verdict import FaultList, VerdictPage
+from inspector.widgets.workspaces import Workspaces
 from translator import InputError, Module, Options
 from translator.api.environment import Inherited
 from translator.api.targets import gpu_of
@@ -68,13 +61,6 @@ class KernelScreen(FullScreen):
     """Its widgets watch `scene`, and post messages to ask for another. The workbench makes the studies."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Key("1", "workspace('Code')", "Code: PTX, IR and assembly", words="workspace"),
-        Key("2", "workspace('Rewrite')", "Rewrite: the MMAs and their decisions", words="findings sites refusals"),
-        Key("3", "workspace('Speed')", "Speed: why it is slow", words="profile problems cycles performance advice"),
-        Key("4", "workspace('Check')", "Check: whether it is right", words="verify correct bugs races debug wrong"),
-        Key("tab", "next_pane(1)", "next pane or tab"),
-        Key("shift+tab", "next_pane(-1)", "previous pane or tab"),
-        Key("z", "zoom", "zoom this pane, or go back", words="maximise full screen"),
         Key("right_square_bracket", "step(1)", "next decision, problem or fault", words="why"),
         Key("left_square_bracket", "step(-1)", "previous decision, problem or fault"),
         Key("slash", "search", "search this pane", words="find"),
@@ -94,21 +80,12 @@ class KernelScreen(FullScreen):
     AUTO_FOCUS = ""
 
     scene: var[Scene] = var(None, init=False)  # type: ignore[arg-type]
-    workspace = var(CODE, init=False, always_update=True)
 
     def __init__(self, module: Module, kernel: str, options: Options, request: Request) -> None:
         super().__init__()
         self.heading = Heading()
-        self.findings = FindingTable()
-        self.sites = SiteTable()
-        self.problems = ProblemList()
-        self.builds = BuildList()
-        self.verdict = VerdictPage()
-        self.faults = FaultList()
-        self.shelf = Shelf(self.findings, self.sites, self.problems, self.builds, self.verdict, self.faults)
-        self.panes = Panes()
-        self.anatomy = AnatomyLine()
-        self.reasons = DecisionPanel()
+        self.workspaces = Workspaces()
+        self.panes = self.workspaces.panes
         self.jobs = Jobs(self)
         #: Why the place to start at was refused.
         self.bad_start: InputError | None = None
@@ -117,13 +94,14 @@ class KernelScreen(FullScreen):
         self.set_reactive(KernelScreen.scene, Scene(self.bench.study, Place(module.line_of(kernel))))
 
     def compose(self) -> ComposeResult:
-        yield from (self.heading, self.shelf, self.panes, self.anatomy, DecisionLine(), self.reasons)
+        yield from (self.heading, self.workspaces)
         yield Widget(id="foot")  # It keeps a line free under the key bar, which lies above all else.
         yield self.key_bar
 
     async def on_mount(self) -> None:
-        self._lay_out(self.study.request.layout)
-        self.workspace = CODE
+        self.workspaces.lay_out(self.study.request.layout)
+        self.watch(self.workspaces, "current", self._enter_workspace, init=False)
+        self.workspaces.current = CODE
         self.bench.rebuild()
         if view := self.study.request.view:
             self.action_show(view)
@@ -157,6 +135,10 @@ class KernelScreen(FullScreen):
     @property
     def place(self) -> Place:
         return self.scene.place
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.workspaces.current
 
     @property
     def options(self) -> Options:
@@ -194,9 +176,14 @@ class KernelScreen(FullScreen):
             yield
         self._show_cursor_line()
 
+    def global_keyholders(self) -> list[DOMNode]:
+        return [self.workspaces, self]
+
     def keyholders(self) -> list[Rows]:
-        in_view = [each for each in (*self.shelf.offered, *self.panes.all) if each.display]
-        return [*super().keyholders(), self.panes.current_code, *in_view]
+        return [*super().keyholders(), self.panes.current_code, *self.workspaces.in_view]
+
+    def reveal(self, widget: Rows) -> None:
+        self.workspaces.reveal(widget)
 
     def hints(self) -> Iterator[Hint]:
         study = self.study
@@ -207,7 +194,7 @@ class KernelScreen(FullScreen):
             yield Hint("n", "next MMA", "moving", 4)
         yield Hint("slash", "search", "moving", 4)
         if way_back := self._way_back():
-            yield Hint("escape", way_back[0], "moving", 0 if way_back[0] == "cancel" else 2)
+            yield Hint("escape", way_back[0], "moving", 0 if way_back[0] == "cancel" else 1)
         gpu = gpu_of(study.options)
         if study.planned and study.planned.plan.sites and "wmma" not in gpu.ignored_options:
             for key, label in (("w", gpu.matrix_noun.word.lower()), ("p", "pair"), ("s", "shadow")):
@@ -248,6 +235,14 @@ class KernelScreen(FullScreen):
             self.checker.keep_up()
         self._show_work()
 
+    def _enter_workspace(self, workspace: Workspace) -> None:
+        self.heading.workspace = workspace
+        self.profiler.try_again()
+        self._keep_up()
+
+    def on_descendant_focus(self) -> None:
+        self._show_cursor_line()
+
     def watch_scene(self) -> None:
         self.call_next(self._show_cursor_line)  # It reads the panes, which follow after this.
 
@@ -256,8 +251,7 @@ class KernelScreen(FullScreen):
 
     def jump(self, place: Place | None = None, workspace: Workspace | None = None) -> None:
         self._departures.append(_Departure(self.workspace, self.place.line))
-        if workspace and workspace is not self.workspace:
-            self.workspace = workspace
+        self.workspaces.enter(workspace or self.workspace)
         self.go(place or self.place)
 
     def at_line(self, line: int) -> Place:
@@ -267,7 +261,7 @@ class KernelScreen(FullScreen):
         self.go(message.rows.place_under_cursor(self.scene) or self.place, message.rows)
 
     def on_jump(self, message: Jump) -> None:
-        self.jump(message.place, _named(message.workspace) if message.workspace else None)
+        self.jump(message.place, message.workspace)
 
     def on_code_pane_leaving(self, message: CodePane.Leaving) -> None:
         pane = message.pane
@@ -281,11 +275,12 @@ class KernelScreen(FullScreen):
             return
         result = self.study.verified.result
         has_a_clue = result.bugs or result.difference or result.non_finite
-        if has_a_clue and self.faults.faults and self.workspace is CHECK:
-            self.jump(self.faults.faults[0].place)
+        faults = self.workspaces.faults.faults
+        if has_a_clue and faults and self.workspace is CHECK:
+            self.jump(faults[0].place)
 
     def _show_cursor_line(self) -> None:
-        self.anatomy.show(self.panes.anatomy(), self.panes.current_code.lexer)
+        self.workspaces.anatomy.show(self.panes.anatomy(), self.panes.current_code.lexer)
         self.key_bar.update()
 
     # Work under way
@@ -295,18 +290,10 @@ class KernelScreen(FullScreen):
         self._reloader.poll()
 
     def _show_work(self) -> None:
-        study, since, compiling = self.study, self.bench.compiling_since, ""
+        study, since = self.study, self.bench.compiling_since
         seconds = 0 if since is None else int(monotonic() - since)
-        if since is not None:
-            stage = (
-                "quick mode · full compile" if study.built else "stale · compiling" if study.last_built else "compiling"
-            )
-            compiling = f"{stage}… {seconds} s" if seconds else f"{stage}…"
-        at_rest = "failed" if study.why_unbuilt else ""
-        if study.built and study.built.live:
-            at_rest = "live VGPRs on the left"
-        self.panes.assembly.caption(status=compiling or at_rest)
-        self.panes.ir.caption(status=compiling if self.panes.shows_optimised else "")
+        compiling = "" if since is None else _describe_compile(study, seconds)
+        self.panes.show_compiling(compiling)
         is_narrow = self.app.size.width < WIDTH_FOR_FIGURES
         self.panes.show_figures(draw_headline(study, palette_of(self), is_brief=True) if is_narrow else None)
         jobs = (self.jobs.describe(name) for name in _LONG_JOBS if name in self.jobs.running)
@@ -314,93 +301,21 @@ class KernelScreen(FullScreen):
         self.key_bar.work = next(jobs, compiling if seconds or not self.panes.assembly.display else "")
         self.key_bar.update()
 
-    # Workspaces and panes
-
-    def watch_workspace(self, workspace: Workspace) -> None:
-        for each in WORKSPACES:
-            self.set_class(each is workspace, each.name.lower())
-        self._zoom(None)
-        self.heading.workspace = workspace
-        self.shelf.offer(workspace.lists)
-        self.panes.offer(workspace.middle, is_for_code=workspace is CODE)
-        self.set_focus(self.shelf.offered[0] if workspace in (REWRITE, SPEED) else self.panes.current)
-        self.profiler.try_again()
-        self._keep_up()
+    # What the heading and the tabs ask for when they are clicked
 
     def action_workspace(self, name: str) -> None:
-        self.workspace = _named(name)
+        self.workspaces.action_open(name)
 
     def action_show(self, widget_id: str) -> None:
         self.reveal(self.query_one(f"#{widget_id}", Rows))
 
-    def reveal(self, widget: Rows) -> None:
-        """In whichever workspace has it. A list takes the focus too, since it is of no use without."""
-        if (workspace := workspace_with(widget.id, self.workspace)) is not self.workspace:
-            self.workspace = workspace
-        if widget in self.panes.all:
-            self.remove_class("zoomed-list", "zoomed-reasons")
-            self.panes.reveal(widget)
-        else:
-            self._zoom(None)
-            self.shelf.reveal(widget)
-            self.set_focus(widget)
-
-    def action_next_pane(self, direction: int) -> None:
-        panes = [pane for pane in self.panes.offered if pane.display or not self.panes.is_hidden(pane)]
-        stops = [*self.shelf.offered, *panes, *([self.reasons] if self.reasons.display else [])]
-        if self.panes.is_zoomed or self.has_class("zoomed-list"):
-            stops = panes if self.panes.is_zoomed else self.shelf.offered
-        here = next((index for index, stop in enumerate(stops) if stop is self.focused), 0)
-        stop = self.reasons if self.has_class("zoomed-reasons") else stops[(here + direction) % len(stops)]
-        if stop in panes:
-            self.panes.switch_to(stop)
-        elif stop in self.shelf.offered:
-            self.shelf.reveal(stop)
-        self.set_focus(stop)
-
-    def on_descendant_focus(self) -> None:
-        self._show_cursor_line()
-
-    def action_zoom(self) -> None:
-        self._zoom(None if self._is_zoomed else self.focused)
-
-    @property
-    def _is_zoomed(self) -> bool:
-        return any(map(self.has_class, ("zoomed-pane", "zoomed-list", "zoomed-reasons")))
-
-    def _zoom(self, widget: object) -> None:
-        self.set_class(widget in self.panes.all, "zoomed-pane")
-        self.set_class(widget in self.shelf.all, "zoomed-list")
-        self.set_class(widget is self.reasons, "zoomed-reasons")
-        if self.panes.is_zoomed != self.has_class("zoomed-pane"):
-            self.panes.zoom(self.has_class("zoomed-pane"))
-
-    def rearrange(self, layout: Layout) -> None:
-        self._lay_out(layout)
-        try:
-            remember(layout=asdict(layout))
-        except InputError as error:
-            self.tell(error.message)
-
-    def _lay_out(self, layout: Layout) -> None:
-        self.set_class("details" in layout.hidden, "no-details")
-        self.panes.lay_out(layout)
-        if "details" in layout.hidden and self.focused is self.reasons:
-            self._zoom(None)
-            self.set_focus(self.panes.current)
-
-    def on_arrangement_dragged(self) -> None:
-        self.rearrange(self.panes.chosen)
-
     # Moving
 
     def action_step(self, direction: int) -> None:
-        if self.workspace is SPEED:
-            self.shelf.reveal(self.problems)
-            self.problems.step(direction)
-        elif self.workspace is CHECK:
-            self.shelf.reveal(self.faults)
-            self.faults.step(direction)
+        if self.workspace in (SPEED, CHECK):
+            entries = self.workspaces.problems if self.workspace is SPEED else self.workspaces.faults
+            self.workspaces.shelf.reveal(entries)
+            entries.step(direction)
         else:
             self.go(navigation.next_decision(self.study.translated().plan, self.place, direction))
 
@@ -418,8 +333,8 @@ class KernelScreen(FullScreen):
     def action_match(self, direction: int) -> None:
         if (pane := self.panes.current_code).matches:
             pane.go_to_match(direction)
-        elif self.sites.order:
-            self.go(navigation.next_site(self.study.translated().plan, self.place, direction, self.sites.order))
+        elif order := self.workspaces.sites.order:
+            self.go(navigation.next_site(self.study.translated().plan, self.place, direction, order))
         else:
             raise InputError("There is no MMA to go to, and nothing is searched for. / searches.")
 
@@ -443,14 +358,14 @@ class KernelScreen(FullScreen):
             return "cancel", lambda: self._cancel(jobs)
         if marked := next((pane for pane in self.panes.all if isinstance(pane, CodePane) and pane.matches), None):
             return "clear", marked.forget_found
-        if self._is_zoomed:
-            return "unzoom", self.action_zoom
+        if self.workspaces.is_zoomed:
+            return "unzoom", self.workspaces.action_zoom
         if self.panes.loop:
             return "all lines", self._show_all_lines
         if self._departures:
             return "back", self._return
         if self.workspace is not CODE:
-            return "code", lambda: self.action_workspace(CODE.name)
+            return "code", lambda: self.workspaces.enter(CODE)
         return ("kernels", lambda: self.app.call_later(self.app.run_action, "overview")) if self.has_others else None
 
     @property
@@ -469,8 +384,7 @@ class KernelScreen(FullScreen):
 
     def _return(self) -> None:
         workspace, line, pane, row, texts = self._departures.pop()
-        if workspace is not self.workspace:
-            self.workspace = workspace
+        self.workspaces.enter(workspace)
         self.go(self.at_line(min(line, self.panes.ptx.count)))
         if pane and pane.texts is texts:
             pane.go_to(row)
@@ -496,13 +410,17 @@ class KernelScreen(FullScreen):
 
     def action_baseline(self) -> None:
         """In the list of builds it is the one under the cursor, and elsewhere the one in force."""
-        if self.focused is self.builds and not self.builds.is_baseline(self.builds.chosen):
-            self.bench.pin_options(self.builds.chosen.options)
+        builds = self.workspaces.builds
+        if self.focused is builds and not builds.is_baseline(builds.chosen):
+            self.bench.pin_options(builds.chosen.options)
         elif self.study.baseline or self.study.finished:
             self.bench.pin(None if self.study.baseline else self.study.finished)
         else:
             raise InputError("There is nothing to pin until a compile has finished.")
 
 
-def _named(name: str) -> Workspace:
-    return next(workspace for workspace in WORKSPACES if workspace.name == name)
+def _describe_compile(study: Study, seconds: int) -> str:
+    stage = "stale · compiling" if study.last_built else "compiling"
+    if study.built:
+        stage = "quick mode · full compile"
+    return f"{stage}… {seconds} s" if seconds else f"{stage}…"

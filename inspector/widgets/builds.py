@@ -12,8 +12,9 @@ from inspector.widgets.following import Apply, Follower
 from inspector.widgets.keys import Key
 from inspector.widgets.rows import Rows
 from translator import Kernel
+from translator.api.terms import DESCRIPTIONS
 
-_COLUMNS = "   {number:>3} {cycles:>9}{change:>6}{vgprs:>6}{spills:>7}  {origin:7}"
+_COLUMNS = "   {number:>2} {cycles:>9}{change:>6}{vgprs:>6}{spills:>7} {origin:7}"
 
 
 class BuildList(Rows, Follower):
@@ -52,7 +53,7 @@ class BuildList(Rows, Follower):
     def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
         if row < 0:
             names = {"number": "#", "cycles": "cycles ≈", "vgprs": "VGPRs", "spills": "spills", "origin": "by"}
-            return [Segment(_COLUMNS.format(**names, change="vs ●") + "options", palette["faint"])]
+            return [Segment(_COLUMNS.format(**names, change="vs ●") + "options, beside #1's", palette["faint"])]
         study, tried = self.study, self._tried[row]
         now = study.history.entry(study.options).cycles
         change = tried.cycles / now - 1 if tried.cycles and now and tried.options != study.options else None
@@ -61,7 +62,7 @@ class BuildList(Rows, Follower):
             cycles="failed" if tried.has_failed else f"{tried.cycles:,}" if tried.cycles else "·",
             change="" if change is None else f"{round(100 * change):+}%".replace("-", "−"),
             vgprs="·" if tried.vgprs is None else tried.vgprs,
-            spills="·" if tried.spills is None else tried.spills,
+            spills="·" if tried.spills is None else f"{tried.spills:,}",
             origin=tried.origin,
         )
         pointer = "▶" if row == self.cursor and self.has_focus else " "
@@ -71,7 +72,11 @@ class BuildList(Rows, Follower):
         return [Segment(marks, palette["strong"]), Segment(figures[len(marks) :], style), Segment(flags)]
 
     def _flags_of(self, row: int) -> str:
-        return " ".join(self._tried[row].options.as_words()) or "the defaults"
+        """The first has all of its own, and the others what sets them apart from it."""
+        first, own = self._tried[0].options, self._tried[row].options
+        changed = [name for name in DESCRIPTIONS if getattr(own, name) != getattr(first, name)]
+        words = [word for name in changed for word in DESCRIPTIONS[name].as_words(getattr(own, name))]
+        return " ".join(words or first.as_words()) or "the defaults"
 
     def is_baseline(self, tried: Tried) -> bool:
         kernel = self.study.baseline.kernel if self.study.baseline else None

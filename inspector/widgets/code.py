@@ -23,6 +23,9 @@ from translator.api.terms import Flow, Mention, counted
 _HOT = 0.05
 _ROOM_BESIDE = 32  # for the gutter and the role
 _BRANCH = re.compile(r"\b(?:bra(?:\.uni)?|s_c?branch\w*|label)\s+%?([\w$.]+)")
+_LABEL = re.compile(r"\s*[\w$.]+:")
+#: The rows of `.loc` and `.pragma` that may stand between a label and its first instruction.
+_LABEL_REACH = 3
 _NAME = re.compile(r"[%$\w]+")
 #: The columns to mark in a row, from the row and its text.
 Marker: TypeAlias = Callable[[int, str], Iterable[tuple[int, int]]]
@@ -53,7 +56,14 @@ class CodePane(Rows):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Key("enter", "go_in", "follow the branch or the register", label="follow", words="jump label definition go"),
-        Key("full_stop", "choose_register(1)", "mark the next register's uses", label="register", words="definitions"),
+        Key(
+            "full_stop",
+            "choose_register(1)",
+            "mark the next register's uses",
+            label="register",
+            rank=5,
+            words="definitions",
+        ),
         Key("comma", "choose_register(-1)", "mark the previous register's", words="uses definitions"),
     ]
 
@@ -115,6 +125,16 @@ class CodePane(Rows):
         """The share of the cycles that each line takes, by its index in the whole text."""
         self._heat = heat
         self.repaint()
+
+    def show_only(self, rows: range | None) -> None:
+        """With any label just above them, which a loop's last branch leads to."""
+        if rows:
+            above = range(max(0, rows.start - _LABEL_REACH), rows.start)
+            start = next((row for row in reversed(above) if _LABEL.match(self.texts[row])), rows.start)
+            rows = range(start, rows.stop)
+        self.window = rows or None
+        self.forget_found()
+        self.place_cursor(self.cursor)
 
     def mark_registers(self, names: tuple[str, ...]) -> None:
         if names != self._registers:

@@ -42,8 +42,8 @@ class ValuesPane(Page, Follower):
     """It works only while it is in view, since each line takes a compile and a run."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Key("left_parenthesis", "step(-1)", "values: the line's run before", words="iteration turn previous"),
-        Key("right_parenthesis", "step(1)", "values: the line's next run", label="next run", words="iteration turn"),
+        Key("left_parenthesis", "step(-1)", "values: the line's turn before", words="iteration turn previous"),
+        Key("right_parenthesis", "step(1)", "values: the line's next turn", label="next turn", words="iteration turn"),
         Key("at", "choose_warp", "values: of which block and warp", label="warp", words="lane thread"),
         Key("J", "go_to_cause", "values: where this one comes from", label="cause", words="nan origin jump"),
         Key("number_sign", "choose_type", "values: as which type", words="bits float hex"),

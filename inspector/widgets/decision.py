@@ -1,5 +1,6 @@
 """Says why: the current decision with its cost and its remedy, the others about its site, and what is on the line."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,16 @@ from inspector.widgets.following import Follower
 from inspector.widgets.rows import Page
 
 OUTCOME_STYLES = {"taken": "paired", "refused": "converted", "not needed": "shadowed", "dropped": "emulated"}
+#: What follows `space` to veto a kind of decision, and what the menu calls that kind.
+VETO_KEYS = {
+    "wmma": ("W", "WMMA or MFMA"),
+    "pair": ("P", "pairing"),
+    "shadow": ("S", "shadow"),
+    "direct": ("Y", "direct loads"),
+    "chain": ("+", "chain"),
+    "shape": ("&", "32x32 MFMA"),
+}
+_VETO_FLAG = re.compile(rf"^--site-off \d+:({'|'.join(VETO_KEYS)})\b")
 _OTHERS_SHOWN = 8
 
 
@@ -90,7 +101,8 @@ def _explain(scene: Scene, palette: Palette, width: int) -> Iterator[Text]:
         is_best = (decision.taken and decision.remedy.startswith("--")) or decision.explanation.is_harmless
         # Tuning turns options off and sets vetoes because that is faster, so undoing them promises no gain.
         heading = "To compare: " if is_best or decision.is_overruled else "To be faster: "
-        yield Text.assemble((heading, palette["shadowed"]), decision.remedy)
+        remedy = _VETO_FLAG.sub(lambda flag: f"A veto (space {VETO_KEYS[flag[1]][0]})", decision.remedy)
+        yield Text.assemble((heading, palette["shadowed"]), remedy)
     else:
         yield Text(f"--stop-after {len(plan.decisions)} leaves it out. Press space a to rebuild as of this decision.")
     if place.site in decision.sites:

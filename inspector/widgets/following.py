@@ -5,13 +5,14 @@ from textual.widget import Widget
 
 from inspector.model.navigation import Place
 from inspector.model.study import Scene, Study
+from inspector.model.workspaces import Workspace
 from translator import Options
 
 
 class Jump(Message):
     """Asks for the cursor to go to a place, or to a workspace, in such a way that `esc` leads back."""
 
-    def __init__(self, place: Place | None = None, workspace: str | None = None) -> None:
+    def __init__(self, place: Place | None = None, workspace: Workspace | None = None) -> None:
         super().__init__()
         self.place = place
         self.workspace = workspace

@@ -45,7 +45,7 @@ class Heading(Follower):
         if is_narrow and _length_of(parts) > width:
             parts[1] = self._options(palette, with_block=False)
         if is_narrow and (excess := _length_of(parts) - width) > 0:
-            name = plain_name(self.study.kernel).partition("<")[0].rpartition("::")[2]
+            name = _without_scopes(plain_name(self.study.kernel))
             parts[0] = Text(_shortened(name, max(_SHORT_NAME, parts[0].cell_len - excess)), palette["strong"])
         if not is_narrow:
             parts.append(draw_headline(self.study, palette))
@@ -59,6 +59,8 @@ class Heading(Follower):
 
     def _names(self, palette: Palette) -> Text:
         file, kernel = Path(self.study.module.name).name, plain_name(self.study.kernel)
+        if len(kernel) > _LONGEST_NAME:
+            kernel = _without_scopes(kernel)
         return Text.assemble(_shortened(file), " › ", (_shortened(kernel), palette["strong"]))
 
     def _options(self, palette: Palette, with_block: bool = True) -> Text:
@@ -140,6 +142,10 @@ def _flowed(parts: Iterable[Text], width: int, gap: str) -> Iterator[Text]:
             line = Text()
         line.append(gap if line else "").append(part)
     yield line
+
+
+def _without_scopes(name: str) -> str:
+    return name.partition("<")[0].rpartition("::")[2]
 
 
 def _shortened(name: str, longest: int = _LONGEST_NAME) -> str:

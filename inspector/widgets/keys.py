@@ -28,8 +28,9 @@ class Key(Binding):
 
     #: Such a binding is run before the next key is read, so keys that come in a burst keep their order.
     priority: bool = True
-    #: What the bottom line calls it, if it is to be there.
+    #: What the bottom line calls it, if it is to be there, and how readily it gives way there.
     label: str = ""
+    rank: int = 2
     #: Others that a user may look for it by.
     words: str = ""
     #: Whether the menu lists it. It leaves out what only moves a cursor.

@@ -51,6 +51,7 @@ class Panes(Arrangement, Follower):
         #: The loop that is shown alone.
         self.loop: OutlinedLoop | None = None
         self._mapped: object = None
+        self._compiling = ""
 
     # What they show
 
@@ -73,15 +74,29 @@ class Panes(Arrangement, Follower):
 
     def isolate(self, loop: OutlinedLoop | None) -> None:
         self.loop = loop
-        self.ptx.window = loop.nest.span if loop else None
-        self.ptx.place_cursor(self.ptx.cursor)
+        self.ptx.show_only(loop.nest.span if loop else None)
         for pane in (self.ir, self.assembly):
             self._narrow(pane)
 
     def _narrow(self, pane: ListingPane) -> None:
         span = span_in(pane.listing, self.loop, pane.has_branches()) if self.loop else None
-        pane.window = range(pane.row_of(span.start), pane.row_of(span.stop)) if span else None
-        pane.place_cursor(pane.cursor)
+        pane.show_only(range(pane.row_of(span.start), pane.row_of(span.stop)) if span else None)
+
+    def show_compiling(self, text: str) -> None:
+        """Under each pane that waits for LLVM."""
+        self._compiling = text
+        self.ir.caption(status=text if self.shows_optimised else "")
+        self._caption_assembly()
+
+    def _caption_assembly(self) -> None:
+        built = self.study.built
+        if self._compiling or built is None:
+            status = self._compiling or ("failed" if self.study.why_unbuilt else "")
+        elif not self.assembly.is_at_the_place:
+            status = f"nothing here is from line {self.scene.place.line}"
+        else:
+            status = "live VGPRs on the left" if built.live else ""
+        self.assembly.caption(status=status)
 
     def show_figures(self, figures: Text | None) -> None:
         """Under the PTX, for a screen whose heading has no room for them."""
@@ -176,7 +191,7 @@ class Panes(Arrangement, Follower):
     def show_place(self) -> None:
         """The pane that the selection comes from keeps its cursor."""
         place, source = self.scene.place, self.scene.source
-        if self.loop and place.line not in self.loop.lines and source not in (self.ir, self.assembly):
+        if self.loop and place.line - 1 not in self.ptx.span and source not in (self.ir, self.assembly):
             self.isolate(None)
         if source is not self.ptx:
             self.ptx.place_cursor(place.line - 1)
@@ -188,6 +203,7 @@ class Panes(Arrangement, Follower):
             self._heat_cuda()
         alone = f"lines {self.loop.lines[0]} to {self.loop.lines[-1]} alone" if self.loop else ""
         self.ptx.caption(status=alone or (self.sources.describe(place.line) if self.sources else ""))
+        self._caption_assembly()
         self._light()
         self.ptx.repaint()
 

@@ -9,6 +9,7 @@ from textual.binding import BindingType
 
 from inspector.hot_spots import describe_remedy
 from inspector.model.study import Study
+from inspector.model.workspaces import CODE
 from inspector.text import printable
 from inspector.theme import Palette
 from inspector.widgets.accordion import Accordion, Entry
@@ -29,7 +30,7 @@ _MARKS = {
     Part.OWN_WORK: ("▄", "operand A"),
 }
 _REMEDY_STYLES = {"option": "paired", "source": "converted", "limit": "faint"}
-_LONGEST_TITLE = 36
+_LONGEST_TITLE = 40
 
 
 class ProblemList(Accordion):
@@ -53,7 +54,7 @@ class ProblemList(Accordion):
         width = min(_LONGEST_TITLE, max((len(problem.title) for problem in self._problems), default=0))
         entries = [_entry_of(problem, width) for problem in self._problems]
         if timing.successes:
-            entries.append(Entry([("   ✓  ", "paired"), (", ".join(timing.successes), "")]))
+            entries.append(Entry([("  ok  ", "paired"), (", ".join(timing.successes), "")]))
         self.set_entries(entries)
         launch = "a made-up launch" if timing.launch.is_made_up else f"the launch: {self.study.launch.origin}"
         self.caption(status=f"≈ {timing.cycles:,} cycles, on {launch}")
@@ -65,7 +66,7 @@ class ProblemList(Accordion):
         if self._chosen and self._chosen.options:
             self.post_message(Apply(self._chosen.options))
         elif place := self.place_under_cursor(self.scene):
-            self.post_message(Jump(place, "Code"))
+            self.post_message(Jump(place, CODE))
 
     @property
     def _chosen(self) -> Problem | None:

@@ -40,6 +40,9 @@ def _timeline(built: Built, timing: Timing, palette: Palette, width: int) -> Ite
     start, end, what = _window(timing)
     cells, shown = max(1, min(width - 2, end - start)), set[str]()
     yield Text.assemble(("Waves of one block", palette["strong"]), f", in {what}: {end - start:,} cycles")
+    if timing.blocks_resident > 1:
+        sharing = f"{timing.blocks_resident} blocks share these cycles, and the estimate counts each block's part."
+        yield Text(sharing, palette["faint"])
     for number, steps in enumerate(timing.timeline):
         doing = [Counter[str]() for _ in range(cells)]
         for since, until, name in _spans(built, steps):

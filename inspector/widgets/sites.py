@@ -14,6 +14,7 @@ from inspector.model.navigation import Place
 from inspector.model.planned import Planned
 from inspector.model.study import Scene, Study
 from inspector.model.survey import ORDERS, Survey
+from inspector.model.workspaces import CODE
 from inspector.theme import Palette, palette_of
 from inspector.widgets.decision import OUTCOME_STYLES
 from inspector.widgets.following import Follower, Jump
@@ -113,8 +114,8 @@ class SiteTable(_SiteRows):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Key("enter", "choose", "go to this MMA's code", label="go"),
-        Key("f", "filter", "filter the MMAs", label="filter", words="sites"),
-        Key("O", "sort", "order the MMAs by the next column", label="order", words="sort sites"),
+        Key("f", "filter", "filter the MMAs", label="filter", rank=4, words="sites"),
+        Key("O", "sort", "order the MMAs by the next column", label="order", rank=5, words="sort sites"),
     ]
 
     def __init__(self) -> None:
@@ -153,7 +154,7 @@ class SiteTable(_SiteRows):
             self._rearrange(replace(survey, order=order, is_reversed=order == survey.order and not survey.is_reversed))
 
     def action_choose(self) -> None:
-        self.post_message(Jump(self.place_under_cursor(self.scene), "Code"))
+        self.post_message(Jump(self.place_under_cursor(self.scene), CODE))
 
     def action_filter(self) -> None:
         def accept(words: str) -> None:
@@ -217,7 +218,7 @@ class FindingTable(_SiteRows):
 
     def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
         if row < 0:
-            unit = "cycles ≈" if self.study.built and self.study.built.timing else "instructions"
+            unit = "their cycles ≈" if self.study.built and self.study.built.timing else "instructions"
             return [Segment(f" MMAs finding{unit:>{max(0, min(width, _ROOM_FOR_ROLES + 2) - 13)}}", palette["faint"])]
         group, site = self.rows[row]
         if site is None:

@@ -1,15 +1,17 @@
 """Whether a kernel is right: the verification's verdict, and the list of faults."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import BindingType
 
-from inspector.model.checker import Fault, faults_of
+from inspector.model.checker import OTHER_END, Fault, faults_of
 from inspector.model.navigation import Place
 from inspector.model.study import Scene, Study
+from inspector.model.workspaces import CODE
 from inspector.outcomes import style_of_verdict
 from inspector.text import printable
 from inspector.theme import Palette
@@ -17,6 +19,7 @@ from inspector.widgets.accordion import Accordion, Entry
 from inspector.widgets.following import Follower, Jump
 from inspector.widgets.keys import Key
 from inspector.widgets.rows import Page
+from translator.api.targets import gpu_of
 
 
 def verdict_of(study: Study) -> tuple[str, str]:
@@ -24,7 +27,8 @@ def verdict_of(study: Study) -> tuple[str, str]:
     if study.verified:
         result = study.verified.result
         style = style_of_verdict(result)
-        return f"{'failed' if style == 'problem' else 'verified'}: {result.verdict}", style
+        words = f"{gpu_of(study.options).family} differs from the PTX" if result.verdict == "differ" else result.verdict
+        return f"{'failed' if style == 'problem' else 'verified'}: {words}", style
     return ("not verified", "problem") if study.current and study.current.why_unverified else ("", "faint")
 
 
@@ -45,13 +49,19 @@ def _draw_verdict(study: Study, palette: Palette, width: int) -> Iterator[Text]:
         yield Text.assemble((words[0].upper() + words[1:], palette[style]), printable(f", {launch}"))
         if result.outcome == "differ" and not (result.bisection and result.bisection.is_finished):
             yield Text("space B bisects, to find the decision that is to blame.", palette["converted"])
-        paragraphs = verified.describe(planned.plan)
+        # The list of faults has the other bugs.
+        paragraphs = verified._replace(result=replace(result, bugs=result.bugs[:1])).describe(planned.plan)
     elif planned and planned.why_unverified:
         yield Text("Cannot verify", palette[style])
         paragraphs = [str(planned.why_unverified)]
     else:
         paragraphs = [study.why_unbuilt or "No verdict yet. If it was cancelled, space v starts it again."]
     yield from (Text(printable(line).expandtabs(2)) for paragraph in paragraphs for line in paragraph.split("\n"))
+
+
+def _entry_of(fault: Fault) -> Entry:
+    name = (f"  {fault.kind:18}", "faint") if fault.kind == OTHER_END else (f"{fault.kind:20}", "problem")
+    return Entry([name, (f"line {fault.place.line}", "")], [fault.message], fault.place.line)
 
 
 class FaultList(Accordion):
@@ -63,13 +73,8 @@ class FaultList(Accordion):
 
     def show_study(self, before: Study | None) -> None:
         self.faults = faults_of(self.study.planned) if self.study.planned else []
-        self.label = f"Faults: {len(self.faults) or 'none'}"
-        entries = [
-            Entry(
-                [(f"{fault.kind:20}", "problem"), (f"line {fault.place.line}", "")], [fault.message], fault.place.line
-            )
-            for fault in self.faults
-        ]
+        self.label = f"Faults: {sum(fault.kind != OTHER_END for fault in self.faults) or 'none'}"
+        entries = list(map(_entry_of, self.faults))
         known = "No gap, hazard or bug is found." if self.study.verified else "The text alone shows no gap or hazard."
         self.set_entries(entries or [Entry([(known, "faint")])])
 
@@ -78,4 +83,4 @@ class FaultList(Accordion):
 
     def action_choose(self) -> None:
         if place := self.place_under_cursor(self.scene):
-            self.post_message(Jump(place, "Code"))
+            self.post_message(Jump(place, CODE))

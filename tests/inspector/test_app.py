@@ -78,7 +78,7 @@ async def test_the_panes_are_linked_both_ways():
 async def test_the_mouse_selects_a_site():
     async with inspecting(GEMM) as user:
         await user.press("2")
-        await user.pilot.click(user.main.sites, offset=(3, 6))
+        await user.pilot.click(user.main.workspaces.sites, offset=(3, 6))
         assert "▶194 ╭PS" in user.screen
         await user.pilot.click("#ptx", offset=(20, 1))
         assert user.main.place.line == user.main.panes.ptx.cursor + 1 < 194
@@ -166,7 +166,9 @@ async def test_verifying_jumps_to_the_wrong_site(monkeypatch):
     async with inspecting(text) as user:
         await user.menu("v")
         assert user.main.place.site == 1
-        assert all(part in user.screen for part in ("Site 1, at line 13, is wrong", "failed: differ"))
+        assert all(
+            part in user.screen for part in ("Site 1, at line 13, is wrong", "failed: gfx11 differs from the PTX")
+        )
 
 
 async def test_the_screen_answers_while_it_verifies_and_a_toggle_cancels_that(held_llvm):

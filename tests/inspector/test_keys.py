@@ -5,7 +5,6 @@ from collections import defaultdict
 import pytest
 
 from inspector.actions import offers
-from inspector.widgets.keys import keys_of
 from inspector.widgets.picker import attempt
 from tests.inspector.user import inspecting
 from tests.kernels import PAIR, kernel, sample
@@ -19,7 +18,7 @@ async def test_few_keys_are_global_and_each_key_has_one_meaning():
             for key in offer.key.split(","):
                 meanings[key].add(offer.title)
         assert [key for key, titles in meanings.items() if len(titles) > 1] == ["enter"]
-        assert len(keys_of(user.main)) <= 25
+        assert sum(offer.group == "Everywhere" for offer in everything) <= 25
         await user.press("question_mark")
         assert [offer.title for offer in everything if offer.title not in user.screen] == []
 

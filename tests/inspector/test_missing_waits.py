@@ -62,7 +62,7 @@ def test_the_inspector_marks_the_line(llvm_by_itself):
             await user.menu("exclamation_mark")
             assert user.main.place.line == BARRIER_LINE
             assert "1 missing wait" in user.screen and re.search(r"▶.*s_barrier +missing wait", user.screen)
-            assert "the barrier comes before the wait" in user.text_of(user.main.reasons)
+            assert "the barrier comes before the wait" in user.text_of(user.main.workspaces.reasons)
 
     asyncio.run(look())
 

@@ -84,10 +84,14 @@ async def test_the_layout_is_remembered(config):
         await user.press("tab", "space", "minus", "space", "backslash")
         assert shown(user) == ["ptx", "assembly"]
         await user.press("tab", "space", "minus")
-        assert not user.main.reasons.display
+        assert not user.main.workspaces.reasons.display
     assert read_layout() == Layout((120, 100, 110), ("middle", "details"), wraps=True)
     async with inspecting(PAIR) as user:
-        assert (shown(user), user.main.reasons.display, user.main.panes.ptx.wraps) == (["ptx", "assembly"], False, True)
+        assert (shown(user), user.main.workspaces.reasons.display, user.main.panes.ptx.wraps) == (
+            ["ptx", "assembly"],
+            False,
+            True,
+        )
         await user.menu("i")
         assert shown(user) == ["ptx", "ir"]
         await user.press("tab", "shift+tab", "space", "minus", "space", "minus")

@@ -52,7 +52,7 @@ async def test_the_cycles_follow_the_toggles_and_tuning_wins_them_back(files):
         await user.menu("X")
         await user.sees("The best of")
         assert user.main.options.pair
-        assert " tune " in user.text_of(user.main.builds)
+        assert " tune " in user.text_of(user.main.workspaces.builds)
 
 
 @pytest.mark.parametrize("words", [["--no-wmma"], ["--site-off", "0:wmma"]])

@@ -27,7 +27,7 @@ def test_256_sites_read_as_a_few_findings(network):
 async def test_findings_go_by_their_cost_after_the_refusals():
     async with inspecting(sample("attention"), profiles=True) as user:
         await user.press("2")
-        groups = [group for group, _ in user.main.findings.rows]
+        groups = [group for group, _ in user.main.workspaces.findings.rows]
         order = [(group.example.outcome != "refused", -group.cost.cycles) for group in groups]
         assert order == sorted(order)
         assert all(group.cost.cycles or group.cost.instructions for group in groups)
@@ -36,7 +36,7 @@ async def test_findings_go_by_their_cost_after_the_refusals():
 async def test_a_click_on_a_heading_sorts_the_sites_and_another_reverses_them():
     async with inspecting(sample("attention")) as user:
         await user.press("2")
-        table = user.main.sites
+        table = user.main.workspaces.sites
         column = user.screen.splitlines()[table.content_region.y].index(" out ") + 1 - table.region.x
         for is_reversed in (False, True):
             await user.pilot.click(table, (column, 1))
@@ -50,5 +50,5 @@ async def test_a_group_leads_to_its_sites_and_their_decisions():
     async with inspecting(guarded) as user:
         await user.press("2", "g", "enter", "down", "down")
         assert "4 D converted: other code reads it ∞ in a loop" in user.screen
-        assert "The D of site 13" in user.text_of(user.main.reasons)
-        assert user.main.sites.cursor == 13
+        assert "The D of site 13" in user.text_of(user.main.workspaces.reasons)
+        assert user.main.workspaces.sites.cursor == 13

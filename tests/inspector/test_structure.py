@@ -46,6 +46,8 @@ async def test_the_main_loop_is_shown_alone_in_every_pane():
         await user.menu("Z")
         await user.press("G")
         assert "bra" in ptx.texts[ptx.cursor]
+        await user.press("enter")
+        assert (ptx.cursor, bool(user.main.panes.loop)) == (ptx.span.start, True)
         shown = [assembly.texts[row] for row in assembly.span]
         assert (sum("v_wmma" in text for text in shown), "global_store" in "".join(shown)) == (user.wmmas, False)
         await user.press("escape", "G")

@@ -30,7 +30,7 @@ async def test_a_decision_says_what_why_its_cost_and_its_remedy_and_lights_them(
         index = next(i for i, decision in enumerate(decisions) if decision.kind == "pair")
         await user.press(*"]" * (index + 1 - user.main.place.decision), "[")
         assert f"Decision {index + 1} of {len(decisions)}" in user.screen
-        text, site = user.text_of(user.main.reasons), user.study.built.by_site[0]
+        text, site = user.text_of(user.main.workspaces.reasons), user.study.built.by_site[0]
         own = round(sum(count for role, count in site.items() if "conversion" not in role))
         assert "Refused: Site 0 is not paired with site 1" in text
         assert f"line {blamed}: not.b32 %a1, %a1;" in text
@@ -145,7 +145,7 @@ async def test_a_direct_load_says_its_cost_and_can_be_vetoed_or_turned_off():
     index = next(i for i, decision in enumerate(plan_of(text).decisions) if decision.reason == "read-directly")
     async with inspecting(text, "--decision", index + 1) as user:
         own = round(user.study.built.by_site[0][Role.OPERAND_A])
-        assert f"Bringing A into WMMA layout takes {own} instructions" in user.text_of(user.main.reasons)
+        assert f"Bringing A into WMMA layout takes {own} instructions" in user.text_of(user.main.workspaces.reasons)
         await user.menu("Y")
         assert user.study.planned.plan.decisions[index].reason == "vetoed"
         await user.menu("Y")
@@ -170,4 +170,4 @@ async def test_a_wgmma_has_its_decisions_and_its_lane_map():
         await user.menu("m")
         assert "m64n128k16" in user.screen
         assert "in LDS, by %rd" in user.screen
-        assert "by its descriptor" in user.text_of(user.main.reasons)
+        assert "by its descriptor" in user.text_of(user.main.workspaces.reasons)
