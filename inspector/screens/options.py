@@ -21,6 +21,7 @@ from translator.api.terms import DESCRIPTIONS
 _STEPS = {
     "device": (0, 1, 2, 3),
     "max_block": ("auto", 32, 64, 128, 256, 512, 1024, None),
+    "dynamic_shared": (None, 0, 16384, 32768, 49152, 65536, 101376),
     "compile_timeout": (60, 300, 1800, None),
 }
 
