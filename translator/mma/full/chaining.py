@@ -59,11 +59,7 @@ class _Chaining:
                 f"One {noun} takes the k of {name_sites(sites)} and that of {name_sites(following.indices)}: "
                 "nothing else reads the sum between them, and it is not rounded to f16."
             )
-            (chain,) = rewrite.add(
-                [Decision("chain", True, "fills-k", sites + following.indices, (), message, registers)]
-            )
-            shadows = (self._layouts.cause_of(self._result_of[mma]) for mma in group.mmas)
-            rewrite.needs[chain] = list(filter(None, shadows))
+            rewrite.add([Decision("chain", True, "fills-k", sites + following.indices, (), message, registers)])
 
     def _following(self, group: Group) -> Group:
         results = [self._result_of[mma] for mma in group.mmas]

@@ -27,8 +27,6 @@ class FullRewrite(Rewrite):
         self.choices: list[Choice] = []
         #: The decision by which each transposing load would go word by word.
         self.by_word: dict[RowLoad, Decision] = {}
-        #: What a decision must come after, beside the multiplications of its sites.
-        self.needs: dict[Decision, list[Decision]] = {}
         #: These are filled as the sites are replaced.
         self.multiplications: dict[Group, Multiply] = {}
 
@@ -58,14 +56,5 @@ class FullRewrite(Rewrite):
 
     def decisions_in_order(self) -> list[Decision]:
         """A decision follows the last of its sites, so that it never comes before a WMMA that it needs."""
-        squares = (decision.sites for decision in self.decisions if decision.kind == "shape" and decision.taken)
-        last_of_square = {site: max(sites) for sites in squares for site in sites}
         kinds = list(KINDS)
-
-        def last_site(decision: Decision) -> int:
-            if decision.kind in ("wmma", "pair"):
-                return max(decision.sites)
-            needed = map(last_site, self.needs.get(decision, ()))
-            return max(*needed, *(last_of_square.get(site, site) for site in decision.sites), 0)
-
-        return sorted(self.decisions, key=lambda decision: (last_site(decision), kinds.index(decision.kind)))
+        return sorted(self.decisions, key=lambda decision: (max(decision.sites), kinds.index(decision.kind)))

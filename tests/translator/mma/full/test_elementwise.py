@@ -187,3 +187,17 @@ def test_work_may_follow_a_merge_that_only_some_lanes_reach():
     data = np.random.default_rng(0).integers(-1, 2, 24 * 64).astype(np.float16)
     data[16 * 64 :] = 0
     assert verified(text, launch_of(data, 3)).verdict == "agree"
+
+
+def test_a_merge_that_some_lanes_may_miss_keeps_the_words_that_they_read():
+    stored = "st.global.b32 [%at+3072], %c0;"
+    text = mma_kernel(F32, unless("%odd", unless("%always", FORGET), stored, unless("%always", loop(F32))), FORGET)
+    assert_right(text)
+
+
+def test_a_loop_converts_an_input_rather_than_a_result_that_costs_the_same():
+    masks = "setp.gt.u32 %p0, %lane, %n0; setp.le.u32 %p1, %lane, %n0;"
+    masked = "selp.f32 %c0, %c0, %c0, %p0; selp.f32 %c2, %c2, %c2, %p1;"
+    summed = "fma.rn.f32 %c4, %c0, %c1, %c4; fma.rn.f32 %c6, %c2, %c3, %c6;"
+    text = mma_kernel(".reg .pred %p<2>;", loop(FRESH, masks, masked, summed), FORGET, FORGET_OPERANDS)
+    assert [conversion.direction for conversion in plan_of(text).conversions if conversion.in_loop] == ["in"]

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.executors import launch_of, verified
+from tests.executors import launch_of, result_of, verified
 from tests.kernels import F16_MMA, F32_MMA, HEADER, assembly_of, loop, mma, plan_of, refusals, unless
 from translator.mma.lane_map import map_lanes
 from translator.options import Veto
@@ -140,3 +140,17 @@ def test_the_lane_map_puts_a_site_in_its_quarter():
     last = map_lanes(plan, plan.sites[7])[-1]
     # Row 16 of the tile is the instruction's column 16, and column 24 is its row 18.
     assert last.radeon.holder(last.fragment, 0, 0) == (16, 10, 0)
+
+
+def test_a_square_whose_c_is_only_partly_in_shadows_is_converted():
+    swap = "mov.b32 %t, %c0; mov.b32 %c0, %c2; mov.b32 %c2, %t;"
+    assert agrees(tile_kernel(loop(loads(), products()), swap, products()), mfma_shape=32)
+
+
+def test_a_wide_sum_is_not_rounded_on_its_way_from_one_square_to_another():
+    text = tile_kernel(loads(), products(F16_MMA), loads(), products(F16_MMA, rows=(1, 0)))
+    # Sums of such numbers are exact in f32, and not in f16.
+    launch = launch_of(np.random.default_rng(0).integers(-40, 40, 48 * 64).astype(np.float16), 1)
+    options = {"arch": "gfx942", "wide_accumulators": True}
+    large, small = (result_of("gfx", text, launch, "data", mfma_shape=size, **options) for size in (32, 16))
+    assert large.tobytes() == small.tobytes()

@@ -24,6 +24,7 @@ from translator.pipeline import print_after
 
 PRODUCTS = mma("c0", "a0", "b0") + mma("c2", "a0", "b2")
 A, B = ldmatrix("a0", 4), ldmatrix("b0", 4, 1024)
+OTHER_ROWS = ".reg .b32 %other; mov.u32 %other, tile; mad.lo.u32 %other, %lane, 16, %other;"
 STORE = "bar.warp.sync -1; st.shared.b32 [%own+1024], %c7; st.shared.b32 [%own], %c6; bar.warp.sync -1;"
 ALL_A, ALL_B = (f"{{{', '.join(f'%{name}{index}' for index in range(8))}}}" for name in "ab")
 READ, GATHERED = "read-directly", "gathered-once"
@@ -46,6 +47,7 @@ OPERANDS = {
     "loaded a turn ahead": ([A, B, loop(PRODUCTS, STORE, A, B)], READ, READ),
     "a turn ahead, further on": ([A, B, loop(PRODUCTS, A, ldmatrix("b0", 4, 16))], READ, READ),
     "written after its turn": ([A, B, loop(PRODUCTS, A, B, STORE)], READ, READ),
+    "ahead, from other rows": ([OTHER_ROWS, A, B, loop(PRODUCTS, A, B.replace("%row", "%other"))], READ, READ),
     "wmma along k": (wmma("row", "col"), READ, READ),
     "wmma across k": (wmma("col", "row"), READ, READ),
     "written between the halves": ([A, ldmatrix("b0", 2), STORE, ldmatrix("b2", 2), PRODUCTS], READ, "loads-differ"),
