@@ -12,7 +12,7 @@ from translator.analysis.dependences import find_dependences
 from translator.analysis.shared_layout import GRANULE, Home, SplitShared, rounded_up
 from translator.analysis.spans import Span, Spans
 from translator.ir.graph import Block
-from translator.mma.instructions import LoadRows, Multiply, RowAddresses
+from translator.mma.instructions import LoadRows, Multiply, ReadDescribed, RowAddresses
 from translator.mma.plan import Decision
 from translator.mma.planner import Planning
 from translator.passes.unit import Unit
@@ -73,8 +73,8 @@ def _move_window(planning: Planning, split: SplitShared, window: range) -> None:
         split.homes[access.function, access.instruction.id] = access.home_under(window)
     for unit in planning.units:
         for block in (block for block in unit.graph.blocks if block.loops):
-            slabs = (step for step in block.code if isinstance(step, LoadRows))
-            if far := {slab for slab in slabs if split.homes[unit.function.name, slab.id] is Home.SLICE}:
+            slabs = (step for step in block.code if isinstance(step, LoadRows | ReadDescribed))
+            if far := {slab for slab in slabs if split.homes[unit.function.name, slab.id] is not Home.LDS}:
                 block.code = _one_operand_ahead(block.code, far)
 
 

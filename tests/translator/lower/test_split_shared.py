@@ -67,8 +67,9 @@ def large_launch(data, **others):
 )
 def test_generic_pointers_atomics_and_calls(options):
     data = data_for(2)
-    found = result_of("gfx", kernel(GENERIC, ARRAY + ADD), large_launch(data), dynamic_shared=SIZE, **options)
-    assert (found == after_generic(data)).all()
+    run = executed("gfx", kernel(GENERIC, ARRAY + ADD), large_launch(data), dynamic_shared=SIZE, **options)
+    assert (run.buffers.contents()["data"] == after_generic(data)).all()
+    assert not run.buffers.memory.region_named("ptx.slices.holders").bytes.any()
 
 
 def test_blocks_pass_over_the_slices_of_another_launch_and_give_their_own_back():
