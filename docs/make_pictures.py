@@ -38,9 +38,9 @@ async def make_tour() -> None:
     async with inspecting(SAMPLES / "attention.ptx", "--site", 12, size=TOUR_SIZE, profiles=True) as user:
         for keys, _ in TOUR:
             await press(user, keys)
-            frames.append(Image.open(io.BytesIO(export.FORMATS[".png"](user.picture()))).convert("RGBA"))
+            frames.append(Image.open(io.BytesIO(export.FORMATS[".png"](user.picture()))).convert("RGB").quantize(128))
     durations = [1000 * seconds for _, seconds in TOUR]
-    frames[0].save(PICTURES / "tour.png", save_all=True, append_images=frames[1:], duration=durations, optimize=True)
+    frames[0].save(PICTURES / "tour.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
 async def main() -> None:

@@ -12,7 +12,6 @@ from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.worker import WorkerFailed
 
-from inspector.actions import common, offers
 from inspector.failures import UnfinishedError, describe_failure
 from inspector.files import bundled
 from inspector.model.background import in_background
@@ -70,7 +69,7 @@ class Inspector(ThemedApp):
         """The screen in view, under any dialog."""
         return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, FullScreen))
 
-    # What the keys of both screens ask for
+    # What the keys of both screens ask for. The actions are imported late, so that the first frame need not wait.
 
     async def run_action(
         self,
@@ -94,20 +93,30 @@ class Inspector(ThemedApp):
         self.front.tell(message.text)
 
     def action_menu(self) -> None:
+        from inspector.actions import offers
+
         offers.open_menu(self.front)
 
     def action_help(self) -> None:
+        from inspector.actions import offers
+
         offers.open_help(self.front)
 
     def action_command_palette(self) -> None:
+        from inspector.actions import offers
+
         if self.screen is self.front:
             offers.open_palette(self.front)
 
     def action_export(self) -> None:
+        from inspector.actions import common
+
         common.export_screen(self.front)
 
     async def action_perform(self, key: str) -> None:
         """What `space` and this key do."""
+        from inspector.actions import offers
+
         await attempt(self, next(offer.run for offer in offers.actions_of(self.front) if offer.key == key))
 
     # Going between kernels

@@ -50,11 +50,11 @@ def first_place(planned: Planned, start: Start) -> Place:
 
 
 def at_site(plan: Plan, site: int, origin: Origin | None = None) -> Place:
-    """With the site's first refusal, which says the most, or else its first decision beyond the WMMA itself."""
+    """With the site's first refusal, which says the most, or else its pairing, or else its first decision."""
     own = [index for index in plan.decisions_of_site[site] if site in plan.all_decisions[index].subjects]
     refusals = [index for index in own if plan.all_decisions[index].outcome == "refused"]
-    choices = [index for index in own if plan.all_decisions[index].kind != "wmma"]
-    return Place(plan.sites[site].line, site, origin, (refusals or choices or own)[0])
+    pairings = [index for index in own if plan.all_decisions[index].kind == "pair"]
+    return Place(plan.sites[site].line, site, origin, (refusals or pairings or own)[0])
 
 
 def at_decision(plan: Plan, index: int) -> Place:

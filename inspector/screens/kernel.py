@@ -44,6 +44,8 @@ from translator.api.targets import gpu_of
 from translator.api.terms import DESCRIPTIONS, plain_name
 
 _TICK_SECONDS, _FIRST_FRAME_SECONDS = 0.25, 0.15
+_WIDTHS = [(0, "narrow"), (WIDTH_FOR_TWO, "modest"), (WIDTH_FOR_THREE, "medium"), (180, "wide")]
+_HEIGHTS = [(0, "short"), (32, "tall")]
 _LONG_JOBS = (BISECTING, VERIFYING, TUNING, PINNING, FINDING_A_LAUNCH, PROFILING, MEASURING)
 
 
@@ -75,8 +77,8 @@ class KernelScreen(FullScreen):
         Key("U", "redo", "redo it", words="history"),
         Key("b", "baseline", "pin or unpin a baseline", words="compare diff"),
     ]
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDTH_FOR_TWO, "modest"), (WIDTH_FOR_THREE, "medium"), (180, "wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "short"), (32, "tall")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = _WIDTHS
+    VERTICAL_BREAKPOINTS = _HEIGHTS
     AUTO_FOCUS = ""
 
     scene: var[Scene] = var(None, init=False)  # type: ignore[arg-type]
@@ -94,6 +96,8 @@ class KernelScreen(FullScreen):
         self.set_reactive(KernelScreen.scene, Scene(self.bench.study, Place(module.line_of(kernel))))
 
     def compose(self) -> ComposeResult:
+        # If it came later it would have every widget styled again before the first frame.
+        self.add_class(CODE.name.lower())
         yield from (self.heading, self.workspaces)
         yield Widget(id="foot")  # It keeps a line free under the key bar, which lies above all else.
         yield self.key_bar

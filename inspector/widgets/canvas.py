@@ -104,10 +104,10 @@ class Canvas(Widget):
         self.repaint()
 
     def repaint(self) -> None:
-        """To be called after any change. Those of one event are painted together."""
-        if not self._is_due and self.display:
+        """To be called after any change. It waits in the screen's queue, so all panes change in one frame."""
+        if not self._is_due and self.display and self.is_attached:
             self._is_due = True
-            self.call_next(self._refresh_what_changed)
+            self.screen.call_later(self._refresh_what_changed)
         elif not self._is_due:
             self._painted_for = ()
 

@@ -37,7 +37,8 @@ class DecisionPanel(Page, Follower):
     def show_place(self) -> None:
         scene, planned = self.scene, self.study.planned
         index = scene.place.decision if scene.decision else None
-        if (shown := (self.study, index, scene.place.line)) == self._shown:
+        notes = list(_about_line(planned, scene.place.line)) if planned else []
+        if (shown := (self.study, index, scene.place.site, notes)) == self._shown:
             return
         self._shown = shown
         self.border_title = "This kernel cannot be translated" if self.study.refusal else _title_of(scene)
@@ -62,7 +63,7 @@ class DecisionLine(Follower):
 
 def _title_of(scene: Scene) -> str:
     if scene.study.planned is None or scene.decision is None or scene.place.decision is None:
-        return f"Line {scene.place.line}"
+        return "Decisions"
     plan = scene.study.planned.plan
     kept = f" · {len(plan.decisions)} kept" if plan.dropped else ""
     return f"Decision {scene.place.decision + 1} of {len(plan.all_decisions)}{kept}"

@@ -10,7 +10,7 @@ from textual.reactive import reactive
 
 from inspector.model.checker import faults_of
 from inspector.model.study import Study
-from inspector.model.workspaces import CODE, WORKSPACES
+from inspector.model.workspaces import CHECK, CODE, WORKSPACES
 from inspector.text import printable
 from inspector.theme import Palette, palette_of
 from inspector.widgets.figures import draw_headline
@@ -101,7 +101,8 @@ class Heading(Follower):
         worst = self._worst(palette, room)
         news = Text(_GAP).join(filter(None, (verdict, worst)))
         if news.cell_len > room:
-            news = verdict or worst
+            is_about_checking = self.workspace is CHECK or style_name == "problem"
+            news = (verdict or worst) if is_about_checking else (worst or verdict)
         news.truncate(max(0, room), overflow="ellipsis")
         return Text.assemble(line, " " * (room + 1 - news.cell_len), news)
 

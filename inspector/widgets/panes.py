@@ -93,7 +93,7 @@ class Panes(Arrangement, Follower):
         if self._compiling or built is None:
             status = self._compiling or ("failed" if self.study.why_unbuilt else "")
         elif not self.assembly.is_at_the_place:
-            status = f"nothing here is from line {self.scene.place.line}"
+            status = "nothing here is from this line"
         else:
             status = "live VGPRs on the left" if built.live else ""
         self.assembly.caption(status=status)

@@ -110,8 +110,9 @@ class Rows(Canvas, can_focus=True):
 
     def go_to(self, row: int) -> None:
         if self.count:
+            # It is handled once the cursor has moved, and ahead of the painting that this move asks for.
+            self.screen.post_message(self.Moved(self))
             self.place_cursor(row)
-            self.screen.post_message(self.Moved(self))  # Bubbling would leave the other panes a frame behind.
 
     def next_among(self, rows: Sequence[int], direction: int = 1) -> int:
         ordered = rows[::direction]
@@ -192,7 +193,11 @@ class Page(Rows):
             self.set_size(len(lines))
 
     def draw_row(self, row: int, width: int, palette: Palette) -> list[Segment]:
-        return list(Strip(self._text[row]).crop(self.left)) if self.left else self._text[row]
+        if not self.left and self.columns_hidden(row) <= 0:
+            return self._text[row]
+        line = Strip(self._text[row]).crop(self.left)
+        # A number that is cut short must not pass for a whole one.
+        return [*line.crop(0, width - 1), Segment("…")] if line.text[width:].strip() else list(line)
 
     def columns_hidden(self, row: int) -> int:
         return Segment.get_line_length(self._text[row]) - self.size.width

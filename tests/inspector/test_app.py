@@ -87,17 +87,17 @@ async def test_the_mouse_selects_a_site():
 
 
 async def test_every_option_can_be_changed_live():
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(100, 30)) as user:
         unused = {"device", "flushing_mfma", "mfma_shape", "shape"}
         await user.press("o", *["right", "down"] * (len(DESCRIPTIONS) - len(unused)), "up", "escape")
         changed = vars(user.main.options).items() - vars(Options()).items()
         assert set(dict(changed)) == set(vars(Options())) - {"site_off", *unused}
         assert "changes results" in user.screen
-        assert "─ gfx1101 ─" in user.screen
+        assert "│ gfx1101 ─" in user.screen
 
 
 async def test_a_number_is_typed_and_checked():
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(80, 24)) as user:
         await user.press("o", *down_to("stop_after"), "enter", "x", "enter")
         assert "must be a number" in user.screen
         await user.press("backspace", "1", "enter", "escape")

@@ -92,7 +92,9 @@ async def test_the_keys_on_offer_follow_what_can_be_done():
 async def test_a_small_screen_has_eight_lines_in_each_pane():
     async with inspecting(sample("gemm"), size=(80, 24)) as user:
         assert [pane.size.height for pane in user.main.panes.all if pane.display] == [8, 8]
-        await user.press("p")
+        await user.menu("P")
+        await user.press("s")
+        assert user.main.heading.size.height == 3
         for key in "124":
             await user.press(key, wait=False)
             assert min(pane.size.height for pane in user.main.panes.all if pane.display) >= 8

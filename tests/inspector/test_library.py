@@ -105,13 +105,13 @@ async def test_a_traces_bound_stays_with_its_kernel(traced):
 
 
 async def test_the_overview_refuses_an_option_that_is_for_one_kernel(dump):
-    async with inspecting(dump, overview=True) as user:
+    async with inspecting(dump, overview=True, size=(80, 24)) as user:
         await user.press("o", *["down"] * list(DESCRIPTIONS).index("stop_after"), "enter", "3", "enter")
         assert "open it first" in user.screen
 
 
 async def test_any_file_can_be_opened(dump):
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(80, 24)) as user:
         await user.menu("ctrl+o")
         await user.paste(dump / "module_0002")
         await user.press("tab", "enter")
@@ -170,7 +170,7 @@ def test_a_file_that_is_no_baseline_is_refused(cli, saved, text):
 
 
 async def test_the_overview_starts_again_when_the_target_changes_meanwhile(dump):
-    async with inspecting(dump, overview=True) as user:
+    async with inspecting(dump, overview=True, size=(80, 24)) as user:
         await user.menu("T", *"1200", "enter", wait=False)
         await user.menu("T", *"942", "enter")
         library = user.app.overview.library

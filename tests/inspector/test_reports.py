@@ -52,7 +52,7 @@ def test_the_png_draws_its_text_with_the_font_that_we_bring(cli, tmp_path):
 
 async def test_the_export_key_saves_the_screen_without_its_prompt(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(100, 30)) as user:
         await user.press("e", *"s.gif", "enter")
         assert "must end in" in user.screen
         await user.press(*["backspace"] * 3, *"html", "enter")
@@ -110,7 +110,7 @@ def test_a_redacted_report_is_the_same_whatever_the_names(cli, saved, tmp_path):
 
 async def test_the_report_key_offers_both_forms_and_wants_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(100, 30)) as user:
         await user.menu("R", "enter", "enter", "space", "R", "down", "enter", *"full-report", "enter")
         assert "a new or empty folder" in user.screen
         await user.press("2", "enter")

@@ -62,12 +62,12 @@ async def test_a_choice_is_remembered_with_the_settings_that_we_do_not_know(conf
     (config / "themes").mkdir()
     (config / "themes/[a] broken.toml").write_text("[")
     (config / "themes/mine [b].toml").write_text("\ufeff" + OWN.replace("\n", "\r\n"))
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(100, 30)) as user:
         await user.menu("t", *"broken", "enter")
         await user.sees("cannot read the theme")
         await user.menu("t", *"mine", "enter")
     assert json.loads((config / "settings.json").read_text()) == {"format": 1, "theme": "mine [b]", "later": [1]}
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(100, 30)) as user:
         assert (user.app.palette["paired"].color.name, user.app.current_theme.dark) == ("#123456", False)
         assert "2 paired" in user.marked("paired")
 
@@ -75,7 +75,7 @@ async def test_a_choice_is_remembered_with_the_settings_that_we_do_not_know(conf
 @pytest.mark.parametrize("settings", ["{", "[]", '{"theme": "gone.toml"}'])
 async def test_settings_that_cannot_be_used_are_named_and_the_inspector_opens(config, settings):
     (config / "settings.json").write_text(settings)
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(100, 30)) as user:
         await user.sees("cannot read")
         await user.menu("t", "enter")
     assert ((config / "settings.json").read_text() == settings) == ("gone" not in settings)
