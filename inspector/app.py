@@ -239,14 +239,18 @@ class Inspector(ThemedApp):
 
     # Failing
 
+    @property
+    def _is_idle(self) -> bool:
+        return all(worker.is_finished for worker in self.workers)
+
     async def settle(self) -> None:
         """Waits until the latest options are translated, compiled, compared and profiled."""
         while True:
             # A message that is still on its way may start more work.
-            is_handled = asyncio.Event()
+            was_idle, is_handled = self._is_idle, asyncio.Event()
             if self.is_running and self.front.call_later(is_handled.set):
                 await is_handled.wait()
-            if all(worker.is_finished for worker in self.workers):
+            if was_idle and self._is_idle:
                 break
             await asyncio.sleep(0.01)
         if self.overview:

@@ -20,6 +20,9 @@ class Told(Message):
 class Jobs:
     """Each is a worker of the `host`, and is named by what it is doing. A new one cancels the old of its name."""
 
+    class Ended(Message):
+        """One has finished or failed."""
+
     def __init__(self, host: DOMNode) -> None:
         self.host = host
         self.running: dict[str, Task] = {}
@@ -50,3 +53,4 @@ class Jobs:
         finally:
             if self.running.get(name) is task:
                 del self.running[name]
+                self.host.post_message(self.Ended())

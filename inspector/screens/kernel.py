@@ -174,7 +174,6 @@ class KernelScreen(FullScreen):
 
     @contextmanager
     def as_exported(self) -> Iterator[None]:
-        self._show_work()
         with super().as_exported(), self.panes.as_exported():
             self._show_cursor_line()
             yield
@@ -288,6 +287,9 @@ class KernelScreen(FullScreen):
         self.key_bar.update()
 
     # Work under way
+
+    def on_jobs_ended(self) -> None:
+        self._show_work()
 
     def _tick(self) -> None:
         self._show_work()

@@ -1,5 +1,6 @@
 """Whether a kernel is right: the verification's verdict, and the list of faults."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,7 +28,7 @@ def verdict_of(study: Study) -> tuple[str, str]:
     if study.verified:
         result = study.verified.result
         style = style_of_verdict(result)
-        words = f"{gpu_of(study.options).family} differs from the PTX" if result.verdict == "differ" else result.verdict
+        words = re.sub("^differ", f"{gpu_of(study.options).family} differs from the PTX", result.verdict)
         return f"{'failed' if style == 'problem' else 'verified'}: {words}", style
     return ("not verified", "problem") if study.current and study.current.why_unverified else ("", "faint")
 
