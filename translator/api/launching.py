@@ -15,6 +15,7 @@ from translator.execute.launch import Launch
 from translator.execute.results import check_fit
 from translator.options import DEFAULT_LIMIT
 from translator.ptx.names import find_by_name
+from translator.ptx.program import Variable
 from translator.verification.making_up.search import guess_launch
 
 LaunchOrPath: TypeAlias = Launch | str | os.PathLike[str]
@@ -40,6 +41,7 @@ def launch_for(kernel: _Either, given: LaunchOrPath | None, job: Job) -> tuple[_
     if not is_for(launch, kernel.name):
         raise LaunchError(f"the launch is for {launch.kernel}, and not for {kernel.name}")
     if isinstance(kernel, Kernel):
+        launch = launch.typed_by(_parameters_of(kernel))
         check_fit(kernel.module, kernel.name, launch, kernel.options)
         return cast(_Either, kernel.for_dynamic_shared(launch.dynamic_shared)), launch
     return kernel, launch
@@ -57,6 +59,12 @@ def find_launch(kernel: Kernel, named: Path | None) -> tuple[Launch, Path] | tup
 
 def is_for(launch: Launch, kernel: str) -> bool:
     return bool(find_by_name([kernel], launch.kernel))
+
+
+def _parameters_of(kernel: Kernel) -> list[Variable]:
+    function = kernel.module.function(kernel.name)
+    assert function
+    return [parameter for parameter in function.parameters if isinstance(parameter, Variable)]
 
 
 def _made_up(kernel: Kernel | ForeignKernel, job: Job) -> Launch:

@@ -102,7 +102,7 @@ def run(
     return Run(
         kernel.name,
         on or kernel.target.executor,
-        buffers,
+        launch.as_given(buffers),
         mismatches=tuple(check_expectations(launch, buffers)),
         printed=result.printed.text,
         printed_all=not result.printed.is_cut_short,

@@ -21,10 +21,12 @@ import numpy as np
 from translator import tensor_maps
 from translator.checking import path_of
 from translator.errors import LaunchError, Position
-from translator.execute.arguments import describe_arguments, plain, plain_sizes
+from translator.execute.arguments import Arguments, PlainNumber, plain, plain_sizes
 from translator.execute.generated import generate_arrays
 from translator.execute.images import Image
 from translator.execute.lanes import Array
+from translator.execute.views import View
+from translator.ptx.program import Variable
 from translator.source import blaming, read_up_to, stamp_of
 
 MAX_DATA_BYTES = 2**31
@@ -76,6 +78,8 @@ class Launch:
         self.is_made_up = is_made_up
         #: The arrays of the arguments, which so stay in memory.
         self._held: dict[str, Array] = {}
+        #: The caller's arrays that are not just the whole of a buffer.
+        self._views: Mapping[str, View] = {}
         self._room_for_structs = _MAX_BYTES_OF_STRUCTS
         for key in description:
             _require(key in _KEYS, f"a launch has no {key!r}; its keys are {', '.join(_KEYS)}")
@@ -109,15 +113,17 @@ class Launch:
         dynamic_shared: int = 0,
         stack: int | None = None,
     ) -> "Launch":
-        """An array is a buffer, a NumPy scalar is itself, and a dict is a launch file's entry, with arrays for names.
+        """An array is a buffer, a number is itself, and a dict is a launch file's entry, with arrays for names.
 
         A buffer takes its name from its key in `args`, or else is `arg0`, `arg1` and so on.
         """
-        entries, arrays = describe_arguments(args)
+        arguments = Arguments(args)
         sizes = {"grid": plain_sizes(grid), "block": plain_sizes(block), "dynamic_shared": plain(dynamic_shared)}
         if stack is not None:
             sizes["stack"] = plain(stack)
-        return cls(sizes | {"args": entries}, arrays)
+        launch = cls(sizes | {"args": arguments.entries}, arguments.buffers)
+        launch._views = arguments.views
+        return launch
 
     @classmethod
     def read(cls, file: str | PathLike[str]) -> "Launch":
@@ -151,6 +157,22 @@ class Launch:
         wider.block = factor * self.block[0], *self.block[1:]
         return wider
 
+    def typed_by(self, parameters: Sequence[Variable]) -> "Launch":
+        """With the types of a kernel's parameters for its plain numbers."""
+        entries = list(self.description["args"])
+        if len(entries) != len(parameters) or not any(isinstance(entry, PlainNumber) for entry in entries):
+            return self
+        for index, entry in enumerate(entries):
+            if isinstance(entry, PlainNumber):
+                entries[index] = entry.entry_for(parameters[index], f"args[{index}]")
+        typed = Launch(self.description | {"args": entries}, self.arrays)
+        typed._views = self._views
+        return typed
+
+    def as_given(self, buffers: Mapping[str, Array]) -> dict[str, Array]:
+        """Its buffers' contents, as the arrays that the caller gave."""
+        return dict(buffers) | {name: view.within(buffers) for name, view in self._views.items()}
+
     def arrays_in_use(self) -> dict[str, Array]:
         return dict(self._held)
 
@@ -160,6 +182,9 @@ class Launch:
             raise LaunchError(f"{kernel} has {len(sizes)} parameters, and args has {len(self.arguments)}")
         for index, (size, argument) in enumerate(zip(sizes, self.arguments, strict=True)):
             name = names[index] if names else "its parameter"
+            _require(
+                bool(argument.contents), f"args[{index}] must be a scalar that says its size, such as np.int32(64)"
+            )
             _require(argument.fits(size), f"args[{index}] has {len(argument.contents)} bytes, and {name} has {size}")
 
     def _array(self, name: object, where: str) -> Array:
@@ -194,6 +219,8 @@ class Launch:
 
     def _argument(self, where: str, entry: object) -> Argument:
         match entry:
+            case PlainNumber():
+                return Argument(b"")
             case {"buffer": name, **rest} if set(rest) <= {"offset"}:
                 offset = _field(rest, "offset", int, 0)
                 _require(0 <= offset <= self._array(name, where).nbytes, f"{where}: the offset is outside {name}")
@@ -241,7 +268,9 @@ class Launch:
         return Expectation(buffer, array, (float(rtol), float(atol)) if {"rtol", "atol"} & set(rule) else None, is_bf16)
 
 
-def _describe_argument(entry: dict[str, Any]) -> str:
+def _describe_argument(entry: dict[str, Any] | PlainNumber) -> str:
+    if isinstance(entry, PlainNumber):
+        return str(entry.value)
     if "fields" in entry:
         return f"{{{len(entry['fields'])} fields}}"
     kind, value = next(iter(entry.items()))

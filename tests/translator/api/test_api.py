@@ -36,15 +36,61 @@ def test_arrays_scalars_and_structs_arrive_and_the_callers_arrays_stay(on):
     assert data.tolist() == [1, 20, 3]
 
 
+STRIDED_COPY = kernel(
+    """ld.param.u64 %d1, [to]; ld.param.u64 %d2, [from]; ld.param.u32 %r2, [stride]; ld.param.f32 %f2, [factor];
+    mov.u32 %r1, %tid.x; mul.wide.s32 %d3, %r1, %r2; add.u64 %d1, %d1, %d3; add.u64 %d2, %d2, %d3;
+    ld.global.f32 %f1, [%d2]; mul.f32 %f1, %f1, %f2; st.global.f32 [%d1], %f1;""",
+    parameters=".param .u64 to, .param .u64 from, .param .u32 stride, .param .f32 factor, .param .u64 unused",
+)
+
+
+class Foreign:
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+
+
+@pytest.mark.parametrize(
+    ("views", "wanted"),
+    [
+        (lambda data: (data[::2], data[1::2]), [2, 6, 10, 14]),
+        (lambda data: (data[::-2], data[-2::-2]), [12, 8, 4, 0]),
+        (lambda data: (data[4:], data), [0, 2, 4, 6]),
+        (lambda data: (np.zeros((4, 2), np.float32)[:, 1], Foreign(data.reshape(4, 2).T)), [0, 4, 8, 12]),
+    ],
+)
+def test_views_arrive_as_they_lie_in_memory_with_plain_numbers_and_none(views, wanted):
+    data = np.arange(8, dtype=np.float32)
+    to, source = views(data)
+    launch = Launch.of(grid=1, block=4, args=[to, source, to.strides[0], 2, None])
+    assert run(translated(STRIDED_COPY), launch, on="ptx").buffers["arg0"].tolist() == wanted
+    assert data.tolist() == list(range(8))
+
+
+def test_a_key_names_its_buffer_even_with_an_offset():
+    to = {"buffer": np.zeros(3, np.float32), "offset": 4}
+    launch = Launch.of(
+        grid=1, block=1, args={"to": to, "of": np.ones(1, np.float32), "by": 4, "times": 1.5, "no": None}
+    )
+    assert run(translated(STRIDED_COPY), launch).buffers["to"].tolist() == [0, 1.5, 0]
+
+
+def test_assembly_has_no_types_for_plain_numbers(tmp_path):
+    (tmp_path / "k.s").write_text(translated(STRIDED_COPY).listing("asm"))
+    with pytest.raises(translator.InputError, match="says its size"):
+        run(translator.load_assembly(tmp_path / "k.s"), Launch.of(grid=1, block=1, args=[WORDS, WORDS, 4, 1.0, None]))
+
+
 @pytest.mark.parametrize(
     ("args", "complaint"),
     [
-        ([64], "says its size"),
+        ([1.5, None, 1], "is 1.5, and to is .u64"),
+        ([None, 1, 1], "fields is 16 bytes"),
+        ([None, {"struct": 16}, 1.5], "half is .b16"),
+        ([None, {"struct": 16}, 2**16], "not a value of type u16"),
         ([[1, 2]], "of type list"),
         ([np.complex64(1)], "of type complex64"),
-        ([WORDS[::2]], "not contiguous"),
-        ([WORDS.reshape(2, 4).T], "not contiguous"),
-        ([WORDS, WORDS[4:]], "arg1 overlaps arg0"),
+        ([{"struct": WORDS[::2]}], "not contiguous"),
+        ([WORDS, {"surface": WORDS[4:]}], "overlaps another"),
         ([WORDS.astype(">u4")], "byte order"),
         ([np.array([None])], "plain numbers"),
         ([{"bufer": WORDS}], "must have one of the keys"),
