@@ -90,7 +90,7 @@ def cursor_moves(folder):
         path = folder / f"{wanted}.ptx"
         path.write_text(text := kernel_of_sites(int(sites)))
         terminals[lines_of_assembly(text)] = terminal = Terminal([*INSPECTOR, path, "--no-wmma"])
-        terminal.wait_for("live VGPRs")
+        terminal.wait_for("worst: ", patience=600)  # The profile would slow the moves.
         terminal.press("\t\t", quiet=1)
     for name, key in (("a line down the assembly", "j"), ("to the next site", "n")):
         times = {lines: [] for lines in terminals}
@@ -117,9 +117,9 @@ def toggling_back(folder):
     )
     command = [sys.executable, "-c", f"{noting}\n{WITH_PEAK_MEMORY}", SAMPLES / "conv_mlp.ptx"]
     with Terminal(command, PTX_INSPECT_CACHE=str(unusable)) as terminal:
-        terminal.wait_for("live VGPRs")
+        terminal.wait_for("worst: ")
         terminal.press("p")
-        terminal.wait_for("live VGPRs")
+        terminal.wait_for("worst: ")
         terminal.press("j", quiet=1)
         before, times = len(log.read_text()), [terminal.press(key, quiet=0.3) for key in "uU" * 5]
         print(f"toggling back with 256 sites: {len(log.read_text()) - before} compiles, {1000 * median(times):.0f} ms")
