@@ -27,10 +27,11 @@ _COMMANDS = {
     "values": "show a warp's values at a line, in the PTX and in its translation",
     "profile": "estimate where the cycles go, with no GPU",
     "tune": "search for the options and vetoes that make a kernel fastest",
+    "record": "run a Triton program with no GPU, and keep its launches",
     "extract": "write each PTX module of a library, fatbin or folder to a file",
     "mma": "describe an MMA form, or list them all",
 }
-_FILE = "PTX, gzipped or not; a .cu file; a fatbin, ELF or PE file; a folder or a bug report; or - for standard input"
+_FILE = "PTX, gzipped or not; a .cu file; a fatbin, ELF or PE file; a folder; a bug report; - for standard input"
 
 
 def parse_arguments(words: Sequence[str], environment: Mapping[str, str]) -> argparse.Namespace:
@@ -54,13 +55,14 @@ def _parser(command: str) -> argparse.ArgumentParser:
         commands = "\n".join(f"  {name:12}{purpose}" for name, purpose in _COMMANDS.items())
         parser.prog, parser.usage = "ptx-inspect", "%(prog)s [COMMAND] [FILE] [options]"
         parser.description = f"{examples_of(command)}\n\ncommands, each with a --help of its own:\n{commands}"
-        parser.add_argument(
-            "file", nargs="?", type=_name, metavar="FILE", help=f"{_FILE}; without it, the samples are offered"
-        )
+        parser.add_argument("file", nargs="?", type=_name, metavar="FILE", help=_FILE)
         parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     else:
         parser.prog, parser.description = f"ptx-inspect {command}", f"{_COMMANDS[command]}\n\n{examples_of(command)}"
         parser.usage = f"%(prog)s {'[OPCODE]' if command == 'mma' else 'FILE'} [options]"
+    if command == "record":
+        _add_recording(parser)
+        return parser
     if command == "mma":
         parser.add_argument("opcode", nargs="?", metavar="OPCODE", help="with all its modifiers")
         parser.add_argument("--ptx", action="store_true", help="print a one-warp kernel for it")
@@ -112,6 +114,28 @@ def _parser(command: str) -> argparse.ArgumentParser:
     return parser
 
 
+def _add_recording(parser: argparse.ArgumentParser) -> None:
+    from translator.api.recording.recording import DEFAULT_SM, SHARED_KIB  # It loads the targets.
+
+    parser.usage = "%(prog)s -o DIR [options] -- PROGRAM..."
+    parser.add_argument("program", nargs="+", metavar="PROGRAM", help="a command, with its arguments")
+    parser.add_argument("-o", dest="output", type=Path, metavar="DIR", required=True, help="the folder to add to")
+    help = f"what Triton compiles for (default: {DEFAULT_SM})"
+    parser.add_argument("--sm", type=int, choices=SHARED_KIB, default=DEFAULT_SM, help=help)
+    _add_executor(parser)
+    _add_limit(parser)
+    _add_options(parser, names_kernel=False)
+
+
+def _add_executor(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--on", choices=("gfx", "ptx", "opencl"), help="the translation (the default), or the PTX")
+
+
+def _add_limit(group: argparse._ActionsContainer) -> None:
+    help = "give up after N warp instructions"
+    group.add_argument("--limit", type=_count, default=DEFAULT_LIMIT, metavar="N", help=help)
+
+
 def _add_screen(parser: argparse.ArgumentParser, command: str) -> None:
     group = parser.add_argument_group("the screen")
     cursor = group.add_mutually_exclusive_group()
@@ -144,9 +168,7 @@ def _add_launch(parser: argparse.ArgumentParser, command: str) -> None:
     group = parser.add_argument_group("running")
     source = group.add_mutually_exclusive_group(required=command == "run")
     source.add_argument("--launch", type=Path, metavar="L.json", help="the launch file")
-    group.add_argument(
-        "--limit", type=_count, default=DEFAULT_LIMIT, metavar="N", help="give up after N warp instructions"
-    )
+    _add_limit(group)
     if command in ("verify", "screenshot", "bug-report"):
         group.add_argument("--bisect", action="store_true", help="find the decision after which verify fails")
     if command in ("run", "verify"):
@@ -157,7 +179,7 @@ def _add_launch(parser: argparse.ArgumentParser, command: str) -> None:
             "--save-launch", type=Path, metavar="L.json", help="save the launch that is made up, and L.npz"
         )
     if command == "run":
-        group.add_argument("--on", choices=("gfx", "ptx", "opencl"), help="the translation (the default), or the PTX")
+        _add_executor(group)
         group.add_argument("--out", type=Path, metavar="OUT.npz", help="save every buffer's final contents")
         group.add_argument(
             "--inactive-reads", action="store_true", help="list the exchanges that read an inactive lane"

@@ -14,6 +14,7 @@ from inspector.failures import UnfinishedError
 from inspector.text import describe_line, diagnostic, printable
 from translator import CompileError, GapError, InputError, RunError, WorkerError
 from translator.api.catalogue import Catalogue
+from translator.api.recording.folder import recorded_modules
 from translator.api.terms import DESCRIPTIONS, LaunchError, Source
 
 
@@ -30,7 +31,7 @@ def run_command(words: Sequence[str]) -> Status:
 
             open_if_report(arguments)
         _warn_of_variables(arguments)
-        if arguments.command == "mma":
+        if arguments.command in ("mma", "record"):
             return command(arguments)
         if vars(arguments).get("launch"):
             _follow_launch(arguments)
@@ -43,6 +44,11 @@ def run_command(words: Sequence[str]) -> Status:
         with input.blaming():
             if arguments.command in ("report", "emit", "extract"):
                 return command(input, arguments)
+            if arguments.command in ("verify", "profile", "tune") and not arguments.launch and input.is_folder:
+                from inspector.commands import recorded  # Only a folder need wait for it.
+
+                if modules := recorded_modules(input, arguments.kernel):
+                    return recorded.run(modules, arguments)
             if _is_for_the_overview(input, arguments):
                 return command(None, arguments)
             if arguments.kernel:

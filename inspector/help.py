@@ -24,6 +24,7 @@ _EXAMPLES = {
     "values": (("k.ptx --line 120 --warp 1", "the second warp's at line 120"),),
     "profile": (("k.ptx --launch k.json", "rank the problems"), ("k.ptx --measure", "try the options that may help")),
     "tune": (("k.ptx --launch k.json", "print the fastest flags"),),
+    "record": (("-o DIR -- python program.py", "then `ptx-inspect verify DIR`"),),
     "extract": (("lib.so -o DIR", "a file for each module"),),
     "mma": (("--arch gfx1201", "the forms, and what that GPU makes of them"),),
 }

@@ -13,9 +13,9 @@ from translator.version import __version__
 
 __all__ = [
     "Advice", "CompileError", "Error", "ForeignKernel", "GapError", "InputError", "Kernel", "Launch",
-    "MissingWaitError", "Module", "Options", "Profile", "Report", "Run", "RunError", "Tuning", "Values", "Verification",
-    "Veto", "WorkerError", "__version__", "advise", "emit", "encode_tensor_map", "load", "load_all", "load_assembly",
-    "profile", "report", "run", "translate", "tune", "values", "verify",
+    "MissingWaitError", "Module", "Options", "Profile", "Recording", "Report", "Run", "RunError", "Tuning", "Values",
+    "Verification", "Veto", "WorkerError", "__version__", "advise", "emit", "encode_tensor_map", "load", "load_all",
+    "load_assembly", "profile", "record", "report", "run", "translate", "tune", "values", "verify",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from translator.api.library.reporting import Report, report
     from translator.api.loading import load, load_all
     from translator.api.profiling import Profile, profile
+    from translator.api.recording.recording import Recording, record
     from translator.api.running import Run, run
     from translator.api.translating import Kernel, translate
     from translator.api.tuning import Tuning, tune
@@ -42,6 +43,7 @@ else:
         "api.library.reporting": ("Report", "report"),
         "api.loading": ("load", "load_all"),
         "api.profiling": ("Profile", "profile"),
+        "api.recording.recording": ("Recording", "record"),
         "api.running": ("Run", "run"),
         "api.translating": ("Kernel", "translate"),
         "api.tuning": ("Tuning", "tune"),
