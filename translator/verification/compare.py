@@ -163,7 +163,8 @@ def _run_reference_and_compare(
         notes.append("--wide-accumulators is the cause: once that is allowed for, all else agrees.")
     difference = difference or sites.widened
     outcome, message = _conclusion(sites, gpu, difference, compared)
-    if difference and difference.kind == "store" and result.suspicions:
+    # A race or an unwritten value can explain any difference but one that is judged on its own sources.
+    if difference and difference.kind != "approximation" and difference is not sites.widened and result.suspicions:
         outcome, message = "inconclusive", f"The made-up launch leaves the result open. {message}"
     return replace(result, outcome=outcome, message=message, difference=difference, notes=(*result.notes, *notes))
 

@@ -141,6 +141,21 @@ def test_a_made_up_launch_reaches_every_site(name):
     assert all(result.site_runs)
 
 
+def test_a_made_up_block_has_the_threads_that_fill_shared_memory():
+    body = """.shared .align 4 .b8 tile[4096]; mov.u32 %r0, %tid.x; mov.u32 %r1, tile; mad.lo.u32 %r1, %r0, 4, %r1;
+        st.shared.u32 [%r1], %r0; bar.sync 0; ld.shared.u32 %r2, [tile+1020];
+        ld.param.u64 %d0, [out]; st.global.u32 [%d0], %r2;"""
+    assert guess_launch(module_of(kernel(body)), "k", Options(), Limits()).threads == 256
+
+
+@pytest.mark.parametrize(("is_made_up", "outcome"), [(True, "inconclusive"), (False, "differ")])
+def test_an_mma_of_unwritten_memory_does_not_differ_under_a_made_up_launch(is_made_up, outcome):
+    text = mma_kernel(".shared .align 4 .b8 tile[4]; ld.shared.b32 %a0, [tile];", mma("c0", "a0", "b0"))
+    launch = launch_of(ANY_HALVES, 1)
+    result = verified(text, Launch(launch.description, launch.arrays, is_made_up))
+    assert (result.outcome, result.difference.kind) == (outcome, "site")
+
+
 def test_tensor_maps_are_not_made_up():
     with pytest.raises(InputError, match="give a launch file"):
         guess_launch(module_of(sample("gemm_hopper")), "gemm_hopper", Options(), Limits())

@@ -1,9 +1,11 @@
 """Searches for arguments that pass a kernel's guards. They need not make sense, to compare two executors.
 
 A few even guesses come first. From the best of them, the fields behind a fault or behind a way that was not taken are
-changed, together and then one by one, as long as that gets further.
+changed, together and then one by one, as long as that gets further. Last, the block is changed if it leaves shared
+memory unwritten.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import product
 
@@ -23,6 +25,8 @@ from translator.verification.making_up.trials import Trial, Trials
 
 _SIZES, _OTHER_SIZES, _STRIDE = (64, 1), (128, 256, 2, 1, 0, 32, 512), 256
 _THREADS = (128, 32, 256)
+#: These are tried only where the chosen block leaves shared memory unwritten.
+_MORE_THREADS = (256, 512, 1024)
 #: In warp instructions: for the whole search, and for doing better than a launch that works.
 _BUDGET, _BUDGET_FOR_MORE = 4_000_000, 800_000
 
@@ -43,7 +47,9 @@ class _Search:
         self, module: Module, functions: list[Function], kernel: Function, options: Options, limits: Limits
     ) -> None:
         self._kernel, self._parameters = kernel, Parameters(kernel)
-        self._trials, self._blocks = Trials(module, kernel, limits.progress), _blocks(kernel, functions, options)
+        self._trials = Trials(module, kernel, limits.progress)
+        self._blocks = _blocks(kernel, functions, options, _THREADS)
+        self._larger_blocks = _blocks(kernel, functions, options, _MORE_THREADS)
         target = target_for(options)
         capacity = MOST_SHARED_BYTES if target.slices else target.shared_bytes
         self._static, self._dynamic = _shared_bytes(functions, capacity)
@@ -62,6 +68,7 @@ class _Search:
             if self._is_complete(self._climb(*start)):
                 break
         draft, trial = max(self._tried, key=lambda tried: (tried[1].works, tried[1].progress))
+        draft, trial = self._with_enough_threads(draft, trial)
         dynamic = self._dynamic
         if dynamic and self._known.dynamic_shared is None:
             # It gets no more than it uses, since occupancy and the translation's own barriers depend on that.
@@ -74,6 +81,21 @@ class _Search:
             )
             dynamic = next(enough, dynamic)
         return self._launch(draft, dynamic)
+
+    def _with_enough_threads(self, draft: Draft, trial: Trial) -> tuple[Draft, Trial]:
+        """A kernel that counts on more threads than it gets may run to its end, with its tiles only partly filled."""
+        larger = [block for block in self._larger_blocks if math.prod(block) > math.prod(draft.block)]
+        if not (larger and trial.works and (self._static or self._dynamic)):
+            return draft, trial
+        if not self._trials.unwritten_uses(self._launch(draft, self._dynamic)):
+            return draft, trial
+        for block in sorted(larger):
+            wider = draft._replace(block=block)
+            launch = self._launch(wider, self._dynamic)
+            tried = self._trials.run(launch)
+            if tried.works and tried.sites >= trial.sites and not self._trials.unwritten_uses(launch):
+                return wider, tried
+        return draft, trial
 
     def _launch(self, draft: Draft, dynamic_shared: int) -> Launch:
         return launch_of(draft, self._kernel, self._parameters, dynamic_shared)
@@ -151,11 +173,13 @@ def _shared_bytes(functions: list[Function], capacity: int) -> tuple[int, int]:
     return size, max(0, capacity - size - padding) if len(static) < len(shared) else 0
 
 
-def _blocks(kernel: Function, functions: list[Function], options: Options) -> list[tuple[int, ...]]:
+def _blocks(
+    kernel: Function, functions: list[Function], options: Options, threads: tuple[int, ...]
+) -> list[tuple[int, ...]]:
     if "reqntid" in kernel.tuning:
         return [(*kernel.tuning["reqntid"], 1, 1)[:3]]
     bound = min(largest_block(kernel, options), target_for(options).largest_block)
-    likely = (bound, *_THREADS) if "maxntid" in kernel.tuning else _THREADS
+    likely = (bound, *threads) if "maxntid" in kernel.tuning else threads
     has_rows = any(Special("tid.y") in x.sources for function in functions for x in function.instructions)
     counts = dict.fromkeys(min(count, bound) for count in likely)
     return [(32, count // 32, 1) if has_rows and count >= 32 else (count, 1, 1) for count in counts]
