@@ -14,7 +14,7 @@ from translator.api.catalogue import Catalogue
 from translator.api.library.kernels import KernelReport
 from translator.api.library.table import Row
 from translator.api.summary import describe_options
-from translator.api.terms import counted
+from translator.api.terms import counted, some_of
 
 _COMMONEST = 10
 
@@ -33,7 +33,7 @@ def run(catalogue: Catalogue, arguments: Namespace) -> Status:
     if arguments.json:
         print(json.dumps(found.as_json(), indent=2))
     else:
-        print_lines(*_describe(found, catalogue.has_several, arguments))
+        print_lines(*_describe(found, catalogue, arguments))
     sys.stdout.flush()
     for complaint in dict.fromkeys(complaint for kernel in found.kernels for complaint in _complaints(kernel)):
         print(complaint, file=sys.stderr)
@@ -46,7 +46,8 @@ def run(catalogue: Catalogue, arguments: Namespace) -> Status:
     return Status.NOT_TRANSLATED if found.totals.with_gaps or found.totals.failed else Status.DONE
 
 
-def _describe(found: Report, has_several_modules: bool, arguments: Namespace) -> Iterator[str]:
+def _describe(found: Report, catalogue: Catalogue, arguments: Namespace) -> Iterator[str]:
+    has_several_modules = catalogue.has_several
     yield ", ".join(describe_options(found.options, arguments.inherited))
     kernels = sum(1 + len(row.copies) for row in found.table)
     if kernels == 1 or arguments.details:
@@ -57,6 +58,8 @@ def _describe(found: Report, has_several_modules: bool, arguments: Namespace) ->
             yield f"The waves of {counted(unsized, 'kernel')} leave out dynamic shared memory: see --dynamic-shared."
     if has_several_modules or kernels > 1:
         yield from ("", *_totals(found))
+    if taken := [catalogue.short_name(name) for name in found.taken_by_zluda]:
+        yield from ("", f"Of a fatbin's modules ZLUDA takes the last that it can parse: {some_of(taken)}")
     if found.changes is not None:
         yield from ("", *_changes(found, str(arguments.baseline)))
 

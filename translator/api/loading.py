@@ -6,7 +6,7 @@ from pathlib import Path
 from translator.api.catalogue import Catalogue, File, open_catalogue
 from translator.checking import check_name
 from translator.containers.files import read_file
-from translator.containers.traces import Traced, trace_beside
+from translator.containers.traces import Traced, traced_beside
 from translator.errors import InputError
 from translator.ptx.module import Module
 from translator.ptx.names import plain_name
@@ -50,7 +50,7 @@ def load_again(module: Module, kernel: str) -> tuple[Module, str] | None:
 
 def traced_launches(module: Module, kernel: str) -> Traced | None:
     """What the log of a trace says of the kernel, if one lies beside the module."""
-    return trace_beside(module.source.path).get(kernel)
+    return traced_beside(module.source.path, kernel)
 
 
 def _modules_of(catalogue: Catalogue) -> Iterator[Module]:

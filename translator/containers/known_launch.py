@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from translator.containers.traces import trace_beside
+from translator.containers.traces import traced_beside
 from translator.errors import InputError
 from translator.options import Options
 from translator.ptx.matrices import WARP_SIZE
@@ -53,5 +53,5 @@ def _from_triton(module: Path, kernel: str) -> KnownLaunch | None:
 
 
 def _from_trace(path: str, kernel: str) -> KnownLaunch | None:
-    traced = trace_beside(path).get(kernel)
+    traced = traced_beside(path, kernel)
     return KnownLaunch(traced.dynamic_shared, "trace", traced.threads) if traced else None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -75,7 +75,7 @@ def report_on(module: Module, name: str, options: Options, job: Job) -> KernelRe
         kernel = Kernel(module, name, traced.bounding(options), LaunchedBlock(traced.threads, dynamic))
     else:
         kernel = Kernel(module, name, options)
-    entry: dict[str, Any] = kernel.entry(job) | {"traced": traced and asdict(traced)}
+    entry: dict[str, Any] = kernel.entry(job) | {"traced": traced and traced.as_json()}
     return KernelReport(
         name,
         module.name,

@@ -17,6 +17,7 @@ from translator.api.library.totals import Totals, totals_of
 from translator.api.translating import options_of, refuse_vetoes_of_several
 from translator.checking import check_function, check_name, count_workers, path_of, wrong_argument
 from translator.containers.catalogue import Listed, matching, no_single_match
+from translator.containers.zluda_choice import taken_by_zluda
 from translator.errors import InputError
 from translator.options import Options
 from translator.ptx.names import short_names
@@ -36,6 +37,8 @@ class Report:
     changes: tuple[Change, ...] | None
     #: The worst first. Kernels that several modules have alike share a row.
     table: tuple[Row, ...] = field(repr=False)
+    #: Of each fatbin with several modules, the one that ZLUDA would compile.
+    taken_by_zluda: tuple[str, ...]
     #: Short names for its kernels and the baseline's. Not promised.
     names: dict[str, str] = field(repr=False)
 
@@ -47,6 +50,7 @@ class Report:
             "kernels": [kernel.as_json() for kernel in self.kernels],
             "errors": list(map(_error_as_json, self.errors)),
             "skipped": list(map(_error_as_json, self.skipped)),
+            "taken_by_zluda": list(self.taken_by_zluda),
             "totals": self.totals.as_json(),
             "changes": None if self.changes is None else list(map(_change_as_json, self.changes)),
         }
@@ -100,6 +104,7 @@ def report(
         totals_of(reports),
         changes,
         tuple(arranged(contents.rows(outcomes))),
+        tuple(taken_by_zluda(catalogue.members())),
         contents.names,
     )
 

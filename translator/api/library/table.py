@@ -64,7 +64,9 @@ def rows_of(
         key: object = kernel
         if outcome and not isinstance(outcome, InputError):
             row.figures = outcome.figures.copy()
-            key = kernel.name, row.failure, outcome.as_json()["instructions"], *row.figures.items()
+            # Copies that were each launched keep their own rows, so that no launch is left out of the time.
+            load = outcome.traced and outcome.traced.load
+            key = kernel.name, load, row.failure, outcome.as_json()["instructions"], *row.figures.items()
             if outcome.traced and "rough cycles" in row.figures:
                 times[key] = outcome.traced.warps * row.figures["rough cycles"]
         if (first := rows.setdefault(key, row)) is not row:

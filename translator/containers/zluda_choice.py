@@ -1,0 +1,29 @@
+"""Which of a fatbin's modules ZLUDA would compile: the last that it can parse, whatever their targets."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from translator.containers.files import Member
+from translator.containers.traces import load_of
+from translator.errors import InputError
+from translator.source import stamp_of
+
+
+def taken_by_zluda(members: Iterable[Member | InputError]) -> list[str]:
+    """The name of one module of each fatbin that has several. Where ZLUDA can parse none, its choice is not known."""
+    fatbins = defaultdict[object, list[Member]](list)
+    for member in members:
+        if isinstance(member, InputError):
+            continue
+        if member.entry:
+            fatbins[member.path, member.entry.fatbin].append(member)
+        elif (load := load_of(member.path)) is not None:
+            fatbins[Path(member.path).parent, load].append(member)
+    parsed = (list(filter(_may_parse, variants)) for variants in fatbins.values() if len(variants) > 1)
+    return [variants[-1].name for variants in parsed if variants]
+
+
+def _may_parse(member: Member) -> bool:
+    """Only a dump tells, by a file of the parser's errors beside the module."""
+    return bool(member.entry) or not stamp_of(Path(member.path.removesuffix(".gz")).with_suffix(".log"))
