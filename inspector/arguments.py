@@ -132,8 +132,8 @@ def _add_executor(group: argparse._ActionsContainer) -> None:
 
 
 def _add_limit(group: argparse._ActionsContainer) -> None:
-    help = "give up after N warp instructions"
-    group.add_argument("--limit", type=_count, default=DEFAULT_LIMIT, metavar="N", help=help)
+    help = f"give up after N warp instructions (default: {DEFAULT_LIMIT:,} in one block)"
+    group.add_argument("--limit", type=_count, metavar="N", help=help)
 
 
 def _add_screen(parser: argparse.ArgumentParser, command: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from translator.errors import InputError
 from translator.kinds import KINDS, Switches
 
-#: The warp instructions after which an executor gives up.
+#: With no limit given, an executor gives up on a block that has not ended after so many warp instructions.
 DEFAULT_LIMIT = 20_000_000
 #: The threads of CUDA's largest block, and of the largest that leaves a wave all 256 VGPRs on every target.
 LARGEST_BLOCK, ROOMY_BLOCK = 1024, 256

@@ -29,7 +29,7 @@ class Setting(NamedTuple):
 class LaunchChoice:
     """It is found when it is first needed: in the `named` file, or in one beside the PTX, or else it is made up."""
 
-    def __init__(self, limit: int, named: Path | None = None, looks_for_a_file: bool = True) -> None:
+    def __init__(self, limit: int | None, named: Path | None = None, looks_for_a_file: bool = True) -> None:
         self.limit = limit
         self.named = named
         self.launch: Launch | None = None
@@ -41,7 +41,7 @@ class LaunchChoice:
         self._finding = Lock()
 
     @classmethod
-    def of_file(cls, path: Path, kernel: Kernel, limit: int) -> "LaunchChoice":
+    def of_file(cls, path: Path, kernel: Kernel, limit: int | None) -> "LaunchChoice":
         """It is read at once, and refused unless it fits the kernel."""
         from translator.api.launching import launch_for
 

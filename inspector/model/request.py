@@ -9,7 +9,7 @@ from inspector.model.navigation import Start
 from inspector.settings import Layout
 from translator.api.catalogue import Catalogue
 from translator.api.environment import Inherited
-from translator.api.terms import DEFAULT_LIMIT, LaunchedBlock
+from translator.api.terms import LaunchedBlock
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Request:
     view: str | None = None
     #: For the file that was named there.
     launch: Path | None = None
-    limit: int = DEFAULT_LIMIT
+    limit: int | None = None
     input: Catalogue | None = None
     baseline: Built | None = None
     #: What `launch` gives its kernel, by that kernel's name.

@@ -13,7 +13,7 @@ from translator.api.problems import Problem, measured, options_against
 from translator.api.translating import Kernel, check_kernel
 from translator.checking import check_switch, check_type, count_workers
 from translator.errors import InputError
-from translator.options import DEFAULT_LIMIT, Options
+from translator.options import Options
 
 if TYPE_CHECKING:
     from translator.api.profiling import Profile
@@ -79,7 +79,7 @@ def advise(
     measure: bool = False,
     workers: int | None = 1,
     gives_way: bool = False,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | None = None,
     progress: Progress | None = None,
 ) -> Advice:
     """Counts each decision's instructions, and with the kernel's `profile` its cycles too.

@@ -15,7 +15,6 @@ from translator.execute.arguments import plain_sizes
 from translator.execute.grid import Index, WarpId
 from translator.execute.lanes import Array
 from translator.execute.launch import Launch
-from translator.options import DEFAULT_LIMIT
 from translator.ptx.types import Type
 from translator.verification.values.found import Found, MatrixValues, Moment, RegisterValues
 from translator.verification.values.numbers import numbers_in, type_named, unequal
@@ -74,7 +73,7 @@ def values(
     block: Sequence[int] = (0, 0, 0),
     warp: int = 0,
     turn: int = 0,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | None = None,
     progress: Progress | None = None,
 ) -> Values:
     """What one warp reads and writes at a line of the PTX, on both executors. The rest is as for `verify`."""
@@ -93,7 +92,7 @@ def values(
 
 
 def buffer_values(
-    kernel: Kernel, name: str, launch: Launch, *, limit: int = DEFAULT_LIMIT, progress: Progress | None = None
+    kernel: Kernel, name: str, launch: Launch, *, limit: int | None = None, progress: Progress | None = None
 ) -> BufferValues:
     """It is not promised: `verify` shows every buffer to its `look`."""
     kept: list[BufferValues] = []

@@ -6,7 +6,6 @@ from threading import Lock, Thread
 from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
 
 from translator.checking import check_function, whole_number
-from translator.options import DEFAULT_LIMIT
 from translator.toolchain.compiler import Compilation, Compiled
 
 if TYPE_CHECKING:
@@ -37,9 +36,9 @@ class Count(str):
 class Job:
     """The work of one call: how far each of its runs may go, and the function that hears of it and may cancel it."""
 
-    def __init__(self, limit: int = DEFAULT_LIMIT, progress: Progress | None = None) -> None:
+    def __init__(self, limit: int | None = None, progress: Progress | None = None) -> None:
         check_function("progress", progress)
-        self.limit = whole_number("limit", limit, least=1)
+        self.limit = None if limit is None else whole_number("limit", limit, least=1)
         self._progress = progress
         #: What each sentence starts with.
         self.stage = ""

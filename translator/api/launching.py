@@ -13,7 +13,6 @@ from translator.checking import check_type, path_of
 from translator.errors import InputError, LaunchError
 from translator.execute.launch import Launch
 from translator.execute.results import check_fit
-from translator.options import DEFAULT_LIMIT
 from translator.ptx.names import find_by_name
 from translator.ptx.program import Variable
 from translator.verification.making_up.search import guess_launch
@@ -47,7 +46,7 @@ def launch_for(kernel: _Either, given: LaunchOrPath | None, job: Job) -> tuple[_
     return kernel, launch
 
 
-def make_up_launch(kernel: Kernel, limit: int = DEFAULT_LIMIT, progress: Progress | None = None) -> Launch:
+def make_up_launch(kernel: Kernel, limit: int | None = None, progress: Progress | None = None) -> Launch:
     return _made_up(kernel, Job(limit, progress))
 
 

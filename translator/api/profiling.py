@@ -13,7 +13,6 @@ from translator.api.launching import LaunchOrPath, check_either_kernel, launch_f
 from translator.api.problems import Problem, find_problems, find_successes
 from translator.api.translating import Kernel
 from translator.execute.launch import Launch
-from translator.options import DEFAULT_LIMIT
 from translator.targets.profiles import Cost, Timing
 
 
@@ -70,7 +69,7 @@ def profile(
     kernel: Kernel | ForeignKernel,
     launch: LaunchOrPath | None = None,
     *,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | None = None,
     progress: Progress | None = None,
 ) -> Profile:
     """Estimates the cycles that one compute unit takes for the launch. With none it makes one up."""

@@ -15,7 +15,6 @@ from translator.execute.lanes import Array
 from translator.execute.launch import archive_of
 from translator.execute.reference.run import ReferenceRun, run_reference
 from translator.execute.results import AssemblyRun, Mismatch, check_expectations, count_instructions
-from translator.options import DEFAULT_LIMIT
 from translator.source import blaming
 
 
@@ -74,7 +73,7 @@ def run(
     launch: LaunchOrPath,
     *,
     on: Literal["gfx", "ptx", "opencl"] | None = None,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | None = None,
     progress: Progress | None = None,
 ) -> Run:
     """Runs the assembly, or else the PTX itself, on copies of the launch's arrays.

@@ -60,7 +60,7 @@ def trials_of(kernel: Kernel, launch: Launch, job: Job, workers: int | None, giv
 
 
 def _estimate(
-    source: Source, name: str, launch: Launch, limit: int, progress: Progress | None, options: Options
+    source: Source, name: str, launch: Launch, limit: int | None, progress: Progress | None, options: Options
 ) -> int | None:
     try:
         return profile(Kernel(module_of(source), name, options), launch, limit=limit, progress=progress).cycles

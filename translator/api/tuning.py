@@ -19,7 +19,7 @@ from translator.checking import check_switch, count_workers
 from translator.execute.launch import Launch
 from translator.kinds import KINDS
 from translator.mma.plan import Site
-from translator.options import DEFAULT_LIMIT, DESCRIPTIONS, SCHEDULERS, Options, Veto
+from translator.options import DESCRIPTIONS, SCHEDULERS, Options, Veto
 
 _SWITCHES = [name for name, kind in KINDS.items() if kind.is_tuned]
 
@@ -59,7 +59,7 @@ def tune(
     *,
     workers: int | None = 1,
     gives_way: bool = False,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | None = None,
     progress: Progress | None = None,
 ) -> Tuning:
     """Finds the options under which `profile` gives the fewest cycles. With no launch it makes one up.

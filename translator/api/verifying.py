@@ -11,7 +11,6 @@ from translator.api.translating import Kernel, check_kernel
 from translator.checking import check_function, check_switch
 from translator.execute.launch import Launch
 from translator.execute.results import count_instructions
-from translator.options import DEFAULT_LIMIT
 from translator.verification.bisection import Bisection, bisect_decisions
 from translator.verification.bugs.reports import Bug, Involved
 from translator.verification.compare import Look, compare
@@ -60,7 +59,7 @@ def verify(
     launch: LaunchOrPath | None = None,
     *,
     bisect: bool = False,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | None = None,
     progress: Progress | None = None,
     look: Look | None = None,
 ) -> Verification:
@@ -81,7 +80,7 @@ def verify(
 
 
 def bisected(
-    kernel: Kernel, verification: Verification, *, limit: int = DEFAULT_LIMIT, progress: Progress | None = None
+    kernel: Kernel, verification: Verification, *, limit: int | None = None, progress: Progress | None = None
 ) -> Verification:
     """The same verification, with the search for the decision to blame. It is not promised.
 

@@ -4,6 +4,7 @@ Blocks run one after another. A block's warps run round-robin, each until a barr
 """
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,13 +31,20 @@ Progress: TypeAlias = Callable[[int, int, int], None]
 
 @dataclass(frozen=True)
 class Limits:
-    #: Warp instructions, in the whole launch.
-    instructions: int = DEFAULT_LIMIT
+    #: Warp instructions, in the whole launch. With None, a launch may go on as long as its blocks keep ending.
+    instructions: int | None = None
     progress: Progress = field(default=lambda *_: None)
     #: How many instructions a warp may run before the next one does, if it does not wait before then.
     time_slice: int = _SLICE
     #: Whether warps may run together where that changes nothing.
     uses_convoys: bool = True
+
+    def for_block(self, executed: int) -> tuple[int, str]:
+        """The count that a block which starts at `executed` must end by, and what to say if it does not."""
+        if self.instructions is not None:
+            return self.instructions, f"still running after {self.instructions} warp instructions"
+        why = f"still running after {DEFAULT_LIMIT} warp instructions in one block; --limit can allow more"
+        return executed + DEFAULT_LIMIT, why
 
 
 class WarpId(NamedTuple):
@@ -153,22 +161,23 @@ def run_grid(
     with np.errstate(all="ignore"):
         if start_convoy and limits.uses_convoys:
             each = -(-launch.threads // warp_size)
-            first, executed = run_convoys(start_convoy, blocks, each, limits.instructions, limits.progress)
+            # A convoy gives up by itself on blocks that do not end.
+            in_all = limits.instructions or sys.maxsize
+            first, executed = run_convoys(start_convoy, blocks, each, in_all, limits.progress)
         for done in range(first, blocks):
             warps = start_block(block_at(launch, done))
+            limit, why_stopped = limits.for_block(executed)
             arrivals, standstill = defaultdict[int, dict[WarpId, Barrier]](dict), _Standstill(memory)
             while warps := [warp for warp in warps if not warp.is_done]:
                 before = executed
                 for warp in warps:
                     left, goes_on = limits.time_slice, True
                     while goes_on and warp.barrier is None and not warp.is_done:
-                        ran = _run_warp(warp, min(left, _SLICE, limits.instructions - executed + 1))
+                        ran = _run_warp(warp, min(left, _SLICE, limit - executed + 1))
                         executed, left, goes_on = executed + ran, left - ran, _SLICE <= ran < left
                         limits.progress(done, blocks, executed)
-                        if executed > limits.instructions:
-                            raise _stopped(
-                                LimitError, f"still running after {limits.instructions} warp instructions", warps
-                            )
+                        if executed > limit:
+                            raise _stopped(LimitError, why_stopped, warps)
                 if not _open_barriers(warps, arrivals) and executed == before:
                     raise _stopped(RunError, "deadlock: no warp can go on", warps)
                 if standstill.is_reached(warps, arrivals):

@@ -151,6 +151,19 @@ def test_the_step_limit_says_where_each_warp_stands(on):
 
 
 @pytest.mark.parametrize("on", EXECUTORS)
+@pytest.mark.parametrize("store", ["st.global.u32 [%d1], %r0;", "red.global.add.u32 [%d1], 1;"])
+def test_the_default_limit_is_for_each_block_and_a_given_one_for_all(on, store, monkeypatch):
+    monkeypatch.setattr("translator.execute.grid.DEFAULT_LIMIT", 200)
+    launch = launch_of(np.zeros(64, np.uint32), blocks=100)
+    assert executed(on, program(store), launch, limit=None).counts.total() > 200
+    with pytest.raises(RunError, match="after 200 warp instructions\n"):
+        executed(on, program(store), launch, limit=200)
+    endless = "again: red.global.add.u32 [%d1], 1; bra again;"
+    with pytest.raises(RunError, match="after 200 warp instructions in one block"):
+        executed(on, program(endless), launch, limit=None)
+
+
+@pytest.mark.parametrize("on", EXECUTORS)
 def test_counts(on):
     body = "again: add.u32 %r1, %r1, 1; st.volatile.global.u32 [%d1], %r1; setp.lt.u32 %p1, %r1, 50;\n@%p1 bra again;"
     assert count_instructions(run(on, body)).by_line[line_of(program(body), "again:")] >= 2 * 50

@@ -17,7 +17,7 @@ _VARIABLE = "PTX_INSPECT_RECORD"
 
 
 def environment_to_record(
-    folder: Path, options: Options, sm: int, on: Literal["gfx", "ptx", "opencl"] | None, limit: int
+    folder: Path, options: Options, sm: int, on: Literal["gfx", "ptx", "opencl"] | None, limit: int | None
 ) -> dict[str, str]:
     """Ours, with what makes Python start a recording. What is wrong is said here, before any program runs."""
     record(folder, options, sm=sm, on=on, limit=limit)

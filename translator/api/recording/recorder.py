@@ -36,7 +36,9 @@ class Binary:
 class Recorder:
     """What stands in for the GPU."""
 
-    def __init__(self, folder: Path, options: Options, on: Literal["gfx", "ptx", "opencl"] | None, limit: int) -> None:
+    def __init__(
+        self, folder: Path, options: Options, on: Literal["gfx", "ptx", "opencl"] | None, limit: int | None
+    ) -> None:
         self.kept: dict[Binary, KernelFolder] = {}
         self._folder = Folder(folder)
         self._options = options

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from translator.api.recording.folder import KernelFolder
 from translator.checking import check_choice, check_type, path_of, whole_number, wrong_argument
 from translator.errors import InputError
-from translator.options import DEFAULT_LIMIT, Options
+from translator.options import Options
 from translator.targets.registry import target_for
 from translator.wording import counted
 
@@ -26,7 +26,7 @@ class Recording:
     """Within its `with`, Triton's kernels run on our executors, and PyTorch's tensors stay on the CPU."""
 
     def __init__(
-        self, folder: Path, options: Options, sm: int, on: Literal["gfx", "ptx", "opencl"] | None, limit: int
+        self, folder: Path, options: Options, sm: int, on: Literal["gfx", "ptx", "opencl"] | None, limit: int | None
     ) -> None:
         self.folder = folder
         self._options = options
@@ -76,7 +76,7 @@ def record(
     *,
     sm: int = DEFAULT_SM,
     on: Literal["gfx", "ptx", "opencl"] | None = None,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | None = None,
 ) -> Recording:
     """A context in which Triton compiles for `sm`, and each launch is run as by `run`, and added to the folder."""
     check_type("options", options, Options | None, "an Options, or None")
@@ -85,7 +85,8 @@ def record(
         raise wrong_argument("sm", f"one of {', '.join(map(str, SHARED_KIB))}", sm)
     if on is not None:
         check_choice("on", on, (target_for(options).executor, "ptx"))
-    return Recording(path_of("folder", folder), options, int(sm), on, whole_number("limit", limit, least=1))
+    limit = None if limit is None else whole_number("limit", limit, least=1)
+    return Recording(path_of("folder", folder), options, int(sm), on, limit)
 
 
 def check_extra() -> None:

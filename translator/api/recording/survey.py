@@ -64,7 +64,7 @@ def left_out_of(modules: Sequence[Path]) -> Iterator[str]:
 
 
 def survey(
-    work: Work, launches: Sequence[Recorded], options: Options, limit: int, progress: Progress
+    work: Work, launches: Sequence[Recorded], options: Options, limit: int | None, progress: Progress
 ) -> list[Surveyed]:
     """One launch that fails does not stop the others."""
     job = Job(limit, progress)
@@ -83,7 +83,9 @@ def survey(
     return done
 
 
-def _survey_one(work: Work, recorded: Recorded, options: Options, limit: int, progress: Progress | None) -> Surveyed:
+def _survey_one(
+    work: Work, recorded: Recorded, options: Options, limit: int | None, progress: Progress | None
+) -> Surveyed:
     try:
         launch = Launch.read(recorded.launch)
         kernel = translate(load(recorded.ptx), launch.kernel, options).for_dynamic_shared(launch.dynamic_shared)

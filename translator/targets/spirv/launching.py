@@ -19,6 +19,7 @@ from translator.execute.observer import AssemblyInstruction, Observer
 from translator.execute.printing import Printed
 from translator.execute.reference.storage import lay_out
 from translator.execute.results import AssemblyRun
+from translator.options import DEFAULT_LIMIT
 from translator.processes import Child
 from translator.targets.interface import Code
 from translator.targets.spirv import builtins
@@ -69,7 +70,7 @@ def run_on_device(
 
 def _ask_worker(job: dict[str, Any], limits: Limits) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
-        folder, seconds = Path(name), max(1, limits.instructions // _INSTRUCTIONS_A_SECOND)
+        folder, seconds = Path(name), max(1, (limits.instructions or DEFAULT_LIMIT) // _INSTRUCTIONS_A_SECOND)
         (folder / "job").write_bytes(pickle.dumps(job))
         command = [sys.executable, "-P", str(_WORKER), name]
         with (folder / "output").open("wb") as output, Child(command, stdout=output, scratch=name) as worker:
