@@ -53,7 +53,9 @@ class Surveyed:
 
 
 def launches_of(modules: Sequence[Path]) -> list[Recorded]:
-    return [Recorded(ptx, launch) for ptx in modules for launch in launches_beside(ptx)]
+    """`NAME-2` comes before `NAME-10`."""
+    ordered = sorted(modules, key=lambda ptx: (ptx.parent.parent, ptx.name, len(ptx.parent.name), ptx.parent.name))
+    return [Recorded(ptx, launch) for ptx in ordered for launch in launches_beside(ptx)]
 
 
 def left_out_of(modules: Sequence[Path]) -> Iterator[str]:
