@@ -28,6 +28,7 @@ _COMMANDS = {
     "profile": "estimate where the cycles go, with no GPU",
     "tune": "search for the options and vetoes that make a kernel fastest",
     "record": "run a Triton program with no GPU, and keep its launches",
+    "install": "put the translation in place of ZLUDA's own code",
     "extract": "write each PTX module of a library, fatbin or folder to a file",
     "mma": "describe an MMA form, or list them all",
 }
@@ -74,6 +75,9 @@ def _parser(command: str) -> argparse.ArgumentParser:
     if command == "extract":
         parser.add_argument("-o", dest="output", type=Path, metavar="DIR", required=True, help="the folder to add to")
         return parser
+    if command == "install":
+        _add_installation(parser)
+        return parser
     if command in ("report", "run", "verify", "values", "profile", "tune"):
         parser.add_argument("--json", action="store_true", help="print JSON")
     if command == "report":
@@ -112,6 +116,14 @@ def _parser(command: str) -> argparse.ArgumentParser:
         parser.add_argument("--launch", type=Path, metavar="L.json", help=help)
     _add_options(parser, names_kernel=True)
     return parser
+
+
+def _add_installation(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--into", choices=("zluda",), required=True, help="the program that is to load our code")
+    parser.add_argument("--at", type=Path, metavar="PATH", help="ZLUDA's cache, if it is not in its usual place")
+    parser.add_argument("--undo", action="store_true", help="put back what was there")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    _add_options(parser, names_kernel=False)
 
 
 def _add_recording(parser: argparse.ArgumentParser) -> None:

@@ -42,7 +42,7 @@ def run_command(words: Sequence[str]) -> Status:
         if not input:
             return command(None, arguments)
         with input.blaming():
-            if arguments.command in ("report", "emit", "extract"):
+            if arguments.command in ("report", "emit", "extract", "install"):
                 return command(input, arguments)
             if arguments.command in ("verify", "profile", "tune") and not arguments.launch and input.is_folder:
                 from inspector.commands import recorded  # Only a folder need wait for it.

@@ -25,6 +25,7 @@ _EXAMPLES = {
     "profile": (("k.ptx --launch k.json", "rank the problems"), ("k.ptx --measure", "try the options that may help")),
     "tune": (("k.ptx --launch k.json", "print the fastest flags"),),
     "record": (("-o DIR -- python program.py", "then `ptx-inspect verify DIR`"),),
+    "install": (("DUMP --into zluda", "after a traced run"), ("DUMP --into zluda --undo", "put its own code back")),
     "extract": (("lib.so -o DIR", "a file for each module"),),
     "mma": (("--arch gfx1201", "the forms, and what that GPU makes of them"),),
 }

@@ -12,10 +12,10 @@ from translator.tensor_maps import encode_tensor_map
 from translator.version import __version__
 
 __all__ = [
-    "Advice", "CompileError", "Error", "ForeignKernel", "GapError", "InputError", "Kernel", "Launch",
+    "Advice", "CompileError", "Error", "ForeignKernel", "GapError", "InputError", "Installation", "Kernel", "Launch",
     "MissingWaitError", "Module", "Options", "Profile", "Recording", "Report", "Run", "RunError", "Tuning", "Values",
-    "Verification", "Veto", "WorkerError", "__version__", "advise", "emit", "encode_tensor_map", "load", "load_all",
-    "load_assembly", "profile", "record", "report", "run", "translate", "tune", "values", "verify",
+    "Verification", "Veto", "WorkerError", "__version__", "advise", "emit", "encode_tensor_map", "install", "load",
+    "load_all", "load_assembly", "profile", "record", "report", "run", "translate", "tune", "values", "verify",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from translator.api.emitting import emit
     from translator.api.foreign import ForeignKernel, load_assembly
     from translator.api.inspecting import Values, values
+    from translator.api.installing.install import install
+    from translator.api.installing.results import Installation
     from translator.api.library.reporting import Report, report
     from translator.api.loading import load, load_all
     from translator.api.profiling import Profile, profile
@@ -40,6 +42,8 @@ else:
         "api.emitting": ("emit",),
         "api.foreign": ("ForeignKernel", "load_assembly"),
         "api.inspecting": ("Values", "values"),
+        "api.installing.install": ("install",),
+        "api.installing.results": ("Installation",),
         "api.library.reporting": ("Report", "report"),
         "api.loading": ("load", "load_all"),
         "api.profiling": ("Profile", "profile"),

@@ -111,7 +111,7 @@ class Switches:
         },
     )
     pair: bool = _kind(
-        help="two MMAs may share one matrix instruction",
+        help="two MMAs may share a matrix instruction",
         lacking="not paired",
         overruled="{sites} are not paired",
         is_about_sites=True,

@@ -44,6 +44,9 @@ class Module:
             self._index(outline)
         self._file_names = read_file_names(text)
         self.address_size, self.is_debug = outline.address_size, "debug" in outline.targets
+        numbers = (re.match(r"(?:sm|compute)_([0-9]{1,9})", target) for target in outline.targets)
+        #: 89 for sm_89, and 0 if it names no GPU.
+        self.sm_version = next((int(number[1]) for number in numbers if number), 0)
         self.kernels = [name for name, header in self._headers.items() if header.is_kernel and header.body]
 
     def function(self, name: str) -> Function | None:

@@ -17,7 +17,7 @@ from translator.options import LARGEST_BLOCK
 from translator.ptx.program import Function, Variable
 from translator.targets.operations import Operations
 from translator.targets.profiles import Timing
-from translator.targets.resources import Bound, LaunchedBlock, Resources
+from translator.targets.resources import Bound, Demands, LaunchedBlock, Resources
 from translator.targets.scheme import Scheme
 
 if TYPE_CHECKING:  # They bring NumPy, which would double the time that a command takes to start.
@@ -208,6 +208,10 @@ class Target(ABC):
     @abstractmethod
     def profile(self, code: Code, launch: "Launch", limits: "Limits") -> Timing:
         """Runs the launch's first blocks, and times them on a model."""
+
+    def demands(self, assembly: str) -> dict[str, Demands]:
+        """Of every kernel, with blocks in the hardware's threads. There are none where a driver decides them."""
+        return {}
 
     def launch_beside(self, code: Code, launch: "Launch") -> "Launch":
         """The launch with which the code does the work that the PTX does with this one."""

@@ -22,6 +22,14 @@ class Resources:
     agprs: int | None = None
 
 
+class Demands(NamedTuple):
+    """What a loader must know of one kernel of a module."""
+
+    resources: Resources
+    #: Its stack is as large as the host's limit makes it.
+    has_dynamic_stack: bool
+
+
 class Bound(NamedTuple):
     resource: str
     waves: int

@@ -48,7 +48,7 @@ RIGHT = {
     "args": {"no items"},
     "site": {"zero", "huge"},
     **{name: {"zero"} for name in ("warp", "turn", "address", "dynamic_shared", "stack")},
-    **{name: {"true"} for name in ("bisect", "allow_gaps", "gives_way")},
+    **{name: {"true"} for name in ("bisect", "allow_gaps", "gives_way", "undo")},
 }
 
 
@@ -76,6 +76,7 @@ CALLS = {
     translator.advise: {"kernel": KERNEL},
     translator.report: {"file": TEXT},
     translator.record: {"folder": "launches"},
+    translator.install: {"file": TEXT, "into": "zluda", "at": "zluda2.db"},
     translator.encode_tensor_map: {"spec": SPEC, "address": 0},
     KERNEL.listing: {"stage": "ssa"},
     read_as: {"type": "f32"},

@@ -12,6 +12,7 @@ from translator.options import ROOMY_BLOCK, Options
 from translator.ptx.matrices import WARP_SIZE
 from translator.ptx.program import Function
 from translator.targets.amd.assembly.listing import list_assembly
+from translator.targets.amd.assembly.metadata import kernels_of
 from translator.targets.amd.assembly.resources import resources_by_kernel
 from translator.targets.amd.block_bounds import fit_blocks, unbounded_kernels, with_blocks
 from translator.targets.amd.executor.loader import Assembly
@@ -21,7 +22,7 @@ from translator.targets.amd.occupancy import most_vgprs, occupancy_bounds
 from translator.targets.amd.shared_memory import explain_complaint, foresee_complaint
 from translator.targets.interface import Abilities, AssemblyReader, BackEnd, Code, Kernels, Target
 from translator.targets.profiles import Timing
-from translator.targets.resources import Bound, Resources
+from translator.targets.resources import Bound, Demands, Resources
 
 if TYPE_CHECKING:
     from translator.execute.grid import Limits
@@ -126,6 +127,13 @@ class AmdTarget(Target):
             return in_warps
         # Whoever edits assembly by hand leaves LLVM's comment on the occupancy as it was.
         return replace(in_warps, occupancy=min(bound.waves for bound in self.occupancy_bounds(in_warps)))
+
+    def demands(self, assembly: str) -> dict[str, Demands]:
+        resources = resources_by_kernel(assembly)
+        return {
+            name: Demands(resources[name], bool(settings["uses_dynamic_stack"]))
+            for name, (settings, _) in kernels_of(assembly).items()
+        }
 
     def run(
         self, code: Code, launch: "Launch", limits: "Limits", observer: "Observer[AssemblyInstruction] | None" = None

@@ -1,0 +1,1 @@
+"""Puts translations where another program loads them from."""
