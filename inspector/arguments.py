@@ -28,7 +28,7 @@ _COMMANDS = {
     "profile": "estimate where the cycles go, with no GPU",
     "tune": "search for the options and vetoes that make a kernel fastest",
     "record": "run a Triton program with no GPU, and keep its launches",
-    "install": "put the translation in place of ZLUDA's own code",
+    "install": "put the translation in place of ZLUDA's or d4r's own code",
     "extract": "write each PTX module of a library, fatbin or folder to a file",
     "mma": "describe an MMA form, or list them all",
 }
@@ -119,8 +119,10 @@ def _parser(command: str) -> argparse.ArgumentParser:
 
 
 def _add_installation(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--into", choices=("zluda",), required=True, help="the program that is to load our code")
-    parser.add_argument("--at", type=Path, metavar="PATH", help="ZLUDA's cache, if it is not in its usual place")
+    parser.add_argument("--into", choices=("zluda", "d4r"), required=True, help="the program that is to load our code")
+    parser.add_argument(
+        "--at", type=Path, metavar="PATH", help="ZLUDA's cache if not the usual one, or the folder for d4r"
+    )
     parser.add_argument("--undo", action="store_true", help="put back what was there")
     parser.add_argument("--json", action="store_true", help="print JSON")
     _add_options(parser, names_kernel=False)

@@ -23,12 +23,13 @@ def run(catalogue: Catalogue, arguments: Namespace) -> Status:
     else:
         for step in done.steps:
             device = f" for {step.device}" if step.device else ""
-            print(printable(f"{catalogue.short_name(step.module)}: {_WORDS[step.outcome]}{device}: {step.message}"))
+            subject = ", ".join(filter(None, (catalogue.short_name(step.module), step.kernel)))
+            print(printable(f"{subject}: {_WORDS[step.outcome]}{device}: {step.message}"))
     sys.stdout.flush()
     for error in done.errors:
         print_error(error)
     outcomes = {step.outcome for step in done.steps}
-    if outcomes <= {"absent"} and not arguments.undo:
+    if outcomes <= {"absent"} and arguments.into == "zluda" and not arguments.undo:
         print(diagnostic(done.at, "it has none of these modules: run the program under ZLUDA once"), file=sys.stderr)
         return Status.BAD_INPUT
     if done.errors:

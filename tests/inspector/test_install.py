@@ -15,6 +15,7 @@ from tests.kernels import kernel
 from tests.translator.containers.packing import entry, fatbin
 from tests.translator.containers.tracing import traced_module
 from translator.containers import zluda_cache
+from translator.containers.d4r_overrides import fnv1a
 from translator.targets.amd import target
 
 SCHEMA = """
@@ -222,3 +223,42 @@ def test_undo_keeps_code_that_another_has_put_there_since(zluda):
     zluda.install()
     zluda.change("update modules set binary = x'01'")
     assert (zluda.install(undo=True)[0].outcome, zluda.code) == ("absent", [b"\1"])
+
+
+def test_the_manifests_hash_is_fnv1a_of_64_bits():
+    assert (fnv1a(b""), fnv1a(b"foobar")) == ("cbf29ce484222325", "85944171f73967e8")
+
+
+def test_d4r_gets_an_override_for_each_kernel_that_one_can_serve(cli, zluda, tmp_path):
+    setting = kernel(f"ld.const.u32 %r0, [gain]; {STORE}", before=".const .u32 gain; .entry twin() { ret; }")
+    (zluda.dump / "module_0001_01.ptx").write_text(PLAIN + "// for an older GPU")
+    (zluda.dump / "module_0001_02.ptx").write_bytes(PLAIN.encode())
+    zluda.loads(setting.replace(" k(", " tuned("))
+    zluda.loads(kernel("ret;", before=f".entry {'x' * 128}() {{ ret; }}").replace(" k(", " twin("))
+    words = "install", zluda.dump, "--into", "d4r", "--at", tmp_path / "native", "--arch", "gfx1201"
+
+    status, out, _ = cli(*words)
+    expected = ["another module", "other: installed", "k: installed", "its name", "uses gain", "up to 127", "its name"]
+    assert (status, [part in line for part, line in zip(expected, out.splitlines(), strict=True)]) == (3, [True] * 7)
+    folder = tmp_path / "native/gfx1201"
+    assert sorted(file.name for file in folder.iterdir()) == ["d4r-kernels.txt", "k.hsaco", "other.hsaco"]
+    listed = (folder / "d4r-kernels.txt").read_text().splitlines()[1:]
+    assert listed == [f"{name} {fnv1a(PLAIN.encode())}" for name in ("k", "other")]
+    code = (folder / "k.hsaco").read_bytes()
+    assert (b"--gfx1201" in code, b"k.kd" in code, b"other.kd" in code) == (True, True, False)
+
+    assert "its name" in cli(*words, "--module", "module_0003_01.ptx").out
+    assert (cli(*words, "--undo").status, folder.exists()) == (0, False)
+
+
+def test_overrides_that_are_not_ours_are_never_replaced(cli, zluda, tmp_path):
+    zluda.loads(kernel("ret;"))
+    words = "install", zluda.dump, "--into", "d4r", "--at", tmp_path
+    assert (cli(*words[:-2]).status, cli(*words).status) == (2, 0)
+    (theirs := tmp_path / "gfx1100/theirs.hsaco").write_text("by hand")
+    zluda.loads(kernel("ret;").replace(" k(", " theirs("))
+    assert "that is not ours" in cli(*words).out
+    assert cli(*words, "--undo").status == 0
+    (tmp_path / "gfx1100/d4r-kernels.txt").write_text("theirs 0123456789abcdef\n")
+    assert [cli(*words, *more).status for more in ([], ["--undo"])] == [2, 2]
+    assert theirs.read_text() == "by hand"

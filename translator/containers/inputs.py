@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -32,6 +33,12 @@ class Input:
 
     def read_again(self) -> Self:
         return type(self)(self.name, self._wanted)
+
+    def widened(self) -> Self:
+        """With all its modules, whichever were wanted."""
+        whole = copy(self)
+        whole._wanted = None
+        return whole
 
     @property
     def has_several(self) -> bool:

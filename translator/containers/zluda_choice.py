@@ -1,7 +1,7 @@
 """Which of a fatbin's modules ZLUDA would compile: the last that it can parse, whatever their targets."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from translator.containers.files import Member
@@ -11,7 +11,16 @@ from translator.source import stamp_of
 
 
 def taken_by_zluda(members: Iterable[Member | InputError]) -> list[str]:
-    """The name of one module of each fatbin that has several. Where ZLUDA can parse none, its choice is not known."""
+    """The name of one module of each fatbin that has several."""
+    return [taken.name for taken, _ in _choices(members)]
+
+
+def passed_over_by_zluda(members: Iterable[Member | InputError]) -> set[str]:
+    return {member.name for taken, variants in _choices(members) for member in variants if member is not taken}
+
+
+def _choices(members: Iterable[Member | InputError]) -> Iterator[tuple[Member, list[Member]]]:
+    """Where ZLUDA can parse none of a fatbin's modules, its choice is not known."""
     fatbins = defaultdict[object, list[Member]](list)
     for member in members:
         if isinstance(member, InputError):
@@ -20,8 +29,9 @@ def taken_by_zluda(members: Iterable[Member | InputError]) -> list[str]:
             fatbins[member.path, member.entry.fatbin].append(member)
         elif (load := load_of(member.path)) is not None:
             fatbins[Path(member.path).parent, load].append(member)
-    parsed = (list(filter(_may_parse, variants)) for variants in fatbins.values() if len(variants) > 1)
-    return [variants[-1].name for variants in parsed if variants]
+    for variants in fatbins.values():
+        if len(variants) > 1 and (parsed := list(filter(_may_parse, variants))):
+            yield parsed[-1], variants
 
 
 def _may_parse(member: Member) -> bool:

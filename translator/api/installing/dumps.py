@@ -8,6 +8,7 @@ from translator.api.jobs import Job
 from translator.containers.files import Member
 from translator.containers.traces import Traced, total_of, traced_beside
 from translator.containers.zluda_cache import hash_of
+from translator.containers.zluda_choice import passed_over_by_zluda
 from translator.errors import InputError, NoPtxError
 from translator.source import blaming
 
@@ -18,6 +19,10 @@ class Dumped:
 
     member: Member
     paths: tuple[str, ...]
+    #: `--module` does not leave it out.
+    is_wanted: bool
+    #: ZLUDA is not known to take another module of its fatbin.
+    is_compiled: bool
 
     @property
     def ptx(self) -> bytes:
@@ -28,26 +33,30 @@ class Dumped:
 
 
 def read_dump(catalogue: Catalogue, job: Job) -> tuple[list[Dumped], list[InputError]]:
-    """The modules that are wanted, and why others cannot be read."""
-    wanted, errors = _by_hash(catalogue, job)
-    everything = _by_hash(Catalogue(catalogue.name), job)[0] if catalogue.is_folder else wanted
-    copies = {key: tuple(member.path for member in members) for key, members in everything.items()}
-    return [Dumped(members[0], copies[key]) for key, members in wanted.items()], errors
-
-
-def _by_hash(catalogue: Catalogue, job: Job) -> tuple[dict[str, list[Member]], list[InputError]]:
-    found, errors = defaultdict[str, list[Member]](list), list[InputError]()
-    for member in catalogue.members():
+    """All the modules, since those that are not wanted bear on the others, and why some that are cannot be read."""
+    chosen = list(catalogue.members())
+    wanted = {member.name for member in chosen if isinstance(member, Member)}
+    errors = [error for error in chosen if isinstance(error, InputError) and not isinstance(error, NoPtxError)]
+    members = [member for member in catalogue.widened().members() if isinstance(member, Member)]
+    copies = defaultdict[str, list[Member]](list)
+    for member in members:
         job.tell("listing")
         try:
-            if isinstance(member, InputError):
-                raise member
-            found[hash_of(_ptx_of(member))].append(member)
-        except NoPtxError:
-            continue
+            copies[hash_of(_ptx_of(member))].append(member)
         except InputError as error:
-            errors.append(error)
-    return found, errors
+            if member.name in wanted:
+                errors.append(error)
+    passed_over = passed_over_by_zluda(members)
+    modules = [
+        Dumped(
+            next((member for member in same if member.name in wanted), same[0]),
+            tuple(member.path for member in same),
+            is_wanted=any(member.name in wanted for member in same),
+            is_compiled=any(member.name not in passed_over for member in same),
+        )
+        for same in copies.values()
+    ]
+    return modules, errors
 
 
 def _ptx_of(member: Member) -> bytes:

@@ -44,15 +44,17 @@ def options_for(arch: str, options: Options) -> Options:
     return options
 
 
-def build(dumped: Dumped, module: Module, kernels: Sequence[str], options: Options, job: Job) -> Built:
-    """With all the module's variables."""
+def build(
+    dumped: Dumped, module: Module, kernels: Sequence[str], options: Options, job: Job, with_all_variables: bool
+) -> Built:
     refuse_vetoes_of_several(len(kernels), options)
-    translation, compiled = _compile(module, kernels, options, job)
+    translation, compiled = _compile(module, kernels, options, job, with_all_variables)
     blocks = _blocks_to_allow(dumped, translation)
     found = translation.target.demands(compiled.assembly)
     is_too_narrow = any(found[name].resources.max_block < block for name, block in blocks.items())
     if is_too_narrow and options.max_block == "auto":
-        translation, compiled = _compile(module, kernels, replace(options, max_block=max(blocks.values())), job)
+        wider = replace(options, max_block=max(blocks.values()))
+        translation, compiled = _compile(module, kernels, wider, job, with_all_variables)
         found = translation.target.demands(compiled.assembly)
     for name, plan in zip(kernels, translation.plans, strict=True):
         resources, has_dynamic_stack = found[name]
@@ -67,10 +69,12 @@ def build(dumped: Dumped, module: Module, kernels: Sequence[str], options: Optio
     return Built(translation.target.link(compiled.object), summary)
 
 
-def _compile(module: Module, kernels: Sequence[str], options: Options, job: Job) -> tuple[Translation, Compiled]:
+def _compile(
+    module: Module, kernels: Sequence[str], options: Options, job: Job, with_all_variables: bool
+) -> tuple[Translation, Compiled]:
     try:
         with blaming(module.name, module.source):
-            translation = pipeline.translate(module, kernels, options, with_all_variables=True)
+            translation = pipeline.translate(module, kernels, options, with_all_variables)
         if gaps := translation.lowered.gaps:
             raise UnfitError(f"it has {counted(len(gaps), 'gap')}; line {gaps[0].line}: {gaps[0].message}")
         for name, plan in zip(kernels, translation.plans, strict=True):

@@ -15,6 +15,8 @@ class Step:
     device: str | None
     outcome: Literal["installed", "restored", "left", "absent"]
     message: str
+    #: For d4r, which takes a kernel at a time.
+    kernel: str | None = None
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _IMAGE_VARIABLE = re.compile(r"\.global\s+\.(?:tex|surf|sampler)ref\b")
 def install_into_zluda(modules: Sequence[Dumped], path: Path, options: Options, job: Job) -> list[Step]:
     """All is compiled before the cache is locked, so that a program that is running need not wait for LLVM."""
     with transaction(path) as cache:
-        cached = [(dumped, cache.rows_of(dumped.ptx)) for dumped in modules]
+        cached = [(dumped, cache.rows_of(dumped.ptx)) for dumped in modules if dumped.is_wanted]
         ours = {row for _, rows in cached for row in rows if cache.original_of(row) is not None}
     steps, replacements = list[Step](), dict[Row, bytes]()
     for done, (dumped, rows) in enumerate(cached):
@@ -48,7 +48,7 @@ def install_into_zluda(modules: Sequence[Dumped], path: Path, options: Options, 
 def restore_zluda(modules: Sequence[Dumped], path: Path) -> list[Step]:
     steps = []
     with transaction(path, writes=True) as cache:
-        for dumped in modules:
+        for dumped in (dumped for dumped in modules if dumped.is_wanted):
             name = dumped.member.name
             restored = [row for row in cache.rows_of(dumped.ptx) if cache.restore(row)]
             steps += [Step(name, arch, "restored", "it has ZLUDA's own code again") for arch, _ in _by_arch(restored)]
@@ -69,5 +69,5 @@ def _build(dumped: Dumped, options: Options, job: Job) -> Built:
         raise UnfitError("it has no kernel")
     if _IMAGE_VARIABLE.search(module.source.text):
         raise UnfitError("it declares an image, which the host may ask for by name")
-    built = build(dumped, module, module.kernels, options, job)
+    built = build(dumped, module, module.kernels, options, job, with_all_variables=True)
     return built._replace(code_object=with_zluda_section(built.code_object, module.sm_version))
