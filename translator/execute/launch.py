@@ -274,6 +274,8 @@ def _describe_argument(entry: dict[str, Any] | PlainNumber) -> str:
     if "fields" in entry:
         return f"{{{len(entry['fields'])} fields}}"
     kind, value = next(iter(entry.items()))
+    if kind == "tensor_map":
+        return f"map of {value['buffer']}"
     return kind if kind == "texture" else str(value)
 
 

@@ -156,9 +156,43 @@ def test_an_mma_of_unwritten_memory_does_not_differ_under_a_made_up_launch(is_ma
     assert (result.outcome, result.difference.kind) == (outcome, "site")
 
 
-def test_tensor_maps_are_not_made_up():
-    with pytest.raises(InputError, match="give a launch file"):
-        guess_launch(module_of(sample("gemm_hopper")), "gemm_hopper", Options(), Limits())
+def test_made_up_tensor_maps_have_the_bytes_of_the_real_ones():
+    launch = guess_launch(module_of(sample("gemm_hopper")), "gemm_hopper", Options(), Limits())
+    boxes = [argument["tensor_map"]["box"] for argument in launch.description["args"]]
+    assert [8 * width * rows for width, rows in boxes] == [2 * 32 * 128, 2 * 64 * 32, 4 * 64 * 64]
+    result = verified(sample("gemm_hopper"), launch)
+    assert (result.verdict, result.suspicions) == ("agree", ())
+
+
+def copying_a_tile(finding_the_map, expected=1024):
+    body = f""".shared .align 128 .b8 tile[1024]; .shared .align 8 .b64 full; {finding_the_map}
+        mov.u32 %r0, %tid.x; setp.ne.u32 %p0, %r0, 0; @%p0 ret;
+        mbarrier.init.shared.b64 [full], 1; fence.proxy.async;
+        mbarrier.arrive.expect_tx.shared.b64 _, [full], {expected};
+        cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%d0, {{%r0}}], [full];
+        wait: mbarrier.try_wait.parity.shared.b64 %p1, [full], 0; @!%p1 bra wait;
+        ld.shared.u32 %r1, [tile+1020]; ld.param.u64 %d1, [out]; st.global.u32 [%d1], %r1;"""
+    return kernel(body, parameters=".param .u64 out, .param .u64 address, .param .align 64 .b8 s[192]")
+
+
+@pytest.mark.parametrize("finding", ["ld.param.u64 %d0, [address];", "cvta.param.u64 %d0, s; add.u64 %d0, %d0, 64;"])
+def test_a_tensor_map_is_made_up_behind_a_pointer_or_in_a_struct(finding):
+    text = copying_a_tile(finding)
+    result = verified(text, guess_launch(module_of(text), "k", Options(), Limits()))
+    assert (result.verdict, result.suspicions) == ("agree", ())
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (copying_a_tile("ld.param.u64 %d2, [address]; ld.global.u64 %d0, [%d2];"), "is not a parameter"),
+        (copying_a_tile("ld.param.u64 %d0, [address];", expected=1000), "runs to its end"),
+    ],
+    ids=["in memory", "no box fits"],
+)
+def test_a_tensor_map_that_cannot_be_made_up_needs_a_launch_file(text, why):
+    with pytest.raises(InputError, match=f"{why}.*give a launch file"):
+        guess_launch(module_of(text), "k", Options(), Limits())
 
 
 def test_pointers_sizes_and_floats_are_told_apart_even_in_a_struct():

@@ -1,6 +1,6 @@
 """A guess at a launch, and the launch that it stands for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -10,6 +10,7 @@ import numpy as np
 from translator.execute.lanes import Array
 from translator.execute.launch import Launch
 from translator.ptx.program import Function, Variable
+from translator.verification.making_up.boxes import Box, tensor_map_of
 from translator.verification.making_up.parameters import Field, Parameters, Role
 
 _BUFFER_BYTES, _LARGE_TIMES, _IMAGE_SIDE = 2**20, 16, 64
@@ -29,14 +30,16 @@ Choice: TypeAlias = int | Filling
 
 class Draft(NamedTuple):
     block: tuple[int, ...]
-    #: For each field but the floats and the images.
+    #: For each field but the floats, the images and the tensor maps.
     choices: dict[Field, Choice]
 
     def with_choice(self, fields: list[Field], choice: Choice) -> "Draft":
         return Draft(self.block, self.choices | dict.fromkeys(fields, choice))
 
 
-def launch_of(draft: Draft, kernel: Function, parameters: Parameters, dynamic_shared: int) -> Launch:
+def launch_of(
+    draft: Draft, kernel: Function, parameters: Parameters, dynamic_shared: int, boxes: Mapping[Field, Box]
+) -> Launch:
     arrays: dict[str, Array] = {}
 
     def entry(name: str, field: Field) -> dict[str, Any]:
@@ -47,6 +50,9 @@ def launch_of(draft: Draft, kernel: Function, parameters: Parameters, dynamic_sh
             shape = (*[4, _IMAGE_SIDE, _IMAGE_SIDE][-parameters.ranks[field] :], 4)
             arrays[name] = np.random.default_rng(len(arrays)).uniform(-1, 1, shape).astype(np.float32)
             return {"texture": {"array": name}} if role is Role.TEXTURE else {"surface": name}
+        if role is Role.TENSOR_MAP:
+            arrays[name] = _buffer(Filling.HALVES, len(arrays))
+            return {"tensor_map": tensor_map_of(name, parameters.ranks[field], boxes.get(field))}
         if isinstance(choice, Filling):
             arrays[name] = _buffer(choice, len(arrays))
             return {"buffer": name} | ({"offset": arrays[name].nbytes // 2} if choice is Filling.LARGE else {})

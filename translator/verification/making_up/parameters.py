@@ -5,11 +5,14 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
+from translator import tensor_maps
 from translator.analysis.addresses import Bases
 from translator.analysis.taint import Taint
+from translator.errors import InputError
 from translator.passes.unit import Unit
 from translator.ptx.facts import ControlFlow, Trait
 from translator.ptx.images import geometry_of
+from translator.ptx.opcodes import Opcode
 from translator.ptx.program import (
     Address,
     Function,
@@ -37,6 +40,8 @@ class Role(Enum):
     STEP = auto()
     TEXTURE = auto()
     SURFACE = auto()
+    #: The map itself, or its address.
+    TENSOR_MAP = auto()
     REAL = auto()
     #: A shift, or the multiplier that stands for a division. With 0 these divide by 1.
     SCALE = auto()
@@ -59,14 +64,17 @@ class Parameters:
     def __init__(self, kernel: Function) -> None:
         self.code = [instruction for instruction in kernel.instructions if not instruction.gap]
         self._taint = Taint([kernel])
-        self._loads = list(_loaded_fields(self.code, kernel))
-        #: For each texture and surface, the number of its axes and layers.
+        self._places = _Places(kernel)
+        self._loads = list(_loaded_fields(self.code, self._places))
+        #: For each texture, surface and tensor map, the number of its axes and layers.
         self.ranks: dict[Field, int] = {}
         self.roles = {field: Role.STRIDE for _, field in self._loads}
         for role, registers, through in self._uses():
             self.roles |= dict.fromkeys(self.behind(registers, through), role)
         self._find_pointers()
         self._find_images()
+        #: The map of each tensor copy, unless the kernel makes its own.
+        self.maps: dict[Instruction, Field] = {}
         tests = (each for each in self._having(Trait.COMPARES) if each.signature.results[0].type == PRED)
         nulls = tuple(test.sources[0] for test in tests if test.sources[1] == Immediate(0))
         #: The kernel asks whether these are 0.
@@ -98,6 +106,19 @@ class Parameters:
         return [
             x for x in numbers if any({(x.parameter, x.offset + y * way) for y in (4, 8)} <= scales for way in (1, -1))
         ]
+
+    def find_tensor_maps(self, copies: Iterable[Instruction]) -> None:
+        for copy in copies:
+            address = int(is_tensor_load(copy.opcode))
+            by_value = self._places.field_at(copy, address, tensor_maps.SIZE)
+            fields = [by_value] if by_value else self.behind(registers_in(copy.sources[address]), _COPYING)
+            if len(fields) != 1 or fields[0].size not in (8, tensor_maps.SIZE):
+                message = "this tensor map is not a parameter, so it cannot be made up; give a launch file"
+                raise InputError(message, copy.position)
+            (field,) = fields
+            self.maps[copy] = field
+            self.roles[field] = Role.TENSOR_MAP
+            self.ranks[field] = len(items_of(copy.sources[address + 1]))
 
     def _having(self, trait: Trait) -> Iterator[Instruction]:
         return (instruction for instruction in self.code if trait in instruction.facts.traits)
@@ -149,6 +170,10 @@ class Parameters:
                     self.ranks[field] = self.ranks.get(field, 2) if is_query else sum(geometry_of(access.opcode))
 
 
+def is_tensor_load(copy: Opcode) -> bool:
+    return not copy.one_of(("bulk_group", "prefetch"))
+
+
 def _is_shift(instruction: Instruction) -> bool:
     return Trait.MOVES_BITS_OF_ONE in instruction.facts.traits and len(instruction.sources) == 2
 
@@ -161,18 +186,31 @@ def _possible_addresses(instruction: Instruction) -> list[Register]:
     return registers_in(tuple(source for source in instruction.sources if isinstance(source, Address)))
 
 
-def _loaded_fields(code: list[Instruction], kernel: Function) -> Iterator[tuple[Register, Field]]:
-    unit = Unit(kernel)
-    bases = Bases(unit.def_use, "param")
-    in_ssa_form = {instruction.id: instruction for block in unit.ssa.blocks for instruction in block.code}
+class _Places:
+    """Says where among a kernel's parameters its addresses point."""
+
+    def __init__(self, kernel: Function) -> None:
+        unit = Unit(kernel)
+        self._parameters = kernel.parameters
+        self._bases = Bases(unit.def_use, "param")
+        self._in_ssa_form = {instruction.id: instruction for block in unit.ssa.blocks for instruction in block.code}
+
+    def field_at(self, instruction: Instruction, source: int, size: int, distance: int = 0) -> Field | None:
+        """The field that lies `distance` bytes past that source's address, if one does."""
+        if instruction.id not in self._in_ssa_form:
+            return None
+        address = self._bases.of(self._in_ssa_form[instruction.id].sources[source])
+        if not isinstance(symbol := address.base, Symbol) or symbol.variable not in self._parameters:
+            return None
+        offset = symbol.offset + address.offset + distance
+        return Field(symbol.variable, offset, size) if 0 <= offset <= symbol.variable.size - size else None
+
+
+def _loaded_fields(code: list[Instruction], places: _Places) -> Iterator[tuple[Register, Field]]:
     for load in code:
-        if load.facts.kind not in ("load", "constant_load", "strong_load") or load.id not in in_ssa_form:
-            continue
-        address = bases.of(in_ssa_form[load.id].sources[0])
-        if not isinstance(symbol := address.base, Symbol) or symbol.variable not in kernel.parameters:
+        if load.facts.kind not in ("load", "constant_load", "strong_load"):
             continue
         size = load.opcode.type.bytes
         for index, register in enumerate(items_of(load.results[0])):
-            field = Field(symbol.variable, symbol.offset + address.offset + index * size, min(8, size))
-            if isinstance(register, Register) and 0 <= field.offset <= symbol.variable.size - field.size:
+            if isinstance(register, Register) and (field := places.field_at(load, 0, min(8, size), index * size)):
                 yield register, field

@@ -19,11 +19,14 @@ from translator.ptx.facts import Trait
 from translator.ptx.module import Module
 from translator.ptx.program import Function, Special, dynamic_alignment, variables_in
 from translator.targets.registry import target_for
+from translator.verification.making_up.boxes import Box, BoxFinder
 from translator.verification.making_up.drafts import Choice, Draft, Filling, launch_of
 from translator.verification.making_up.parameters import Field, Parameters, Role
 from translator.verification.making_up.trials import Trial, Trials
 
 _SIZES, _OTHER_SIZES, _STRIDE = (64, 1), (128, 256, 2, 1, 0, 32, 512), 256
+#: It fills several stages of a pipeline, whose distance shows the size of a tile.
+_PIPELINED_SIZE = 256
 _THREADS = (128, 32, 256)
 #: These are tried only where the chosen block leaves shared memory unwritten.
 _MORE_THREADS = (256, 512, 1024)
@@ -33,10 +36,6 @@ _BUDGET, _BUDGET_FOR_MORE = 4_000_000, 800_000
 
 def guess_launch(module: Module, kernel: str, options: Options, limits: Limits) -> Launch:
     functions = module.reachable_from(kernel)
-    code = [instruction for function in functions for instruction in function.instructions]
-    makes_its_maps = any(instruction.has(Trait.EDITS_MAP) for instruction in code)
-    if not makes_its_maps and (copy := next((x for x in code if "tensor" in x.opcode), None)):
-        raise InputError("a launch with tensor maps cannot be made up; give a launch file", copy.position)
     return _Search(module, functions, next(x for x in functions if x.name == kernel), options, limits).best_launch()
 
 
@@ -47,6 +46,12 @@ class _Search:
         self, module: Module, functions: list[Function], kernel: Function, options: Options, limits: Limits
     ) -> None:
         self._kernel, self._parameters = kernel, Parameters(kernel)
+        code = [instruction for function in functions for instruction in function.instructions]
+        if not any(instruction.has(Trait.EDITS_MAP) for instruction in code):
+            copies = (each for each in code if "tensor" in each.opcode and "prefetch" not in each.opcode)
+            self._parameters.find_tensor_maps(copies)
+        #: The tensor maps' boxes, as trials show them. They are the same in all drafts.
+        self._boxes: dict[Field, Box] = {}
         self._trials = Trials(module, kernel, limits.progress)
         self._blocks = _blocks(kernel, functions, options, _THREADS)
         self._larger_blocks = _blocks(kernel, functions, options, _MORE_THREADS)
@@ -68,6 +73,9 @@ class _Search:
             if self._is_complete(self._climb(*start)):
                 break
         draft, trial = max(self._tried, key=lambda tried: (tried[1].works, tried[1].progress))
+        if trial.error and not trial.error.is_ours and self._parameters.maps:
+            message = "no launch that was made up with tensor maps runs to its end; give a launch file"
+            raise InputError(message, next(iter(self._parameters.maps)).position)
         draft, trial = self._with_enough_threads(draft, trial)
         dynamic = self._dynamic
         if dynamic and self._known.dynamic_shared is None:
@@ -98,7 +106,7 @@ class _Search:
         return draft, trial
 
     def _launch(self, draft: Draft, dynamic_shared: int) -> Launch:
-        return launch_of(draft, self._kernel, self._parameters, dynamic_shared)
+        return launch_of(draft, self._kernel, self._parameters, dynamic_shared, self._boxes)
 
     def _is_complete(self, trial: Trial) -> bool:
         return trial.works and trial.sites == len(self._trials.sites)
@@ -106,7 +114,7 @@ class _Search:
     def _try(self, draft: Draft) -> Trial | None:
         if self._budget <= 0 or any(draft == other for other, _ in self._tried):
             return None
-        trial = self._trials.run(self._launch(draft, self._dynamic))
+        trial = self._run_finding_boxes(draft)
         self._tried.append((draft, trial))
         self._budget -= trial.cost + 1000
         if trial.error and trial.error.is_ours:
@@ -115,9 +123,21 @@ class _Search:
             self._budget = min(self._budget, _BUDGET_FOR_MORE // (8 if self._is_complete(trial) else 1))
         return trial
 
+    def _run_finding_boxes(self, draft: Draft) -> Trial:
+        """Each box that is found lets the kernel go further, where it may show the next."""
+        maps = self._parameters.maps
+        while len(self._boxes) < len(set(maps.values())):
+            finder = BoxFinder(maps, self._parameters.ranks, self._boxes)
+            trial = self._trials.run(self._launch(draft, self._dynamic), other=finder)
+            if (boxes := finder.boxes()) == self._boxes:
+                return trial
+            self._boxes = boxes
+        return self._trials.run(self._launch(draft, self._dynamic))
+
     def _first_drafts(self) -> Iterator[Draft]:
         parameters = self._parameters
-        for size, block in product(_SIZES, self._blocks):
+        sizes = (_PIPELINED_SIZE, *_SIZES) if parameters.maps else _SIZES
+        for size, block in product(sizes, self._blocks):
             choices: dict[Role, Choice] = {Role.POINTER: Filling.HALVES, Role.SCALE: 0, Role.SIZE: size}
             choices |= dict.fromkeys((Role.STEP, Role.STRIDE), _STRIDE)
             # A byte is most likely a flag, and a pointer that is tested may be left out.

@@ -7,7 +7,7 @@ from translator.analysis.taint import Taint
 from translator.errors import LimitError, RunError
 from translator.execute.grid import Limits, Progress, WarpId
 from translator.execute.launch import Launch
-from translator.execute.observer import Access, Observer
+from translator.execute.observer import Access, Observer, Several, Synchronisation
 from translator.execute.reference.run import run_reference
 from translator.graphs import reachable
 from translator.ptx.facts import ControlFlow
@@ -19,6 +19,7 @@ from translator.verification.bugs.unwritten import UnwrittenFinder
 _MOST_INSTRUCTIONS = 600_000
 #: A trial that finds no new instruction for so long has sizes that are too large.
 _PATIENCE = 100_000
+_MBARRIER_BYTES = 8
 
 
 class Trial(NamedTuple):
@@ -51,7 +52,8 @@ class _Coverage(Observer[Instruction]):
         """It is asked when the instruction is first reached."""
         self.reached.add(instruction)
         facts = instruction.facts
-        return "global" in facts.writes or (self._measures_shared and "shared" in facts.reads | facts.writes)
+        uses_shared = "shared" in facts.reads | facts.writes or instruction.opcode.name == "mbarrier"
+        return "global" in facts.writes or (self._measures_shared and uses_shared)
 
     def accessed(self, warp: WarpId, instruction: Instruction, access: Access) -> None:
         self.has_stored |= access.is_store and bool(access.region.address)
@@ -60,6 +62,10 @@ class _Coverage(Observer[Instruction]):
     def reserved(self, warp: WarpId, instruction: Instruction, access: Access) -> None:
         if access.region.name == "shared memory" and len(access.offsets):
             self.shared_bytes = max(self.shared_bytes, int(access.offsets.max()) + access.size)
+
+    def synchronised(self, warp: WarpId, instruction: Instruction, how: Synchronisation) -> None:
+        if how.kind in ("signal", "see"):
+            self.shared_bytes = max(self.shared_bytes, how.at + _MBARRIER_BYTES)
 
     def tick(self, done: int, blocks: int, executed: int) -> None:
         self._progress(done, blocks, executed)
@@ -86,10 +92,13 @@ class Trials:
             if x.guard and any(not self.sites.isdisjoint(code[to:index]) for to in jumps):
                 self._latches.append(x)
 
-    def run(self, launch: Launch, measures_shared: bool = False) -> Trial:
+    def run(self, launch: Launch, measures_shared: bool = False, other: Observer[Instruction] | None = None) -> Trial:
         seen, error, short = _Coverage(self._progress, measures_shared), None, list[Instruction]()
+        observer = Several(seen, other) if other else seen
         try:
-            run = run_reference(self._module, self._kernel.name, launch, Limits(_MOST_INSTRUCTIONS, seen.tick), seen)
+            run = run_reference(
+                self._module, self._kernel.name, launch, Limits(_MOST_INSTRUCTIONS, seen.tick), observer
+            )
             seen.has_stored |= bool(run.printed.messages)
             short = [x for x in self._latches if run.counts[x] <= -(-launch.threads // 32)]
         except RunError as stopped:
