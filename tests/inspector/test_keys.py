@@ -34,7 +34,7 @@ async def test_the_palette_knows_the_words_that_a_user_would_try():
         "no-pair": "--no-pair",
         "colors": "theme",
     }
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(80, 24)) as user:
         await user.press("ctrl+p")
         palette = user.app.screen
         assert {word: title in next(iter(palette.matching(word).values())) for word, title in first_found.items()} == (
@@ -59,7 +59,7 @@ async def test_a_right_click_lists_what_can_be_done_with_the_line_under_it():
 
 
 async def test_the_heading_leads_to_the_pickers():
-    async with inspecting(PAIR) as user:
+    async with inspecting(PAIR, size=(80, 24)) as user:
         await user.pilot.click(offset=(user.screen.index("gfx1100"), 0))
         await user.press("down", "enter")
         assert "gfx1101 ▾" in user.screen

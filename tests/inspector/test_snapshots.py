@@ -14,8 +14,6 @@ VIEWS = {
     "code": [],
     "menu": ["space"],
     "rewrite": ["escape", "2"],
-    "diff": ["1", "b", "p", "space", "D"],
-    "help": ["?"],
 }
 
 
