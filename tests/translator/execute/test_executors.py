@@ -217,6 +217,12 @@ def test_gfx11_is_strict(before_the_wmma, message):
         result_of("gfx", mma_kernel(mma("c0", "a0", "b0")), launch_of(small_halves(), 1), edit=edit)
 
 
+def test_a_kernel_that_is_undefined_from_its_start_stops_with_a_reason():
+    store_to_nowhere = kernel("st.u32 [%d1], %r1;")
+    with pytest.raises(RunError, match="LLVM left no instruction"):
+        executed("gfx", store_to_nowhere, launch_of(np.zeros(1, np.uint32)))
+
+
 def test_a_denormal_mode_that_the_executor_lacks_is_named():
     with pytest.raises(RunError, match="denorm_mode_32 is 1") as caught:
         run("gfx", "", edit=lambda text: re.sub(r"(denorm_mode_32) \d", r"\1 1", text))

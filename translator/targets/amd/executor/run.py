@@ -88,6 +88,8 @@ class Wave(State):
         )
 
     def where(self) -> tuple[int, str]:
+        if not self._program.steps:
+            return 0, "in a kernel of which LLVM left no instruction, since all its paths are undefined"
         text, _, line, _ = self._program.instruction_at(max(0, min(self.pc, len(self._program.steps)) - 1))
         return line, f"at `{text}`" + (f", from line {line}" if line else "")
 
