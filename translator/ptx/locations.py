@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from translator.ptx.outline import COMMENT
@@ -9,6 +10,7 @@ from translator.ptx.outline import COMMENT
 _FILE = re.compile(rf'{COMMENT}|\.file\s+(\d{{1,9}})\s+"([^"\n]*)"(?:[ \t]+"([^"\n]*)")?', re.DOTALL)
 _PLACE = r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})"
 _LOC = re.compile(rf"{COMMENT}|\.loc\s+{_PLACE}(?:\s*,\s*function_name[^,\n]*,\s*inlined_at\s+{_PLACE})?", re.DOTALL)
+_ASM_START, _ASM_END = "// begin inline asm", "// end inline asm"
 
 
 class Location(NamedTuple):
@@ -20,6 +22,18 @@ def read_file_names(outline: str) -> dict[str, str]:
     found = _FILE.findall(outline) if ".file" in outline else []
     # With two strings, the first is a directory. nvcc doubles the backslashes of a Windows path.
     return {number: "/".join(filter(None, parts)).replace("\\\\", "/") for number, *parts in found if number}
+
+
+def _directives(body: str) -> Iterator[re.Match[str]]:
+    """The `.loc`s to believe. Of inline assembly that is only the first: LLVM counts on from it, a line of source for
+    each line of assembly, and so names unrelated lines where Triton has generated the assembly."""
+    in_assembly = located = False
+    for found in _LOC.finditer(body):
+        if found[0].startswith((_ASM_START, _ASM_END)):
+            in_assembly, located = found[0].startswith(_ASM_START), False
+        elif found[1] and not located:
+            located = in_assembly
+            yield found
 
 
 class Locations:
@@ -35,13 +49,12 @@ class Locations:
         """Adds a function's body, which starts on `line`. Functions come in file order."""
         seen: dict[tuple[str, ...], tuple[Location, ...]] = {}
         offset = 0
-        for found in _LOC.finditer(body) if ".loc" in body else ():
-            if found[1]:
-                line, offset = line + body.count("\n", offset, found.start()), found.start()
-                own, caller = found.groups()[:3], found.groups()[3:]
-                seen[own] = self._located(own) + (seen.get(caller) or self._located(caller))
-                self.starts.append(line)
-                self.stacks.append(seen[own])
+        for found in _directives(body) if ".loc" in body else ():
+            line, offset = line + body.count("\n", offset, found.start()), found.start()
+            own, caller = found.groups()[:3], found.groups()[3:]
+            seen[own] = self._located(own) + (seen.get(caller) or self._located(caller))
+            self.starts.append(line)
+            self.stacks.append(seen[own])
         if self.starts:
             self.starts.append(line + body.count("\n", offset) + 1)
             self.stacks.append(())

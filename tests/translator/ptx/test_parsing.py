@@ -108,6 +108,14 @@ def test_debug_information_and_pragmas_are_passed_over():
     assert [x.opcode.name for x in instructions(kernel(body) + after)] == ["ret"]
 
 
+def test_all_of_an_inline_assembly_comes_from_its_first_line():
+    lines = ["// begin inline asm", ".loc 1 9 34", "mov.u32 %r1, 0;", ".loc 1 10 34", "ld.global.b32 %r1, [%d1];"]
+    text = kernel("\n".join([*lines, "// end inline asm", ".loc 1 12 5", "exit;"])) + '.file 1 "scale.py"\n'
+    module = module_of(text)
+    locations = module.locations_in([module.function("k")])
+    assert [locations.at(line_of(text, word))[0].line for word in ("mov.u32", "ld.global", "exit")] == [9, 9, 12]
+
+
 def test_a_function_is_parsed_only_when_it_is_asked_for():
     module = module_of(kernel("ret;") + ".entry broken() { this is not PTX }")
     assert module.kernels == ["k", "broken"]
