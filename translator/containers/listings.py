@@ -10,8 +10,8 @@ from translator.errors import InputError
 MAX_MODULES = 10_000
 # An archive's listing also names each member, and the tool's remarks may be among the output.
 _REMARK = r"member .*:[ \t]*$|cuobjdump \w+ *:.*"
-_START = re.compile(rf"(?:\s+|{_REMARK}|.*\bcuobjdump\b.*)*+Fatbin \w+ code:", re.MULTILINE)
-_HEADING = re.compile(rf"\n(?:Fatbin (\w+) code:[ \t]*\n=+.*(?:\n(?!Fatbin )[A-Za-z].*)*+|{_REMARK})", re.MULTILINE)
+_START = re.compile(rf"(?>\s+|{_REMARK}|.*\bcuobjdump\b.*)*+Fatbin \w+ code:", re.MULTILINE)
+_HEADING = re.compile(rf"\n(?:Fatbin (\w+) code:[ \t]*\n=+.*(?>\n(?!Fatbin )[A-Za-z].*)*+|{_REMARK})", re.MULTILINE)
 _TARGET = re.compile(r"\.target\s[^\n/]*?\b(?:sm|compute)_(\d{1,4})([af]?)")
 _KERNEL = re.compile(r"\.entry\s+([\w$%]+)")
 

@@ -14,9 +14,9 @@ _BRACE_OR_TEXT = re.compile(rf'{COMMENT}|{_KERNEL}|"[^"\n]*"|/\*|[{{}}]', re.DOT
 # Inside a body, one match passes over all the code, comments, operand lists and inline assembly up to the next
 # brace that counts.
 _CODE = r'[^{}/"]*+'
-_BRACES = rf"\{{{_CODE}(?:\{{{_CODE}\}}{_CODE})*+\}}"
-_UP_TO_BRACE = re.compile(rf'{_CODE}(?:(?:{_BRACES}|{COMMENT}|"[^"\n]*"|/(?!\*)|"){_CODE})*+', re.DOTALL)
-_VERSION_FIRST = re.compile(rf"(?:\s+|{COMMENT})*+(\.version\b)?", re.DOTALL)
+_BRACES = rf"\{{{_CODE}(?>\{{{_CODE}\}}{_CODE})*+\}}"
+_UP_TO_BRACE = re.compile(rf'{_CODE}(?>(?:{_BRACES}|{COMMENT}|"[^"\n]*"|/(?!\*)|"){_CODE})*+', re.DOTALL)
+_VERSION_FIRST = re.compile(rf"(?>\s+|{COMMENT})*+(\.version\b)?", re.DOTALL)
 
 
 def split_outline(text: str) -> tuple[str, dict[Position, slice]]:

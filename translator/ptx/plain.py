@@ -12,20 +12,22 @@ from translator.ptx import constants
 from translator.ptx.syntax import Declaration, Expression, Group, Name, Operation, Scope, Statement
 
 _NOWHERE = Position(1, 1)
-_NAME = r"(?!WARP_SZ)(?:[A-Za-z_]|[$%][\w$])[\w$]*+(?:\.\w++(?:::\w++)*+)*+"
+# A group that repeats possessively is atomic too, here and in every pattern of ours: before 3.11.5, Python otherwise
+# keeps what a failed repetition had consumed.
+_NAME = r"(?!WARP_SZ)(?:[A-Za-z_]|[$%][\w$])[\w$]*+(?>\.\w++(?>::\w++)*+)*+"
 _NUMBER = r"-?(?:0[fF][0-9a-fA-F]{8}|0[xX][0-9a-fA-F]++|[0-9]++)"
 _SCALAR = rf"(?:{_NAME}|{_NUMBER})"
 # Each list names its item once, since compiling the pattern would otherwise take as long as using it.
-_OPERAND = rf"(?:{_SCALAR}|\[ *{_NAME}(?: *\+ *{_NUMBER})? *\]|\{{(?: *{_SCALAR} *(?:,(?! *\}})|(?=\}})))++\}})"
-_STATEMENT = rf"(?:@!?{_NAME}[ \t]++)?{_NAME}(?:[ \t]++(?:{_OPERAND} *(?:,[ \t]*+(?!;)|(?=;)))++)? *;"
+_OPERAND = rf"(?:{_SCALAR}|\[ *{_NAME}(?: *\+ *{_NUMBER})? *\]|\{{(?> *{_SCALAR} *(?:,(?! *\}})|(?=\}})))++\}})"
+_STATEMENT = rf"(?:@!?{_NAME}[ \t]++)?{_NAME}(?:[ \t]++(?>{_OPERAND} *(?:,[ \t]*+(?!;)|(?=;)))++)? *;"
 # Inline assembly comes in braces, with registers of its own.
-_REGISTERS = rf"\.reg[ \t]++\.(?:[bfsu][0-9x]++|pred)[ \t]++{_NAME}(?: *, *{_NAME})*+ *;"
-_ITEM = rf"(?:{_STATEMENT}|\{{\s*+(?:{_REGISTERS}\s*+)*+(?:{_STATEMENT}\s*+)++\}})"
+_REGISTERS = rf"\.reg[ \t]++\.(?:[bfsu][0-9x]++|pred)[ \t]++{_NAME}(?> *, *{_NAME})*+ *;"
+_ITEM = rf"(?:{_STATEMENT}|\{{\s*+(?>{_REGISTERS}\s*+)*+(?>{_STATEMENT}\s*+)++\}})"
 #: The pattern of the grammar's PLAIN.
-RUN = rf"(?:{_ITEM}(?:\s++|\/\/[^\n]*+|\.loc(?:[ \t]++[0-9]++){{3}}\n)*+)++"
+RUN = rf"(?>{_ITEM}(?>\s++|\/\/[^\n]*+|\.loc(?:[ \t]++[0-9]++){{3}}\n)*+)++"
 _LITERAL = r"-?(?:0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}|0[xX][0-9a-fA-F]++|[0-9]++(?:\.[0-9]++)?)(?=\s*+[,}])"
 #: The pattern of the grammar's NUMBERS. A run is bounded, since it is split into a string for each number.
-NUMBERS = rf"{_LITERAL}(?:\s*+,\s*+{_LITERAL}){{0,16383}}+"
+NUMBERS = rf"{_LITERAL}(?>\s*+,\s*+{_LITERAL}){{0,16383}}+"
 
 _PARTS = re.compile(r"//[^\n]*|\.loc[^\n]*|[{}]|(?:@(\S+)\s+)?([^\s;]+)([^;]*);")
 _OPERANDS = re.compile(r"\{[^}]*\}|\[[^]]*\]|[^\s,]+")
