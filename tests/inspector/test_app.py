@@ -163,7 +163,8 @@ async def test_verifying_shows_counts_until_an_option_changes():
 async def test_verifying_jumps_to_the_wrong_site(monkeypatch):
     drop_rounding(monkeypatch)
     text = mma_kernel(mma("c4", "a4", "b4", opcode=F32_MMA), mma("c0", "a0", "b0"))
-    async with inspecting(text) as user:
+    # More warps would race for the same words, which leaves a made-up launch's result open.
+    async with inspecting(text, "--max-block", 32) as user:
         await user.menu("v")
         assert user.main.place.site == 1
         assert all(

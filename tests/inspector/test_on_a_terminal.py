@@ -49,6 +49,8 @@ def is_running(pid):
 @pytest.mark.parametrize("end", ["q", signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=str)
 def test_no_worker_outlives_the_app(saved, stuck_worker, end):
     patch = f"from translator.toolchain import compiler; compiler._WORKER = compiler.Path({str(stuck_worker.script)!r})"
+    # Under nohup the app would go on ignoring SIGHUP.
+    patch += "; import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)"
     with Terminal([sys.executable, "-c", f"{patch}; import inspector.__main__", saved(PAIR)]) as terminal:
         terminal.wait_for("2 paired")
         terminal.press("j")

@@ -8,11 +8,15 @@ from translator.options import DESCRIPTIONS, Options
 from translator.targets.registry import target_for
 
 
+def values_of(description):
+    return description.choices or description.numbers or (False, True)
+
+
 @pytest.mark.parametrize("arch", ["gfx1100", "gfx942", "spirv"])
 def test_the_options_that_a_target_ignores_change_nothing(arch):
     options = Options(arch=arch)
     others = {
-        name: next(x for x in DESCRIPTIONS[name].choices or (False, True) if x != getattr(options, name))
+        name: next(x for x in values_of(DESCRIPTIONS[name]) if x != getattr(options, name))
         for name in target_for(options).ignored_options - {"stop_after", "site_off", "device"}
     }
     module = translator.load(SAMPLES / "hazard.ptx")

@@ -84,14 +84,14 @@ def test_a_funnel_shift_takes_its_amount_from_the_upper_half_of_a_register():
     assert result_of("gfx", text, launch_of(np.array([0xF0040001], np.uint32), threads=1)) == [0xF]
 
 
-def wrong_known_values(on, **options):
-    lines, data = ["ld.param.u64 %d1, [out];"], np.zeros((len(KNOWN), 3), np.uint32)
-    for index, (text, sources, _) in enumerate(KNOWN):
+def wrong_known_values(on, known=KNOWN, **options):
+    lines, data = ["ld.param.u64 %d1, [out];"], np.zeros((len(known), 3), np.uint32)
+    for index, (text, sources, _) in enumerate(known):
         data[index, : len(sources)] = sources
         lines.append(f"ld.global.b32 %r2, [%d1+{12 * index}]; ld.global.b32 %r3, [%d1+{12 * index + 4}];")
         lines += [text.replace("$0", "%r2").replace("$1", "%r3"), f"st.global.b32 [%d1+{12 * index + 8}], %r1;"]
     results = result_of(on, kernel("\n".join(lines)), launch_of(data, threads=1), **options)[:, 2]
-    return [(text, hex(got)) for (text, _, right), got in zip(KNOWN, results, strict=True) if got != right]
+    return [(text, hex(got)) for (text, _, right), got in zip(known, results, strict=True) if got != right]
 
 
 @pytest.mark.parametrize("on", EXECUTORS)
