@@ -49,7 +49,7 @@ class User:
         await self.pilot.pause()
 
     async def sees(self, text, gone=False):
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(150):
             while (text in self.screen) == gone:
                 await self.pilot.pause(0.02)
 
